@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+#
+#   make [KDIR=folder]   build pmu_notify.ko for a kernel (default: the running one)
+#   make demo            see it work, in an emulator
+#   make test            [MACHINE=a,b|all] [FILTER=regex] [CPUS=n] [V=1] [NATIVE=1]
+#   make bench           [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
+#   make soak            stress and fuzz the module on the debug kernel
+#   make lint            clippy, rustfmt, shellcheck, checkpatch and C warnings
+#   make format          run rustfmt
+#   make clean           remove what plain "make" built
+#   make clean-cache     remove the toolchain, the kernels and every other build
+#
+# docs/testing.md has the details.
+
+# A regular expression reaches the scripts as it was typed, dollars and all.
+override FILTER := $(value FILTER)
+export FILTER
+
+.PHONY: module demo test bench soak lint format clean clean-cache help
+
+module:
+	+@PARTS=module MODULE_TREE="$$PWD/build" scripts/modules native .
+
+demo:
+	@scripts/vm $(addprefix --machine ,$(MACHINE)) --add qemu-test/demo.sh -- sh demo.sh
+
+test bench lint:
+	@scripts/$@
+
+soak:
+	@scripts/vm --machine arm64-debug --tools --timeout 0 --add qemu-test/soak.sh -- sh soak.sh $(SOAK)
+
+format:
+	@scripts/lint --format
+
+clean:
+	rm -rf build build.lock pmu_notify.ko
+
+clean-cache:
+	@scripts/toolchain --remove
+
+help:
+	@sed -n '3,/^$$/s/^# \?//p' Makefile
+
+-include packaging/packaging.mk
