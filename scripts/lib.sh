@@ -12,7 +12,7 @@ key() { sha256sum | cut -c1-12; }
 
 TOP=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 SCRIPTS=$TOP/scripts
-CACHE=$(realpath -m "${PMU_NOTIFY_CACHE:-$HOME/.cache/pmu_notify}")
+CACHE=$(realpath -m "${PMU_NOTIFY_CACHE:-${HOME-}/.cache/pmu_notify}")
 ROOT=$CACHE/root
 BUILD=$CACHE/checkouts/$(key <<<"$TOP")
 SUITE=trixie
@@ -123,9 +123,6 @@ load_machine() {
 	SERIES=${kernel#*:}
 	load_arch "$arch"
 }
-
-# The folder of the loaded machine's kernel: see kernel-source.
-kernel_folder() { "$SCRIPTS/kernel-$PROVIDER" "$MACHINE" "$@"; }
 
 # make_programs GOAL...: runs qemu-test/programs.mk for the loaded machine.
 make_programs() {

@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+# shellcheck shell=bash disable=SC2016
+# The harness relays what a guest did, and turns red when it should.
+
+here=$TOP/qemu-test/host
+machine=${MACHINES%%$'\n'*}
+
+vm() { PARTS=module "$TOP/scripts/vm" --machine "$machine" "$@"; }
+
+# provoke STATUS FAULT [OPTION]...
+provoke() {
+	assert_status "$1" vm --add "$here/faulty" "${@:3}" -- insmod faulty.ko "fault=$2"
+	[[ $1 == 0 ]] || assert_match "$(<stderr)" "faulty: $2"
+}
+
+test_relays_output_status_and_files() {
+	head -c 300000 /dev/urandom >"some bytes"
+	assert_status 42 vm --add "some bytes" --out back -- \
+		sh -c 'cat "some bytes"; cp some* /out; echo "$1" >/dev/stderr; sleep 999 & exit 42' - "it's \$x"
+	assert cmp stdout "some bytes"
+	assert cmp "back/some bytes" "some bytes"
+	assert_eq "$(tail -n 1 stderr)" "it's \$x"
+}
+
+test_refuses_bad_arguments() {
+	assert_status 2 vm --machine vax
+	assert_match "$(<stderr)" "no machine 'vax'.*arm64"
+	assert_status 2 vm --cpus 0
+	assert_status 2 vm --add nothing.c
+	assert_status 2 env FILTER='(' "$TOP/scripts/test"
+	assert_status 2 env FILTER=no-such-test "$TOP/scripts/test"
+}
+
+test_harmless_module_passes() { provoke 0 none; }
+
+test_warning_fails() { provoke 125 warning; }
+
+test_oops_fails() { provoke 125 oops; }
+
+test_hang_fails() {
+	[[ $machine != arm64-debug ]] || machine=arm64
+	provoke 124 hang --cpus 2 --timeout 15
+}
+
+test_leak_fails() {
+	machine=arm64-debug
+	grep -qx $machine <<<"$MACHINES" || skip "only MACHINE=$machine can find leaks"
+	provoke 125 leak
+	assert_match "$(<stderr)" 'unreferenced object .*size 2048'
+}
+
+test_runner_gives_each_verdict() {
+	printf '%s\n' 'test_passes() { assert_near 9 10 1; }' 'test_stops() { false; true; }' \
+		'test_fails_near() { assert_near "" 0 1; }' >script.sh
+	chmod +x script.sh
+	assert_status 125 vm --add "$here/faulty" --add "$here/verdicts.c" --add script.sh -- \
+		sh -c 'cp verdicts script.sh /tests; run-tests plain; echo "status $?"'
+	assert_eq "$(grep -E '^(ok|FAIL|skip|status) ' stdout | sed 's/after .*/after/')" "$(
+		cat <<-END
+			ok   script/passes
+			FAIL script/stops: exit status 1
+			FAIL script/fails_near: exit status 1
+			ok   verdicts/passes
+			skip verdicts/skips: for 2 reasons
+			FAIL verdicts/fails_check: exit status 1
+			FAIL verdicts/fails_equal: exit status 1
+			FAIL verdicts/fails_near: exit status 1
+			FAIL verdicts/crashes: killed by signal 6
+			FAIL verdicts/hangs: timed out after
+			FAIL verdicts/warns: the kernel reported an error
+			ok   verdicts/passes_afterwards
+			status 1
+		END
+	)"
+}
