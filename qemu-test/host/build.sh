@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+# shellcheck shell=bash
+# Plain "make" builds the module or says why it cannot.
+
+# refusal REGEX: "make" fails for the kernel in this folder, with that message.
+refusal() {
+	assert_status 2 make -C "$TOP" KDIR="$PWD"
+	assert_match "$(<stderr)" "$1"
+}
+
+test_make_says_what_is_missing() {
+	refusal 'not a configured kernel'
+	touch Makefile .config
+	refusal 'without CONFIG_RUST'
+	printf 'CONFIG_%s=y\n' RUST MODULES >.config
+	refusal 'lacks CONFIG_PERF_EVENTS'
+	printf '%s\n' CONFIG_PERF_EVENTS=y 'CONFIG_RUSTC_VERSION_TEXT="rustc 0.1"' >>.config
+	refusal 'Rust metadata'
+	install -D /dev/null rust/libkernel.rmeta
+	refusal "built with 'rustc 0.1'"
+}
+
+test_make_builds_the_module() {
+	[[ -e $TOP/Kbuild ]] || skip "there is no Kbuild"
+	kernel=$("$TOP/scripts/kernel-source" arm64)
+	cp -r "$TOP"/{Makefile,Kbuild,pmu_notify.rs,module,common,include,scripts} .
+	mkdir -p common/target
+	touch common/target/cargo.o
+	"$TOP/scripts/in-root" make KDIR="$kernel/build" ARCH=arm64
+	assert_eq "$("$TOP/scripts/in-root" modinfo -F name ./pmu_notify.ko)" pmu_notify
+	make clean
+	assert test -e common/target/cargo.o -a ! -e pmu_notify.ko
+}
+
+test_module_compiles_against_7_2() {
+	grep -qx x86_64 <<<"$MACHINES" || skip "this goes with MACHINE=x86_64"
+	PARTS=module "$TOP/scripts/modules" x86_64:7.2 .
+	assert test -s pmu_notify.ko
+}
