@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+#include <regex.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bench.h"
+#include "machine.h"
+#include "stock.h"
+
+bool bench_wanted(const char *name)
+{
+	const char *filter = getenv("FILTER");
+	regex_t pattern;
+	bool wanted;
+
+	if (!filter || !*filter)
+		return true;
+	CHECK_EQ(regcomp(&pattern, filter, REG_EXTENDED | REG_NOSUB), 0);
+	wanted = !regexec(&pattern, name, 0, NULL, 0);
+	regfree(&pattern);
+	return wanted;
+}
+
+/* Returns a counter of cycles, or -1 if the clock counts instructions. */
+static int open_meter(void)
+{
+	struct perf_event_attr attr = stock_attr(with_kernel(event_cycles(0)));
+	int cpu = sched_getcpu(), fd;
+
+	pin_to_cpu(cpu);
+	/* The clock is better: one more event would slow perf's own paths. */
+	if (test_icount() && !test_native())
+		return -1;
+	attr.pinned = 1;
+	fd = stock_try_open(attr, -1, cpu);
+	if (fd < 0)
+		FAIL("the benchmark needs a counter of cycles");
+	return fd;
+}
+
+uint64_t bench_now(void)
+{
+	static bool opened;
+	static int meter;
+
+	if (!opened)
+		meter = open_meter();
+	opened = true;
+	return meter < 0 ? clock_ns(CLOCK_MONOTONIC) : stock_read(meter).count;
+}
+
+double bench_cost(void (*work)(void *arg), void *arg)
+{
+	double least = INFINITY;
+
+	for (int run = 0; run < BENCH_RUNS; run++) {
+		uint64_t start = bench_now();
+
+		work(arg);
+		least = fmin(least, bench_now() - start);
+	}
+	return least;
+}
+
+static void print_figure(double figure)
+{
+	if (isnan(figure))
+		fputs("-\t", stdout);
+	else
+		printf("%.2f\t", figure);
+}
+
+void bench_row(const char *name, double ours, double peer, const char *peer_name, double target,
+	       const char *note, ...)
+{
+	va_list args;
+
+	printf("row\t%s\t", name);
+	print_figure(ours);
+	print_figure(peer);
+	printf("%s\t", peer_name);
+	print_figure(target);
+	va_start(args, note);
+	vprintf(note, args);
+	va_end(args);
+	putchar('\n');
+	fflush(stdout);
+}

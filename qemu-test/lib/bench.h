@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* Measuring, and printing the rows of "make bench". */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whether $FILTER asks for this row. */
+bool bench_wanted(const char *name);
+
+/*
+ * What the CPU has spent so far, in every mode and task: instructions with
+ * icount, else cycles. Idle time counts too, so measured work must not sleep.
+ * The first call pins the caller, and so its later threads, to one CPU.
+ */
+uint64_t bench_now(void);
+
+/* The least that the work costs in BENCH_RUNS runs, which leaves out warming up. */
+#define BENCH_RUNS 3
+double bench_cost(void (*work)(void *arg), void *arg);
+
+/* A figure or a target that the row lacks is NAN. The note takes printf's arguments. */
+__attribute__((format(printf, 6, 7)))
+void bench_row(const char *name, double ours, double peer, const char *peer_name, double target,
+	       const char *note, ...);
+
+#endif
