@@ -9,6 +9,7 @@ pub const PMU_NOTIFY_ABI_VERSION: u32 = 1;
 pub const PMU_NOTIFY_MAX_COUNTERS: u32 = 16;
 pub const PMU_NOTIFY_FEATURE_BREAKPOINTS: u32 = 1;
 pub const PMU_NOTIFY_FEATURE_KERNEL_STACK: u32 = 2;
+pub const PMU_NOTIFY_FEATURE_PROBES: u32 = 256;
 pub const PMU_NOTIFY_EXCLUDE_USER: u32 = 1;
 pub const PMU_NOTIFY_EXCLUDE_KERNEL: u32 = 2;
 pub const PMU_NOTIFY_EXCLUDE_HV: u32 = 4;
@@ -29,6 +30,20 @@ pub const PMU_NOTIFY_VALUE_INCOMPLETE: u32 = 4;
 pub const PMU_NOTIFY_ALL_COUNTERS: u32 = 4294967295;
 pub const PMU_NOTIFY_STATE_RUNNING: u32 = 1;
 pub const PMU_NOTIFY_STATE_HUNG_UP: u32 = 2;
+pub const PMU_NOTIFY_MAX_REGIONS: u32 = 256;
+pub const PMU_NOTIFY_MAX_DEPTH: u32 = 32;
+pub const PMU_NOTIFY_MAX_SLEEPERS: u32 = 65536;
+pub const PMU_NOTIFY_MAX_SYMBOL: u32 = 575;
+pub const PMU_NOTIFY_NAME_SIZE: u32 = 64;
+pub const PMU_NOTIFY_REGION_RECORD: u32 = 1;
+pub const PMU_NOTIFY_REGION_WAIT: u32 = 2;
+pub const PMU_NOTIFY_REGION_RECURSIVE: u32 = 4;
+pub const PMU_NOTIFY_ATTACH_PROCESS: u32 = 1;
+pub const PMU_NOTIFY_ATTACH_DESCENDANTS: u32 = 2;
+pub const PMU_NOTIFY_ATTACH_ON_EXEC: u32 = 4;
+pub const PMU_NOTIFY_MAX_MISSES: u32 = 8;
+pub const PMU_NOTIFY_RESULT_DETACHED: u32 = 1;
+pub const PMU_NOTIFY_RESULT_UNCALIBRATED: u32 = 2;
 pub const PMU_NOTIFY_IOC_TYPE: u32 = 189;
 pub const PMU_NOTIFY_IOC_INFO: u32 = 48384;
 pub const PMU_NOTIFY_IOC_CONFIGURE: u32 = 48385;
@@ -41,6 +56,10 @@ pub const PMU_NOTIFY_IOC_ARM: u32 = 48391;
 pub const PMU_NOTIFY_IOC_STATS: u32 = 48392;
 pub const PMU_NOTIFY_IOC_TEARDOWN: u32 = 48393;
 pub const PMU_NOTIFY_IOC_LEAVE: u32 = 48394;
+pub const PMU_NOTIFY_IOC_ATTACH: u32 = 48400;
+pub const PMU_NOTIFY_IOC_RESULT: u32 = 48401;
+pub const PMU_NOTIFY_IOC_MARKERS: u32 = 48402;
+pub const PMU_NOTIFY_IOC_NAME: u32 = 48403;
 pub const PMU_NOTIFY_MMAP_TAILS: u32 = 0;
 pub const PMU_NOTIFY_MMAP_RINGS: u32 = 268435456;
 pub const PMU_NOTIFY_SAMPLE_KERNEL: u32 = 1;
@@ -102,6 +121,21 @@ pub const PMU_NOTIFY_REASON_LOCKDOWN: pmu_notify_reason = 98;
 pub const PMU_NOTIFY_REASON_STRANGER: pmu_notify_reason = 99;
 pub const PMU_NOTIFY_REASON_MEMLOCK: pmu_notify_reason = 100;
 pub const PMU_NOTIFY_REASON_MONITORS: pmu_notify_reason = 101;
+pub const PMU_NOTIFY_REASON_POINT: pmu_notify_reason = 128;
+pub const PMU_NOTIFY_REASON_MARKER: pmu_notify_reason = 129;
+pub const PMU_NOTIFY_REASON_SYMBOL: pmu_notify_reason = 130;
+pub const PMU_NOTIFY_REASON_TRACEPOINT: pmu_notify_reason = 131;
+pub const PMU_NOTIFY_REASON_AMBIGUOUS: pmu_notify_reason = 132;
+pub const PMU_NOTIFY_REASON_OFFSET: pmu_notify_reason = 133;
+pub const PMU_NOTIFY_REASON_UNPROBEABLE: pmu_notify_reason = 134;
+pub const PMU_NOTIFY_REASON_NO_PROBES: pmu_notify_reason = 135;
+pub const PMU_NOTIFY_REASON_NO_RING: pmu_notify_reason = 136;
+pub const PMU_NOTIFY_REASON_REGIONS: pmu_notify_reason = 144;
+pub const PMU_NOTIFY_REASON_NO_REGION: pmu_notify_reason = 145;
+pub const PMU_NOTIFY_REASON_ATTACHED: pmu_notify_reason = 146;
+pub const PMU_NOTIFY_REASON_SAMPLING: pmu_notify_reason = 147;
+pub const PMU_NOTIFY_REASON_NAME: pmu_notify_reason = 148;
+pub const PMU_NOTIFY_REASON_NAME_TAKEN: pmu_notify_reason = 149;
 pub type pmu_notify_reason = u32;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -137,6 +171,7 @@ pub type pmu_notify_target = u32;
 pub const PMU_NOTIFY_DELIVERY_WAKE: pmu_notify_delivery = 0;
 pub const PMU_NOTIFY_DELIVERY_SIGNAL: pmu_notify_delivery = 1;
 pub const PMU_NOTIFY_DELIVERY_NONE: pmu_notify_delivery = 2;
+pub const PMU_NOTIFY_DELIVERY_KERNEL: pmu_notify_delivery = 3;
 pub type pmu_notify_delivery = u32;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -211,6 +246,91 @@ pub struct pmu_notify_stats {
     pub threads: u64,
     pub missed_threads: u64,
 }
+pub const PMU_NOTIFY_POINT_NONE: pmu_notify_point_kind = 0;
+pub const PMU_NOTIFY_POINT_MARKER: pmu_notify_point_kind = 1;
+pub const PMU_NOTIFY_POINT_FUNCTION: pmu_notify_point_kind = 2;
+pub const PMU_NOTIFY_POINT_INSTRUCTION: pmu_notify_point_kind = 3;
+pub const PMU_NOTIFY_POINT_TRACEPOINT: pmu_notify_point_kind = 4;
+pub type pmu_notify_point_kind = u32;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_point {
+    pub kind: u32,
+    pub name_size: u32,
+    pub name: u64,
+    pub value: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_region {
+    pub begin: pmu_notify_point,
+    pub end: pmu_notify_point,
+    pub flags: u32,
+    pub reserved: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_attach {
+    pub call: pmu_notify_call,
+    pub regions: u64,
+    pub nr_regions: u32,
+    pub region_size: u32,
+    pub pid: i32,
+    pub max_sleepers: u32,
+}
+pub const PMU_NOTIFY_MISS_NO_SLOT: pmu_notify_miss = 0;
+pub const PMU_NOTIFY_MISS_NO_END: pmu_notify_miss = 1;
+pub const PMU_NOTIFY_MISS_NO_BEGIN: pmu_notify_miss = 2;
+pub const PMU_NOTIFY_MISS_OFF_PMU: pmu_notify_miss = 3;
+pub const PMU_NOTIFY_MISS_PAUSED: pmu_notify_miss = 4;
+pub const PMU_NOTIFY_MISS_REENTERED: pmu_notify_miss = 5;
+pub type pmu_notify_miss = u32;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_bucket {
+    pub min: i64,
+    pub max: i64,
+    pub passes: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_result {
+    pub call: pmu_notify_call,
+    pub region: u32,
+    pub counter: u32,
+    pub buckets: u64,
+    pub max_buckets: u32,
+    pub nr_buckets: u32,
+    pub state: u32,
+    pub reserved: u32,
+    pub passes: u64,
+    pub missed: [u64; 8usize],
+    pub marks: u64,
+    pub overhead: i64,
+    pub sum: i64,
+    pub min: i64,
+    pub max: i64,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct pmu_notify_marker_name {
+    pub name: [u8; 64usize],
+    pub module: [u8; 64usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_markers {
+    pub call: pmu_notify_call,
+    pub names: u64,
+    pub max_names: u32,
+    pub nr_names: u32,
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct pmu_notify_name {
+    pub call: pmu_notify_call,
+    pub name: [u8; 64usize],
+}
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct pmu_notify_ring {
@@ -224,6 +344,8 @@ pub struct pmu_notify_ring {
 pub const PMU_NOTIFY_RECORD_PAD: pmu_notify_record_type = 0;
 pub const PMU_NOTIFY_RECORD_LOST: pmu_notify_record_type = 1;
 pub const PMU_NOTIFY_RECORD_SAMPLE: pmu_notify_record_type = 2;
+pub const PMU_NOTIFY_RECORD_PASS: pmu_notify_record_type = 3;
+pub const PMU_NOTIFY_RECORD_MARK: pmu_notify_record_type = 4;
 pub type pmu_notify_record_type = u32;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -250,4 +372,16 @@ pub struct pmu_notify_record_sample {
     pub tid: u32,
     pub cpu: u32,
     pub fields: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_record_region {
+    pub record: pmu_notify_record,
+    pub ip: u64,
+    pub time: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
+    pub nr_values: u16,
+    pub missing: u16,
 }

@@ -11,4 +11,5 @@
 use core::sync::atomic;
 
 pub mod abi;
+pub mod histogram;
 pub mod ring;

@@ -21,7 +21,8 @@
  *        takes a longer one if the bytes that it does not know are zero.
  * @flags: the call's own flags. Unknown ones are refused.
  * @reason: written on a refusal, as enum pmu_notify_reason
- * @index: written on a refusal: the counter at fault, or -1
+ * @index: written on a refusal: the counter at fault, or -1. With reasons 128
+ *         to 143, twice the region at fault, plus 1 if its end point is.
  */
 struct pmu_notify_call {
 	__u32 size;
@@ -86,10 +87,30 @@ enum pmu_notify_reason {
 	PMU_NOTIFY_REASON_STRANGER = 99,	/* EPERM: a signal to another process */
 	PMU_NOTIFY_REASON_MEMLOCK = 100,	/* ENOMEM: over RLIMIT_MEMLOCK */
 	PMU_NOTIFY_REASON_MONITORS = 101,	/* EMFILE: the user has too many */
+
+	/* One region. */
+	PMU_NOTIFY_REASON_POINT = 128,		/* EINVAL: a malformed point or pair */
+	PMU_NOTIFY_REASON_MARKER = 129,		/* ENOENT: no such marker */
+	PMU_NOTIFY_REASON_SYMBOL = 130,		/* ENOENT: no such symbol */
+	PMU_NOTIFY_REASON_TRACEPOINT = 131,	/* ENOENT: no such tracepoint */
+	PMU_NOTIFY_REASON_AMBIGUOUS = 132,	/* ENOTUNIQ: several markers match */
+	PMU_NOTIFY_REASON_OFFSET = 133,		/* ERANGE: past the symbol's end */
+	PMU_NOTIFY_REASON_UNPROBEABLE = 134,	/* EINVAL: no probe may go there */
+	PMU_NOTIFY_REASON_NO_PROBES = 135,	/* EOPNOTSUPP: no CONFIG_KPROBES */
+	PMU_NOTIFY_REASON_NO_RING = 136,	/* EINVAL: records need rings */
+
+	/* A monitor's regions, and its name. */
+	PMU_NOTIFY_REASON_REGIONS = 144,	/* EINVAL: none, or too many */
+	PMU_NOTIFY_REASON_NO_REGION = 145,	/* EINVAL: no such region */
+	PMU_NOTIFY_REASON_ATTACHED = 146,	/* EBADFD: it has its regions */
+	PMU_NOTIFY_REASON_SAMPLING = 147,	/* EINVAL: the counter has a period */
+	PMU_NOTIFY_REASON_NAME = 148,		/* EINVAL: malformed, or a second one */
+	PMU_NOTIFY_REASON_NAME_TAKEN = 149,	/* EEXIST */
 };
 
 #define PMU_NOTIFY_FEATURE_BREAKPOINTS	(1U << 0)
 #define PMU_NOTIFY_FEATURE_KERNEL_STACK	(1U << 1)
+#define PMU_NOTIFY_FEATURE_PROBES	(1U << 8)	/* regions at symbols */
 
 /**
  * struct pmu_notify_info - what this module offers
@@ -163,6 +184,8 @@ enum pmu_notify_delivery {
 	PMU_NOTIFY_DELIVERY_SIGNAL = 1,
 	/* Tell nobody. Rings and statistics still fill. */
 	PMU_NOTIFY_DELIVERY_NONE = 2,
+	/* Call the handler that a kernel module has set. The target is CPUs. */
+	PMU_NOTIFY_DELIVERY_KERNEL = 3,
 };
 
 /* The optional parts of a sample, in the order in which they follow it. */
@@ -335,6 +358,187 @@ struct pmu_notify_stats {
 	__u64 missed_threads;
 };
 
+#define PMU_NOTIFY_MAX_REGIONS		256
+#define PMU_NOTIFY_MAX_DEPTH		32	/* open passes in one task or context */
+#define PMU_NOTIFY_MAX_SLEEPERS		65536
+#define PMU_NOTIFY_MAX_SYMBOL		575	/* bytes in a point's name */
+#define PMU_NOTIFY_NAME_SIZE		64
+
+enum pmu_notify_point_kind {
+	PMU_NOTIFY_POINT_NONE = 0,
+	/* A whole region: the markers called "name" or "module:name". */
+	PMU_NOTIFY_POINT_MARKER = 1,
+	/* A whole region: "symbol" or "module:symbol", from entry to return. */
+	PMU_NOTIFY_POINT_FUNCTION = 2,
+	/* One instruction, @value bytes into "symbol" or "module:symbol". */
+	PMU_NOTIFY_POINT_INSTRUCTION = 3,
+	/* The tracepoint whose id in tracefs is @value. It has no name. */
+	PMU_NOTIFY_POINT_TRACEPOINT = 4,
+};
+
+/**
+ * struct pmu_notify_point - a place in kernel code
+ * @kind: enum pmu_notify_point_kind
+ * @name_size: bytes in @name, which needs no NUL
+ * @name: points to the name
+ * @value: see the kinds. For a function or an instruction without a name, its
+ *         address.
+ *
+ * The kernel does not tell a module that several symbols share a name, and
+ * takes the first. Look in /proc/kallsyms, as the libraries do.
+ */
+struct pmu_notify_point {
+	__u32 kind;
+	__u32 name_size;
+	__u64 name;
+	__u64 value;
+};
+
+#define PMU_NOTIFY_REGION_RECORD	(1U << 0)	/* a record for each pass */
+#define PMU_NOTIFY_REGION_WAIT		(1U << 1)	/* the marker may load later */
+/* Between two points: a second begin nests. By default it abandons the first. */
+#define PMU_NOTIFY_REGION_RECURSIVE	(1U << 2)
+
+/**
+ * struct pmu_notify_region - what to measure
+ * @begin: a marker, a function, or the first of two points
+ * @end: the second point, or all zero
+ * @flags: PMU_NOTIFY_REGION_*
+ * @reserved: 0
+ */
+struct pmu_notify_region {
+	struct pmu_notify_point begin;
+	struct pmu_notify_point end;
+	__u32 flags;
+	__u32 reserved;
+};
+
+#define PMU_NOTIFY_ATTACH_PROCESS	(1U << 0)	/* only the passes of @pid */
+#define PMU_NOTIFY_ATTACH_DESCENDANTS	(1U << 1)	/* and of its descendants */
+#define PMU_NOTIFY_ATTACH_ON_EXEC	(1U << 2)	/* from its next exec */
+
+/**
+ * struct pmu_notify_attach - a monitor's regions, set once
+ * @call: PMU_NOTIFY_ATTACH_*
+ * @regions: points to an array of struct pmu_notify_region
+ * @nr_regions: its length
+ * @region_size: sizeof(struct pmu_notify_region)
+ * @pid: a process in the caller's pid namespace; 0 for the caller
+ * @max_sleepers: the tasks to make room for that are off their CPU in
+ *                mid-pass; 0 for 4096
+ *
+ * The monitor must be stopped, its target must be CPUs, and its counters must
+ * have no period. Start, stop, reset and teardown then act on the regions too.
+ */
+struct pmu_notify_attach {
+	struct pmu_notify_call call;
+	__u64 regions;
+	__u32 nr_regions;
+	__u32 region_size;
+	__s32 pid;
+	__u32 max_sleepers;
+};
+
+/* Why a pass has no value. */
+enum pmu_notify_miss {
+	PMU_NOTIFY_MISS_NO_SLOT = 0,	/* too many sleepers, or nested too deep */
+	PMU_NOTIFY_MISS_NO_END = 1,	/* cut off by an exit, a stop or a new begin */
+	PMU_NOTIFY_MISS_NO_BEGIN = 2,	/* measuring started in mid-region */
+	PMU_NOTIFY_MISS_OFF_PMU = 3,	/* the counter was not on this CPU's PMU */
+	PMU_NOTIFY_MISS_PAUSED = 4,	/* the PMU was paused, as in its interrupt */
+	PMU_NOTIFY_MISS_REENTERED = 5,	/* it came while a point was being handled */
+};
+
+#define PMU_NOTIFY_MAX_MISSES		8
+
+/**
+ * struct pmu_notify_bucket - the passes whose values lie in one range
+ * @min: the least of those values
+ * @max: the greatest
+ * @passes: how many
+ */
+struct pmu_notify_bucket {
+	__s64 min;
+	__s64 max;
+	__u64 passes;
+};
+
+#define PMU_NOTIFY_RESULT_DETACHED	(1U << 0)	/* its module is not loaded */
+#define PMU_NOTIFY_RESULT_UNCALIBRATED	(1U << 1)	/* @overhead is not known */
+
+/**
+ * struct pmu_notify_result - one counter in one region, since the last reset
+ * @call: no flags
+ * @region: in: the region, in the order attached
+ * @counter: in: the counter
+ * @buckets: in: points to room for @max_buckets of struct pmu_notify_bucket
+ * @max_buckets: in: may be 0
+ * @nr_buckets: the buckets that are not empty. As many as fit are written, in
+ *              ascending order.
+ * @state: PMU_NOTIFY_RESULT_*
+ * @reserved: 0
+ * @passes: passes that have a value
+ * @missed: those that have none, by enum pmu_notify_miss
+ * @marks: marks that the region's marker has made
+ * @overhead: the cost of measuring a pass. It has been taken from every value,
+ *            so a value can be negative; add it for the raw figure.
+ * @sum: of the values
+ * @min: the least value, or 0 if there is none
+ * @max: the greatest
+ */
+struct pmu_notify_result {
+	struct pmu_notify_call call;
+	__u32 region;
+	__u32 counter;
+	__u64 buckets;
+	__u32 max_buckets;
+	__u32 nr_buckets;
+	__u32 state;
+	__u32 reserved;
+	__u64 passes;
+	__u64 missed[PMU_NOTIFY_MAX_MISSES];
+	__u64 marks;
+	__s64 overhead;
+	__s64 sum;
+	__s64 min;
+	__s64 max;
+};
+
+/**
+ * struct pmu_notify_marker_name - a region that kernel code has defined
+ * @name: ends with a NUL
+ * @module: the same; empty for built-in code
+ */
+struct pmu_notify_marker_name {
+	__u8 name[PMU_NOTIFY_NAME_SIZE];
+	__u8 module[PMU_NOTIFY_NAME_SIZE];
+};
+
+/**
+ * struct pmu_notify_markers - every such region. It works in every state.
+ * @call: no flags
+ * @names: in: points to room for @max_names of struct pmu_notify_marker_name
+ * @max_names: in: may be 0
+ * @nr_names: how many there are. As many as fit are written.
+ */
+struct pmu_notify_markers {
+	struct pmu_notify_call call;
+	__u64 names;
+	__u32 max_names;
+	__u32 nr_names;
+};
+
+/**
+ * struct pmu_notify_name - the name by which kernel modules find a monitor
+ * @call: no flags
+ * @name: printable ASCII without spaces, then NULs to the end; at least one of
+ *        each. The monitor's target must be CPUs.
+ */
+struct pmu_notify_name {
+	struct pmu_notify_call call;
+	__u8 name[PMU_NOTIFY_NAME_SIZE];
+};
+
 /* The numbers hold no size, because the arguments grow. */
 #define PMU_NOTIFY_IOC_TYPE		0xBD
 #define PMU_NOTIFY_IOC_INFO		_IO(PMU_NOTIFY_IOC_TYPE, 0)	/* _info */
@@ -349,6 +553,10 @@ struct pmu_notify_stats {
 #define PMU_NOTIFY_IOC_TEARDOWN		_IO(PMU_NOTIFY_IOC_TYPE, 9)	/* _call */
 /* Leave the calling thread, and what it later creates, out of a process target. */
 #define PMU_NOTIFY_IOC_LEAVE		_IO(PMU_NOTIFY_IOC_TYPE, 10)	/* _call */
+#define PMU_NOTIFY_IOC_ATTACH		_IO(PMU_NOTIFY_IOC_TYPE, 16)	/* _attach */
+#define PMU_NOTIFY_IOC_RESULT		_IO(PMU_NOTIFY_IOC_TYPE, 17)	/* _result */
+#define PMU_NOTIFY_IOC_MARKERS		_IO(PMU_NOTIFY_IOC_TYPE, 18)	/* _markers */
+#define PMU_NOTIFY_IOC_NAME		_IO(PMU_NOTIFY_IOC_TYPE, 19)	/* _name */
 
 /*
  * Offsets for mmap(), with MAP_SHARED. The tails are writable. The rings,
@@ -382,6 +590,8 @@ enum pmu_notify_record_type {
 	PMU_NOTIFY_RECORD_PAD = 0,	/* fills the end of the data */
 	PMU_NOTIFY_RECORD_LOST = 1,
 	PMU_NOTIFY_RECORD_SAMPLE = 2,
+	PMU_NOTIFY_RECORD_PASS = 3,
+	PMU_NOTIFY_RECORD_MARK = 4,
 };
 
 /**
@@ -389,7 +599,7 @@ enum pmu_notify_record_type {
  * @type: enum pmu_notify_record_type. Skip a type that you do not know.
  * @size: of the whole record, in bytes; a multiple of 8
  * @flags: PMU_NOTIFY_SAMPLE_*, in a sample
- * @index: the counter, in a sample
+ * @index: the counter, in a sample; the region, in a pass or a mark
  */
 struct pmu_notify_record {
 	__u16 type;
@@ -441,6 +651,31 @@ struct pmu_notify_record_sample {
 	__u32 tid;
 	__u32 cpu;
 	__u32 fields;
+};
+
+/**
+ * struct pmu_notify_record_region - the end of a pass, or a mark
+ * @record: PMU_NOTIFY_RECORD_PASS or PMU_NOTIFY_RECORD_MARK
+ * @ip: where the mark is; 0 for a pass
+ * @time: in nanoseconds
+ * @pid: as in a sample
+ * @tid: the same
+ * @cpu: where it happened
+ * @nr_values: the 64-bit values that follow, one for each counter
+ * @missing: bit n is set if counter n has no value
+ *
+ * A pass's values are signed, and are those that went into its histograms. A
+ * mark's are the counters' running totals on this CPU.
+ */
+struct pmu_notify_record_region {
+	struct pmu_notify_record record;
+	__u64 ip;
+	__u64 time;
+	__u32 pid;
+	__u32 tid;
+	__u32 cpu;
+	__u16 nr_values;
+	__u16 missing;
 };
 
 /*
