@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The library thread that runs a batched handler.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, FromRawFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{mpsc, Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crate::device::{poll, Device};
+use crate::layout::Layout;
+use crate::rings::Rings;
+use crate::signals::AllBlocked;
+use crate::{abi, Error, ErrorKind, Record, Result};
+
+/// A request to drain, with the way to say that it is done.
+type Flush = mpsc::SyncSender<()>;
+
+#[derive(Debug)]
+struct Shared {
+    /// An eventfd, which ends the thread's wait.
+    bell: File,
+    /// The handler must not be called again.
+    closed: AtomicBool,
+    failure: Mutex<Option<Error>>,
+}
+
+impl Shared {
+    fn ring_bell(&self) {
+        // It fails only if the count is at its maximum, when the thread is awake already.
+        let _ = (&self.bell).write(&1u64.to_ne_bytes());
+    }
+
+    fn failure(&self) -> MutexGuard<'_, Option<Error>> {
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What the thread reads.
+pub(crate) struct Source {
+    pub(crate) device: Arc<Device>,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) rings: Rings,
+    pub(crate) latency: Duration,
+    /// Whether the thread would be part of the target.
+    pub(crate) must_leave: bool,
+}
+
+impl Source {
+    fn serve(
+        &mut self,
+        shared: &Shared,
+        flushes: &mpsc::Receiver<Flush>,
+        mut handler: impl FnMut(Record<'_>),
+    ) -> Result<()> {
+        let mut hung_up = false;
+        loop {
+            let waiting: Vec<Flush> = flushes.try_iter().collect();
+            self.rings.drain(&self.layout, |record| {
+                if !shared.closed.load(Relaxed) {
+                    handler(record);
+                }
+            })?;
+            for flush in waiting {
+                let _ = flush.send(());
+            }
+            if shared.closed.load(Relaxed) {
+                return Ok(());
+            }
+            // After a hang-up only a stop can add a record, and a flush follows that.
+            let device = (!hung_up).then(|| self.device.as_fd());
+            let [bell, device] = poll(
+                [Some(shared.bell.as_fd()), device],
+                (!hung_up).then_some(self.latency),
+            )?;
+            hung_up |= device & !libc::POLLIN != 0;
+            if bell != 0 {
+                (&shared.bell)
+                    .read(&mut [0; 8])
+                    .map_err(|error| Error::system("cannot read the library's eventfd", &error))?;
+            }
+        }
+    }
+}
+
+/// The thread. Dropping this ends it, without a flush.
+#[derive(Debug)]
+pub(crate) struct Worker {
+    shared: Arc<Shared>,
+    flushes: mpsc::Sender<Flush>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Worker {
+    /// Returns once the thread has left the target.
+    pub(crate) fn spawn(
+        mut source: Source,
+        handler: impl FnMut(Record<'_>) + Send + 'static,
+    ) -> Result<Self> {
+        // SAFETY: the call takes no pointers.
+        let bell = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC) };
+        if bell < 0 {
+            return Err(Error::last("cannot make an eventfd"));
+        }
+        let shared = Arc::new(Shared {
+            // SAFETY: the descriptor is new, and nothing else owns it.
+            bell: unsafe { File::from_raw_fd(bell) },
+            closed: AtomicBool::new(false),
+            failure: Mutex::new(None),
+        });
+        let (flushes, requests) = mpsc::channel();
+        let theirs = shared.clone();
+        let run = move || {
+            let left = if source.must_leave {
+                source.device.command(abi::PMU_NOTIFY_IOC_LEAVE, 0)
+            } else {
+                Ok(())
+            };
+            let result = left
+                .map_err(Error::from)
+                .and_then(|()| source.serve(&theirs, &requests, handler));
+            // `requests` is dropped after this, which is how a flush learns of a failure.
+            *theirs.failure() = result.err();
+        };
+        let thread = {
+            // The thread inherits the mask, and so takes none of the program's signals.
+            let _blocked = AllBlocked::new();
+            thread::Builder::new().name("pmu-notify".into()).spawn(run)
+        };
+        let thread =
+            thread.map_err(|error| Error::system("cannot start the handler's thread", &error))?;
+        let worker = Self {
+            shared,
+            flushes,
+            thread: Some(thread),
+        };
+        worker.flush()?;
+        Ok(worker)
+    }
+
+    fn is_current_thread(&self) -> bool {
+        use std::os::unix::thread::JoinHandleExt;
+        // SAFETY: the call has no preconditions.
+        let current = unsafe { libc::pthread_self() };
+        self.thread
+            .as_ref()
+            .is_some_and(|thread| thread.as_pthread_t() == current)
+    }
+
+    /// Waits until the handler has had every record so far, unless the handler is the caller.
+    pub(crate) fn flush(&self) -> Result<()> {
+        if self.is_current_thread() {
+            return Ok(());
+        }
+        let (done, wait) = mpsc::sync_channel(1);
+        let _ = self.flushes.send(done);
+        self.shared.ring_bell();
+        wait.recv().map_err(|_| {
+            self.shared.failure().clone().unwrap_or_else(|| {
+                Error::new(
+                    ErrorKind::WrongState,
+                    libc::EPIPE,
+                    "the batched handler has panicked",
+                    "open another monitor",
+                )
+            })
+        })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Relaxed);
+        self.shared.ring_bell();
+        if !self.is_current_thread() {
+            // A panic has been printed already.
+            let _ = self.thread.take().map(JoinHandle::join);
+        }
+    }
+}

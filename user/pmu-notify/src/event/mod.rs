@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Events, and their names.
+
+pub(crate) mod attr;
+mod generic;
+mod machine;
+mod parse;
+mod pfm;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{abi, Builder, Error, ErrorKind, Result, Target};
+use machine::Machine;
+
+const TYPE_HARDWARE: u32 = 0;
+const TYPE_SOFTWARE: u32 = 1;
+const TYPE_TRACEPOINT: u32 = 2;
+const TYPE_CACHE: u32 = 3;
+const TYPE_RAW: u32 = 4;
+const TYPE_BREAKPOINT: u32 = 5;
+
+/// An event as the kernel knows it. The fields are those of `struct perf_event_attr`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Encoding {
+    pub type_: u32,
+    pub config: u64,
+    pub config1: u64,
+    pub config2: u64,
+    pub config3: u64,
+    pub bp_type: u32,
+    pub precise_ip: u8,
+    pub exclude_user: bool,
+    pub exclude_kernel: bool,
+    pub exclude_hv: bool,
+    pub exclude_idle: bool,
+    pub exclude_host: bool,
+    pub exclude_guest: bool,
+}
+
+impl Encoding {
+    /// An event that counts in every mode.
+    pub fn new(type_: u32, config: u64) -> Self {
+        Self {
+            type_,
+            config,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn counter(&self, period: u64) -> abi::pmu_notify_event {
+        let excluded = [
+            (self.exclude_user, abi::PMU_NOTIFY_EXCLUDE_USER),
+            (self.exclude_kernel, abi::PMU_NOTIFY_EXCLUDE_KERNEL),
+            (self.exclude_hv, abi::PMU_NOTIFY_EXCLUDE_HV),
+            (self.exclude_idle, abi::PMU_NOTIFY_EXCLUDE_IDLE),
+            (self.exclude_host, abi::PMU_NOTIFY_EXCLUDE_HOST),
+            (self.exclude_guest, abi::PMU_NOTIFY_EXCLUDE_GUEST),
+        ];
+        abi::pmu_notify_event {
+            type_: self.type_,
+            exclude: excluded
+                .iter()
+                .filter(|(set, _)| *set)
+                .map(|(_, bit)| bit)
+                .sum(),
+            config: self.config,
+            config1: self.config1,
+            config2: self.config2,
+            config3: self.config3,
+            period,
+            bp_type: self.bp_type,
+            precise_ip: self.precise_ip.into(),
+        }
+    }
+}
+
+/// The sort of an event, as `perf list` groups them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Category {
+    /// A generic hardware event, such as `cycles`.
+    Hardware,
+    /// A generic cache event, such as `dTLB-load-misses`.
+    Cache,
+    /// One that the kernel counts, such as `page-faults`.
+    Software,
+    /// A PMU's own event, by name or by number.
+    Pmu,
+    /// A tracepoint, such as `sched:sched_switch`.
+    Tracepoint,
+    /// A hardware breakpoint.
+    Breakpoint,
+}
+
+/// What this machine can do with an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Support {
+    /// It can count it, but cannot interrupt.
+    Count,
+    /// It can count it and sample it.
+    Sample,
+}
+
+/// Something to count. Parse one from its name in `perf list`, in any letter case.
+///
+/// | Form | Example |
+/// |---|---|
+/// | Generic | `cycles`, `page-faults`, `dTLB-load-misses` |
+/// | Raw | `r01c2` |
+/// | A PMU's terms or names | `cpu/event=0x3c,umask=0/`, `cpu/slots/`, `inst_retired` |
+/// | Tracepoint | `sched:sched_switch` |
+/// | Breakpoint | `mem:0x1000/8:w` |
+/// | Vendor, if libpfm4 is installed | `MEM_LOAD_RETIRED.L3_MISS` |
+///
+/// Modifiers follow a colon, or a PMU's last slash: `u`, `k` and `h` choose user, kernel and
+/// hypervisor mode; `G` and `H` guest and host; `I` leaves out idle time; each `p` asks for less
+/// skid. With none of `u`, `k` and `h` every mode counts, which needs `CAP_PERFMON`.
+///
+/// ```
+/// let event: pmu_notify::Event = "Page-Faults:u".parse()?;
+/// assert_eq!(event.to_string(), "page-faults:u");
+/// # Ok::<(), pmu_notify::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    /// The name without its modifiers.
+    stem: String,
+    name: String,
+    /// Never empty.
+    encodings: Vec<Encoding>,
+}
+
+impl Event {
+    fn new(stem: String, encodings: Vec<Encoding>) -> Self {
+        let modifiers = parse::modifiers_of(&encodings[0]);
+        let colon = if modifiers.is_empty() || stem.ends_with('/') {
+            ""
+        } else {
+            ":"
+        };
+        Self {
+            name: format!("{stem}{colon}{modifiers}"),
+            stem,
+            encodings,
+        }
+    }
+
+    /// Parses names with commas between them, as `perf -e` takes.
+    pub fn parse_list(names: &str) -> Result<Vec<Self>> {
+        parse::split_list(names)
+            .into_iter()
+            .map(str::parse)
+            .collect()
+    }
+
+    /// The event with this encoding. On a hybrid CPU a generic one covers every kind of core.
+    pub fn from_encoding(encoding: Encoding) -> Self {
+        let stem = generic::name_of(&encoding).unwrap_or_else(|| match encoding.type_ {
+            TYPE_RAW => format!("r{:x}", encoding.config),
+            other => format!("type {other}, config {:#x}", encoding.config),
+        });
+        Self::new(stem, Machine::this().on_every_core(encoding))
+    }
+
+    /// The generic events, and those that sysfs and tracefs name. [`probe`](Self::probe) tells
+    /// which of them work. Tracepoints are missing if tracefs cannot be read.
+    pub fn list() -> Vec<Self> {
+        let machine = Machine::this();
+        parse::names(&machine)
+            .iter()
+            .filter_map(|name| parse::event(&machine, name).ok())
+            .collect()
+    }
+
+    /// Tries the event on the calling thread. An error says why it cannot be counted.
+    pub fn probe(&self) -> Result<Support> {
+        let builder = Builder::new().target(Target::CurrentThread);
+        match builder
+            .clone()
+            .sample(self.clone(), 1 << 30)
+            .open_count_only()
+        {
+            Ok(_) => Ok(Support::Sample),
+            Err(error) if error.kind() == ErrorKind::NoModule => Err(error),
+            Err(_) => builder.count(self.clone()).open().map(|_| Support::Count),
+        }
+    }
+
+    /// The same event in user mode alone, which needs no privilege.
+    #[must_use]
+    pub fn user_only(&self) -> Self {
+        let user = |encoding: &Encoding| Encoding {
+            exclude_user: false,
+            exclude_kernel: true,
+            exclude_hv: true,
+            ..*encoding
+        };
+        Self::new(self.stem.clone(), self.encodings.iter().map(user).collect())
+    }
+
+    /// Its name, with its modifiers.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its sort.
+    pub fn category(&self) -> Category {
+        match self.encodings[0].type_ {
+            TYPE_HARDWARE => Category::Hardware,
+            TYPE_CACHE => Category::Cache,
+            TYPE_SOFTWARE => Category::Software,
+            TYPE_TRACEPOINT => Category::Tracepoint,
+            TYPE_BREAKPOINT => Category::Breakpoint,
+            _ => Category::Pmu,
+        }
+    }
+
+    /// Its encoding or, on a hybrid CPU, one for each kind of core. There is always at least one.
+    pub fn encodings(&self) -> &[Encoding] {
+        &self.encodings
+    }
+}
+
+impl FromStr for Event {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        parse::event(&Machine::this(), name)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.name)
+    }
+}

@@ -1,0 +1,420 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! From a name to an event.
+
+use super::machine::{on_pmu, Machine, Pmu};
+use super::{
+    generic, pfm, Encoding, Event, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// Longer than any real name. It bounds the search for a suggestion.
+const MAX_NAME: usize = 512;
+
+const SEE_LIST: &str = "`pmu-notify list` shows the names";
+
+/// A name without modifiers, and what it stands for.
+type Found = (String, Vec<Encoding>);
+
+fn unknown(cause: String, remedy: impl Into<std::borrow::Cow<'static, str>>) -> Error {
+    Error::new(ErrorKind::UnknownEvent, libc::ENOENT, cause, remedy)
+}
+
+/// Offers the nearest of `known` to `typed` if it is near enough, and otherwise `fallback`.
+fn suggest(typed: &str, known: impl IntoIterator<Item = String>, fallback: &str) -> String {
+    let typed = typed.to_ascii_lowercase();
+    let scored = known.into_iter().map(|name| {
+        (
+            strsim::osa_distance(&typed, &name.to_ascii_lowercase()),
+            name,
+        )
+    });
+    match scored.min_by_key(|(distance, _)| *distance) {
+        Some((distance, name)) if distance <= 1 + typed.len() / 4 => {
+            format!("did you mean {name}?")
+        }
+        _ => fallback.to_owned(),
+    }
+}
+
+/// Every name that needs no number.
+pub(super) fn names(machine: &Machine) -> Vec<String> {
+    let mut names: Vec<_> = generic::names().collect();
+    for pmu in machine.cores() {
+        names.extend(
+            pmu.events()
+                .iter()
+                .map(|event| format!("{}/{event}/", pmu.name)),
+        );
+    }
+    names.extend(machine.tracepoints());
+    names
+}
+
+/// Splits at the commas that are not among a PMU's terms.
+pub(super) fn split_list(list: &str) -> Vec<&str> {
+    let (mut names, mut start, mut in_terms) = (Vec::new(), 0, false);
+    for (at, character) in list.char_indices() {
+        match character {
+            '/' if !list[start..at].contains(':') => in_terms = !in_terms,
+            ',' if !in_terms => {
+                names.push(&list[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    names.push(&list[start..]);
+    names
+}
+
+pub(super) fn event(machine: &Machine, text: &str) -> Result<Event> {
+    let text = text.trim();
+    if text.is_empty() || text.len() > MAX_NAME {
+        return Err(unknown(
+            format!("an event's name needs 1 to {MAX_NAME} characters"),
+            SEE_LIST,
+        ));
+    }
+    let ((stem, mut encodings), modifiers) = match text.split_once(':') {
+        Some((prefix, rest)) if prefix.eq_ignore_ascii_case("mem") => breakpoint(rest)?,
+        _ if text.contains('/') => with_pmu(machine, text)?,
+        _ => named(machine, text)?,
+    };
+    for encoding in &mut encodings {
+        modify(encoding, modifiers)?;
+    }
+    Ok(Event::new(stem, encodings))
+}
+
+fn are_modifiers(text: &str) -> bool {
+    modify(&mut Encoding::default(), text).is_ok()
+}
+
+fn modify(encoding: &mut Encoding, modifiers: &str) -> Result<()> {
+    let precision = modifiers.matches(['p', 'P']).count();
+    if precision > 3 || modifiers.contains(|letter| !"uUkKhHgGiIpP".contains(letter)) {
+        return Err(unknown(
+            format!("{modifiers:?} is not a list of modifiers"),
+            "use u, k, h, G, H, I and up to three p",
+        ));
+    }
+    let has = |letters: &str| modifiers.contains(|letter| letters.contains(letter));
+    if has("uUkKh") {
+        (
+            encoding.exclude_user,
+            encoding.exclude_kernel,
+            encoding.exclude_hv,
+        ) = (!has("uU"), !has("kK"), !has("h"));
+    }
+    if has("gGH") {
+        (encoding.exclude_guest, encoding.exclude_host) = (!has("gG"), !has("H"));
+    }
+    encoding.exclude_idle |= has("iI");
+    encoding.precise_ip = encoding.precise_ip.max(precision as u8);
+    Ok(())
+}
+
+/// The shortest modifiers that give `encoding` its modes.
+pub(super) fn modifiers_of(encoding: &Encoding) -> String {
+    let group = |modes: &[(bool, char)]| -> String {
+        let any = modes.iter().any(|(excluded, _)| *excluded);
+        modes
+            .iter()
+            .filter(|(excluded, _)| any && !excluded)
+            .map(|(_, letter)| letter)
+            .collect()
+    };
+    group(&[
+        (encoding.exclude_user, 'u'),
+        (encoding.exclude_kernel, 'k'),
+        (encoding.exclude_hv, 'h'),
+    ]) + &group(&[(encoding.exclude_guest, 'G'), (encoding.exclude_host, 'H')])
+        + if encoding.exclude_idle { "I" } else { "" }
+        + &"p".repeat(encoding.precise_ip.into())
+}
+
+fn digits(text: &str, radix: u32) -> Option<u64> {
+    u64::from_str_radix(text, radix)
+        .ok()
+        .filter(|_| !text.starts_with('+'))
+}
+
+fn strip_0x(text: &str) -> Option<&str> {
+    text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
+}
+
+fn number(text: &str) -> Result<u64> {
+    let value = strip_0x(text).map_or_else(|| digits(text, 10), |hex| digits(hex, 16));
+    value.ok_or_else(|| {
+        unknown(
+            format!("{text:?} is not a 64-bit number"),
+            "write it as 60 or 0x3c",
+        )
+    })
+}
+
+/// The number in `r01c2`.
+fn raw(name: &str) -> Option<u64> {
+    let hex = name.strip_prefix(['r', 'R'])?;
+    digits(strip_0x(hex).unwrap_or(hex), 16)
+}
+
+/// Any form without a slash. Returns the modifiers too.
+fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
+    let (first, rest) = text.split_once(':').unwrap_or((text, ""));
+    if let Some(encoding) = generic::find(first) {
+        let name = generic::name_of(&encoding).unwrap_or_default();
+        return Ok(((name, machine.on_every_core(encoding)), rest));
+    }
+    if let Some(config) = raw(first) {
+        return Ok((
+            (
+                format!("r{config:x}"),
+                machine.on_every_core(Encoding::new(TYPE_RAW, config)),
+            ),
+            rest,
+        ));
+    }
+    let (second, after) = rest.split_once(':').unwrap_or((rest, ""));
+    let tracepoint = if second.is_empty() {
+        Ok(None)
+    } else {
+        machine.tracepoint(first, second)
+    };
+    if let Ok(Some((name, id))) = tracepoint {
+        return Ok(((name, vec![Encoding::new(TYPE_TRACEPOINT, id)]), after));
+    }
+    let (stem, modifiers) = text
+        .rsplit_once(':')
+        .filter(|(_, last)| are_modifiers(last))
+        .unwrap_or((text, ""));
+    if let Some(found) = core_event(machine, stem)? {
+        return Ok((found, modifiers));
+    }
+    if let Some(encoding) = pfm::find(stem) {
+        // Its number means something else to the other kinds of core.
+        if machine.cores().len() > 1 && !stem.contains("::") {
+            return Err(unknown(
+                format!("{stem:?} does not say which kind of core it is for"),
+                "put libpfm4's name for the PMU first, as in adl_glc::",
+            ));
+        }
+        return Ok(((stem.to_owned(), vec![encoding]), modifiers));
+    }
+    if let (Err(error), true) = (tracepoint, stem.contains(':')) {
+        return Err(unknown(
+            format!("cannot look up the tracepoint {stem:?}: {error}"),
+            "mount tracefs on /sys/kernel/tracing, and run as root",
+        ));
+    }
+    let known = names(machine)
+        .into_iter()
+        .chain(machine.cores().iter().flat_map(Pmu::events));
+    let fallback = if pfm::is_installed() {
+        SEE_LIST.to_owned()
+    } else {
+        format!("{SEE_LIST}, and vendors' names need libpfm4")
+    };
+    Err(unknown(
+        format!("no event is called {stem:?}"),
+        suggest(stem, known, &fallback),
+    ))
+}
+
+/// An event that sysfs names, on every kind of core.
+fn core_event(machine: &Machine, name: &str) -> Result<Option<Found>> {
+    let having: Vec<_> = machine
+        .cores()
+        .iter()
+        .filter_map(|pmu| Some((pmu, pmu.event(name)?)))
+        .collect();
+    let Some((pmu, (name, _))) = having.first() else {
+        return Ok(None);
+    };
+    if having.len() < machine.cores().len() {
+        return Err(unknown(
+            format!("only some kinds of core have {name}"),
+            format!("write {}/{name}/ to count on those alone", pmu.name),
+        ));
+    }
+    let encodings = having
+        .iter()
+        .map(|(pmu, _)| encode(pmu, name))
+        .collect::<Result<_>>()?;
+    Ok(Some((name.clone(), encodings)))
+}
+
+/// `pmu/terms/modifiers`.
+fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
+    let &[name, terms, modifiers] = &text.split('/').collect::<Vec<_>>()[..] else {
+        return Err(unknown(
+            format!("{text:?} does not have two slashes"),
+            "write it as cpu/event=0x3c,umask=0/",
+        ));
+    };
+    let pmu = machine.pmu(name).ok_or_else(|| {
+        let cores: Vec<_> = machine
+            .cores()
+            .iter()
+            .map(|pmu| pmu.name.as_str())
+            .collect();
+        let remedy = if cores.is_empty() {
+            "this machine has none for its cores".to_owned()
+        } else {
+            format!("use {}", cores.join(" or "))
+        };
+        unknown(format!("no PMU is called {name:?}"), remedy)
+    })?;
+    let encoding = match generic::find(terms) {
+        Some(generic)
+            if pmu.event(terms).is_none()
+                && generic.type_ != TYPE_SOFTWARE
+                && machine.cores().iter().any(|core| core.name == pmu.name) =>
+        {
+            if machine.cores().len() > 1 {
+                on_pmu(generic, &pmu)
+            } else {
+                generic
+            }
+        }
+        _ => encode(&pmu, terms)?,
+    };
+    let stem = format!("{}/{}/", pmu.name, terms.to_ascii_lowercase());
+    Ok((
+        (stem, vec![encoding]),
+        modifiers.strip_prefix(':').unwrap_or(modifiers),
+    ))
+}
+
+fn encode(pmu: &Pmu, terms: &str) -> Result<Encoding> {
+    let mut encoding = Encoding::new(pmu.type_, 0);
+    let mut open = Vec::new();
+    for term in terms.split(',').map(str::trim) {
+        let Some((_, own_terms)) = pmu.event(term) else {
+            set_term(&mut encoding, pmu, term)?;
+            continue;
+        };
+        for term in own_terms.split(',') {
+            // An event may leave a term for the user to fill in.
+            match term.strip_suffix("=?") {
+                Some(name) => open.push(format!("{}=", name.to_ascii_lowercase())),
+                None => set_term(&mut encoding, pmu, term)?,
+            }
+        }
+    }
+    let given = |name: &&String| {
+        terms
+            .split(',')
+            .any(|term| term.trim().to_ascii_lowercase().starts_with(*name))
+    };
+    match open.iter().find(|name| !given(name)) {
+        Some(name) => Err(unknown(
+            format!("{terms:?} needs a value"),
+            format!("write {}/{terms},{name}N/", pmu.name),
+        )),
+        None => Ok(encoding),
+    }
+}
+
+fn config_field<'a>(encoding: &'a mut Encoding, name: &str) -> Option<&'a mut u64> {
+    match name.to_ascii_lowercase().as_str() {
+        "config" => Some(&mut encoding.config),
+        "config1" => Some(&mut encoding.config1),
+        "config2" => Some(&mut encoding.config2),
+        "config3" => Some(&mut encoding.config3),
+        _ => None,
+    }
+}
+
+fn set_term(encoding: &mut Encoding, pmu: &Pmu, term: &str) -> Result<()> {
+    let (name, value) = term.split_once('=').unwrap_or((term, "1"));
+    let Some(format) = pmu.format(name) else {
+        if let Some(field) = config_field(encoding, name) {
+            *field = number(value)?;
+        } else if let Some(config) = raw(term) {
+            encoding.config = config;
+        } else {
+            let terms = format!(
+                "its terms are {}",
+                [vec!["config".to_owned()], pmu.terms()].concat().join(", ")
+            );
+            let known = pmu.terms().into_iter().chain(pmu.events());
+            return Err(unknown(
+                format!("{} has no term or event called {name:?}", pmu.name),
+                suggest(name, known, &terms),
+            ));
+        }
+        return Ok(());
+    };
+    let unusable = || {
+        unknown(
+            format!("the term {name} goes to {format}, which cannot be set"),
+            "leave it out",
+        )
+    };
+    let (field, ranges) = format.split_once(':').ok_or_else(unusable)?;
+    let field = config_field(encoding, field).ok_or_else(unusable)?;
+    let mut mask = 0u64;
+    for range in ranges.split(',') {
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        let bit = |text| {
+            digits(text, 10)
+                .filter(|&bit| bit < 64)
+                .ok_or_else(unusable)
+        };
+        mask |= (u64::MAX << bit(low)?) & (u64::MAX >> (63 - bit(high)?));
+    }
+    let mut rest = number(value)?;
+    *field &= !mask;
+    for bit in (0..64).filter(|bit| (mask >> bit) & 1 != 0) {
+        *field |= (rest & 1) << bit;
+        rest >>= 1;
+    }
+    if rest != 0 {
+        return Err(unknown(
+            format!("{value} is too large for {name}"),
+            format!("it has {} bits", mask.count_ones()),
+        ));
+    }
+    Ok(())
+}
+
+/// What follows `mem:`, which is `address[/length][:access][:modifiers]`.
+fn breakpoint(text: &str) -> Result<(Found, &str)> {
+    const ACCESSES: [(&str, u32); 5] = [("rw", 3), ("wr", 3), ("r", 1), ("w", 2), ("x", 4)];
+
+    let (place, rest) = text.split_once(':').unwrap_or((text, ""));
+    let (word, after) = rest.split_once(':').unwrap_or((rest, ""));
+    let (&(access, bp_type), modifiers) = match ACCESSES
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(word))
+    {
+        Some(access) => (access, after),
+        None => (&ACCESSES[0], rest),
+    };
+    let (address, length) = match place.split_once('/') {
+        Some((address, length)) => (number(address)?, number(length)?),
+        None => (
+            number(place)?,
+            if access == "x" {
+                size_of::<usize>() as u64
+            } else {
+                4
+            },
+        ),
+    };
+    let encoding = Encoding {
+        config1: address,
+        config2: length,
+        bp_type,
+        ..Encoding::new(TYPE_BREAKPOINT, 0)
+    };
+    Ok((
+        (
+            format!("mem:{address:#x}/{length}:{access}"),
+            vec![encoding],
+        ),
+        modifiers,
+    ))
+}

@@ -1,0 +1,397 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Immediate handlers: from a signal to the user's function.
+//!
+//! A signal's `si_timerid` names a *slot*, which holds a handler:
+//!
+//! ```text
+//!   31  30        21 20          8 7       0
+//!  | 1 | this copy  | generation  |  slot   |
+//! ```
+//!
+//! The first two fields tell our signals from those of another copy of the library, or of a program
+//! that uses the ABI itself. The generation tells a late signal from one for the slot's next user.
+//!
+//! A thread takes a *seat* while it runs a handler, and only then looks at the slot. Whoever removes
+//! a handler closes the slot, and only then waits for its seats to empty. So one of them sees the
+//! other. Each seat has a cache line, and a thread keeps to the same one if it can. Thread-local
+//! storage would not do: its first use in a library that was loaded late calls `malloc`.
+
+use std::any::Any;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, mem, ptr, thread};
+
+use crate::fork::{Wiped, Zeroed};
+use crate::layout::Layout;
+use crate::{abi, signals, Error, ErrorKind, Result};
+
+const SLOT_BITS: u32 = 8;
+const COPY_SHIFT: u32 = 21;
+const SEAT_BITS: u32 = 10;
+const SLOTS: usize = 1 << SLOT_BITS;
+const SEATS: usize = 1 << SEAT_BITS;
+
+/// The start of a `siginfo_t` whose code is `SI_TIMER`.
+#[repr(C)]
+struct SignalInfo {
+    signal: c_int,
+    errno: u32,
+    code: c_int,
+    timer: Timer,
+}
+
+#[repr(C)]
+struct Timer {
+    id: u32,
+    overrun: u32,
+    value: usize,
+}
+
+/// What an immediate handler is told.
+#[derive(Clone, Copy)]
+pub struct Notification<'a> {
+    info: &'a SignalInfo,
+    context: *mut c_void,
+    layout: &'a Layout,
+}
+
+impl Notification<'_> {
+    /// The instruction pointer at the overflow.
+    #[inline]
+    pub fn ip(&self) -> u64 {
+        self.info.timer.value as u64
+    }
+
+    /// The overflows that this call stands for: 1, or more if earlier ones were merged into it.
+    #[inline]
+    pub fn overflows(&self) -> u64 {
+        u64::from(self.info.timer.overrun) + 1
+    }
+
+    /// The event that overflowed, by its place among those that the builder was given.
+    #[inline]
+    pub fn event(&self) -> usize {
+        self.layout.event_of(self.counter())
+    }
+
+    /// That event's present period.
+    #[inline]
+    pub fn period(&self) -> u64 {
+        self.layout.period(self.counter())
+    }
+
+    /// Whether the instruction pointer is the kernel's.
+    #[inline]
+    pub fn in_kernel(&self) -> bool {
+        self.has(abi::PMU_NOTIFY_SAMPLE_KERNEL)
+    }
+
+    /// Whether the instruction pointer is free of skid.
+    #[inline]
+    pub fn is_exact(&self) -> bool {
+        self.has(abi::PMU_NOTIFY_SAMPLE_EXACT)
+    }
+
+    /// Whether the kernel paused the counter after this overflow.
+    #[inline]
+    pub fn is_throttled(&self) -> bool {
+        self.has(abi::PMU_NOTIFY_SAMPLE_THROTTLED)
+    }
+
+    /// The `ucontext_t` of the interrupted thread.
+    #[inline]
+    pub fn context(&self) -> *mut c_void {
+        self.context
+    }
+
+    #[inline]
+    fn counter(&self) -> usize {
+        (self.info.errno & abi::PMU_NOTIFY_SI_COUNTER_MASK) as usize
+    }
+
+    #[inline]
+    fn has(&self, flag: u32) -> bool {
+        (self.info.errno >> abi::PMU_NOTIFY_SI_FLAGS_SHIFT) & flag != 0
+    }
+}
+
+impl fmt::Debug for Notification<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Notification")
+            .field("event", &self.event())
+            .field("ip", &format_args!("{:#x}", self.ip()))
+            .field("overflows", &self.overflows())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Calls the `Handler<F>` that the first argument points to.
+type Thunk = unsafe extern "C" fn(*const c_void, &SignalInfo, *mut c_void);
+
+/// A slot points to this, and so to the thunk, which knows `F`.
+#[repr(C)]
+struct Handler<F> {
+    thunk: Thunk,
+    layout: Arc<Layout>,
+    function: F,
+}
+
+/// # Safety
+///
+/// `handler` points to a live `Handler<F>`.
+unsafe extern "C" fn thunk<F: Fn(&Notification<'_>)>(
+    handler: *const c_void,
+    info: &SignalInfo,
+    context: *mut c_void,
+) {
+    // SAFETY: the caller's promise.
+    let handler = unsafe { &*handler.cast::<Handler<F>>() };
+    (handler.function)(&Notification {
+        info,
+        context,
+        layout: &handler.layout,
+    });
+}
+
+struct Slot {
+    /// The id that it answers to, or 0 once it is closed.
+    id: AtomicU32,
+    /// Null if the slot is free.
+    handler: AtomicPtr<c_void>,
+}
+
+/// 0, or the sitter's `thread_key` with the slot in its low bits.
+#[repr(align(64))]
+struct Seat(AtomicU64);
+
+#[repr(C)]
+struct Table {
+    slots: [Slot; SLOTS],
+    /// Held while registering. It is here so that a forked child finds it free.
+    locked: AtomicBool,
+    seats: [Seat; SEATS],
+}
+
+// SAFETY: it holds only atomic integers, booleans and pointers.
+unsafe impl Zeroed for Table {}
+
+static TABLE: Wiped<Table> = Wiped::new();
+
+/// The top bits of this copy's ids; 0 until the first registration.
+static COPY: AtomicU32 = AtomicU32::new(0);
+
+/// Names the calling thread, and leaves room for a slot's number.
+#[inline(always)]
+fn thread_key() -> (u64, *mut c_int) {
+    // Each thread has its own errno, whose address the handler needs anyway.
+    // SAFETY: the call has no preconditions.
+    let errno = unsafe { libc::__errno_location() };
+    ((errno as u64) << SLOT_BITS, errno)
+}
+
+impl Table {
+    #[inline(always)]
+    fn sit(&self, sitter: u64) -> &AtomicU64 {
+        let first =
+            (sitter.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SEAT_BITS)) as usize;
+        let seat = &self.seats[first].0;
+        match seat.compare_exchange(0, sitter, SeqCst, Relaxed) {
+            Ok(_) => seat,
+            Err(_) => self.sit_elsewhere(sitter, first),
+        }
+    }
+
+    #[cold]
+    fn sit_elsewhere(&self, sitter: u64, first: usize) -> &AtomicU64 {
+        loop {
+            let mut seats = (1..=SEATS).map(|step| &self.seats[(first + step) % SEATS].0);
+            match seats.find(|seat| seat.compare_exchange(0, sitter, SeqCst, Relaxed).is_ok()) {
+                Some(seat) => return seat,
+                None => thread::yield_now(),
+            }
+        }
+    }
+
+    fn with_lock<T>(&self, work: impl FnOnce() -> T) -> T {
+        while self.locked.swap(true, Acquire) {
+            pause();
+        }
+        let result = work();
+        self.locked.store(false, Release);
+        result
+    }
+}
+
+/// Lets another thread finish, even one of a lower real-time priority.
+fn pause() {
+    // Unlike the library's wrappers, this is not a cancellation point.
+    let time = Duration::from_micros(50);
+    let time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: time.subsec_nanos() as _,
+    };
+    // SAFETY: `time` is valid, and the remainder may be null.
+    unsafe {
+        libc::syscall(
+            libc::SYS_nanosleep,
+            &time,
+            ptr::null_mut::<libc::timespec>(),
+        )
+    };
+}
+
+/// Runs the handler that a signal is for, or passes the signal down from the link `link`.
+///
+/// # Safety
+///
+/// The other arguments are those of a running signal handler.
+#[inline(never)]
+pub(crate) unsafe extern "C" fn dispatch(
+    signal: c_int,
+    raw: *mut libc::siginfo_t,
+    context: *mut c_void,
+    link: usize,
+) {
+    // SAFETY: a `siginfo_t` is longer than this, and all its bytes are set. A handler above ours
+    // that has none may pass null.
+    let info = unsafe { raw.cast::<SignalInfo>().as_ref() };
+    let ours = |info: &&SignalInfo| {
+        info.code == libc::SI_TIMER
+            && info.errno & abi::PMU_NOTIFY_SI_MAGIC_MASK == abi::PMU_NOTIFY_SI_MAGIC
+            && info.timer.id >> COPY_SHIFT == COPY.load(Relaxed)
+    };
+    let (Some(info), Some(table)) = (info.filter(ours), TABLE.get()) else {
+        // SAFETY: the caller's promise.
+        return unsafe { signals::pass_down(signal, raw, context, link) };
+    };
+    let (thread, errno) = thread_key();
+    // SAFETY: it is this thread's errno.
+    let saved = unsafe { errno.read() };
+    let id = info.timer.id;
+    let index = id as usize % SLOTS;
+    let seat = table.sit(thread | index as u64);
+    let slot = &table.slots[index];
+    if slot.id.load(SeqCst) == id {
+        let handler = slot.handler.load(Relaxed);
+        // SAFETY: the slot was open after we sat down, so its handler lives until we get up. A
+        // handler starts with its thunk.
+        unsafe { handler.cast::<Thunk>().read()(handler, info, context) };
+    }
+    seat.store(0, Release);
+    // SAFETY: it is this thread's errno.
+    unsafe { errno.write(saved) };
+}
+
+/// Whether the calling thread is inside an immediate handler. It is async-signal-safe.
+pub(crate) fn in_handler() -> bool {
+    let (thread, _) = thread_key();
+    TABLE.get().is_some_and(|table| {
+        table
+            .seats
+            .iter()
+            .any(|seat| seat.0.load(Relaxed) >> SLOT_BITS == thread >> SLOT_BITS)
+    })
+}
+
+/// A number that no other copy of the library in this process has, with a bit set above it.
+fn copy_number() -> Result<u32> {
+    const LIMIT: u32 = 1 << (31 - COPY_SHIFT);
+
+    if COPY.load(Relaxed) == 0 {
+        // The C library hands out each key once, and a forked child keeps them.
+        let mut key = 0;
+        // SAFETY: `key` is valid, and there is no destructor.
+        if unsafe { libc::pthread_key_create(&mut key, None) } != 0 || key >= LIMIT {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                libc::EAGAIN,
+                "the process has no pthread key left",
+                "delete one",
+            ));
+        }
+        COPY.store(LIMIT | key, Relaxed);
+    }
+    Ok(COPY.load(Relaxed))
+}
+
+/// A handler in its slot.
+///
+/// It must be dropped only in the process that made it, and not inside a handler.
+pub(crate) struct Registration {
+    table: &'static Table,
+    pub(crate) signal: c_int,
+    pub(crate) id: u32,
+    _handler: Arc<dyn Any + Send + Sync>,
+}
+
+impl Registration {
+    pub(crate) fn new<F>(signal: Option<c_int>, layout: Arc<Layout>, function: F) -> Result<Self>
+    where
+        F: Fn(&Notification<'_>) + Send + Sync + 'static,
+    {
+        /// Counts through the slots, and then the generations.
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+
+        let table = TABLE.get_or_make()?;
+        let handler = Arc::new(Handler {
+            thunk: thunk::<F>,
+            layout,
+            function,
+        });
+        let (signal, id) = table.with_lock(|| {
+            let copy = copy_number()?;
+            let signal = signals::catch(signal)?;
+            let (id, slot) = (0..SLOTS)
+                .map(|_| copy << COPY_SHIFT | (NEXT.fetch_add(1, Relaxed) % (1 << COPY_SHIFT)))
+                .map(|id| (id, &table.slots[id as usize % SLOTS]))
+                .find(|(_, slot)| slot.handler.load(Acquire).is_null())
+                .ok_or_else(|| {
+                    Error::new(
+                        ErrorKind::Limit,
+                        libc::EMFILE,
+                        "the process has 256 immediate handlers",
+                        "close some",
+                    )
+                })?;
+            slot.handler
+                .store(Arc::as_ptr(&handler).cast_mut().cast(), Relaxed);
+            slot.id.store(id, SeqCst);
+            Ok::<_, Error>((signal, id))
+        })?;
+        Ok(Self {
+            table,
+            signal,
+            id,
+            _handler: handler,
+        })
+    }
+
+    /// Ends all calls, and waits for those on other threads. It is async-signal-safe.
+    pub(crate) fn close(&self) {
+        let index = self.id as usize % SLOTS;
+        self.table.slots[index].id.store(0, SeqCst);
+        let ours = thread_key().0 | index as u64;
+        for seat in &self.table.seats {
+            let busy =
+                |sitter: u64| sitter != 0 && sitter != ours && sitter as usize % SLOTS == index;
+            while busy(seat.0.load(SeqCst)) {
+                pause();
+            }
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        // If the handler closed its own monitor, that call may still be running.
+        self.close();
+        self.table.slots[self.id as usize % SLOTS]
+            .handler
+            .store(ptr::null_mut(), Release);
+    }
+}
+
+const _: () = assert!(mem::size_of::<SignalInfo>() <= mem::size_of::<libc::siginfo_t>());

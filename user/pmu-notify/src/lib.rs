@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Hear of every Nth PMU event, or count the events in an interval, through `/dev/pmu_notify`.
+//!
+//! ```no_run
+//! use pmu_notify::{Builder, Record};
+//!
+//! let monitor = Builder::new().sample("cycles:u".parse()?, 1_000_000).open_batched(|record| {
+//!     if let Record::Sample(sample) = record {
+//!         println!("thread {} was at {:#x}", sample.tid(), sample.ip());
+//!     }
+//! })?;
+//! monitor.start()?;
+//! # Ok::<(), pmu_notify::Error>(())
+//! ```
+//!
+//! A [`Builder`] names the [`Event`]s and the [`Target`], and opens a [`Monitor`]:
+//!
+//! | To | Call |
+//! |---|---|
+//! | count an interval | [`measure`], or [`Builder::open`] and [`Monitor::measure`] |
+//! | handle every sample, on a library thread | [`Builder::open_batched`] |
+//! | interrupt the thread that caused the event | [`Builder::open_immediate`] |
+//! | read samples in your own event loop | [`Builder::open`] and [`Monitor::drain`] |
+//! | be woken, with no samples | [`Builder::open_count_only`] |
+//! | feed a signal handler of your own | [`Builder::open_signalling`] |
+
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+#![deny(unsafe_op_in_unsafe_fn)]
+
+mod batched;
+mod builder;
+mod counts;
+mod device;
+mod error;
+mod event;
+mod fork;
+mod immediate;
+mod layout;
+mod monitor;
+mod reasons;
+mod record;
+mod rings;
+mod signals;
+
+use pmu_notify_common::abi;
+
+pub use builder::{Builder, Target};
+pub use counts::{Count, Counts, Stats};
+pub use device::Info;
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Category, Encoding, Event, Support};
+pub use immediate::Notification;
+pub use monitor::{Monitor, Readiness};
+pub use record::{Record, Sample};
+
+/// Runs `work`, and counts the events that the calling thread causes meanwhile.
+///
+/// To measure many intervals, open one monitor and use [`Monitor::measure`].
+///
+/// ```no_run
+/// let (sum, counts) = pmu_notify::measure(["instructions:u"], || (0..1000).sum::<u32>())?;
+/// println!("{sum} took {} instructions", counts[0].value());
+/// # Ok::<(), pmu_notify::Error>(())
+/// ```
+pub fn measure<T>(
+    events: impl IntoIterator<Item = impl AsRef<str>>,
+    work: impl FnOnce() -> T,
+) -> Result<(T, Counts)> {
+    let mut builder = Builder::new().target(Target::CurrentThread);
+    for name in events {
+        builder = builder.count(name.as_ref().parse()?);
+    }
+    builder.open()?.measure(work)
+}
+
+/// What the project's C libraries need. It is no part of the API, and may change in any release.
+#[doc(hidden)]
+pub mod private {
+    pub use crate::error::invalid;
+    pub use crate::event::attr::{event_from_attr, ATTR_SIZE_IF_UNSET};
+    pub use crate::monitor::{from_raw, into_raw};
+}

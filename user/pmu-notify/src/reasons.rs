@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The module's reason codes, in words.
+
+use crate::abi::*;
+use crate::error::{Error, ErrorKind::*};
+
+/// The error for a call that the module refused.
+pub(crate) fn explain(reason: pmu_notify_reason, errno: i32) -> Error {
+    let (kind, cause, remedy) = match reason {
+        PMU_NOTIFY_REASON_TOO_NEW | PMU_NOTIFY_REASON_FLAGS => (
+            OldModule,
+            "the loaded module is older than this library",
+            "update the module",
+        ),
+        PMU_NOTIFY_REASON_MEMORY => (
+            Limit,
+            "the kernel is out of memory",
+            "use smaller rings or fewer threads",
+        ),
+        PMU_NOTIFY_REASON_RUNNING => (WrongState, "the monitor is running", "stop it first"),
+        PMU_NOTIFY_REASON_STOPPED => (WrongState, "the monitor is stopped", "start it first"),
+        PMU_NOTIFY_REASON_TORN_DOWN => {
+            (WrongState, "the monitor has been torn down", "open another")
+        }
+        PMU_NOTIFY_REASON_UNCONFIGURED | PMU_NOTIFY_REASON_CONFIGURED => (
+            WrongState,
+            "the call is out of order",
+            "open another monitor",
+        ),
+        PMU_NOTIFY_REASON_COUNTERS => (
+            InvalidInput,
+            "a monitor needs 1 to 16 counters",
+            "on a hybrid CPU, allow one for each kind of core",
+        ),
+        PMU_NOTIFY_REASON_INDEX => (
+            InvalidInput,
+            "the monitor has no such counter",
+            "number the events from 0",
+        ),
+        PMU_NOTIFY_REASON_EVENT => (
+            UnsupportedEvent,
+            "this machine cannot count that event",
+            "`pmu-notify list` shows those that it can",
+        ),
+        PMU_NOTIFY_REASON_PMU => (
+            UnsupportedEvent,
+            "the event does not belong to a CPU core's PMU",
+            "use perf for uncore and other PMUs",
+        ),
+        PMU_NOTIFY_REASON_MODES => (
+            InvalidInput,
+            "the event never happens in the modes that are left",
+            "drop the :u or :k",
+        ),
+        PMU_NOTIFY_REASON_PRECISE => (
+            UnsupportedEvent,
+            "the PMU cannot be that precise",
+            "use fewer p modifiers",
+        ),
+        PMU_NOTIFY_REASON_BREAKPOINT => (
+            UnsupportedEvent,
+            "breakpoints are not supported on this CPU",
+            "use perf or a debugger",
+        ),
+        PMU_NOTIFY_REASON_PERIOD => (
+            InvalidInput,
+            "the period is out of range",
+            "choose one from 1 to 2^63 - 1",
+        ),
+        PMU_NOTIFY_REASON_PERIOD_SHORT => (
+            PeriodTooShort,
+            "the period is shorter than this event allows",
+            "raise it; the clocks need 10000 or more",
+        ),
+        PMU_NOTIFY_REASON_NO_PERIOD => (
+            InvalidInput,
+            "this needs an event with a period",
+            "give one when opening the monitor",
+        ),
+        PMU_NOTIFY_REASON_NO_INTERRUPT => (
+            NoInterrupt,
+            "this PMU can count but cannot interrupt",
+            "count without a period, or sample cpu-clock",
+        ),
+        PMU_NOTIFY_REASON_NO_FREE_COUNTER => (
+            NoFreeCounter,
+            "this CPU has no free counter",
+            "use fewer events, stop other profilers, or set the sysctl kernel.nmi_watchdog to 0",
+        ),
+        PMU_NOTIFY_REASON_TARGET => (
+            InvalidInput,
+            "the target does not suit this request",
+            "children and start-on-exec need a process, and alarms need a thread or CPUs",
+        ),
+        PMU_NOTIFY_REASON_PID => (
+            NoTarget,
+            "the thread or process does not exist, or has exited",
+            "check its id",
+        ),
+        PMU_NOTIFY_REASON_CPUS => (
+            InvalidInput,
+            "the set of CPUs is empty or has one that cannot exist",
+            "see /sys/devices/system/cpu/possible",
+        ),
+        PMU_NOTIFY_REASON_THREADS => (
+            Limit,
+            "the number of threads is over the limit",
+            "set max_threads above the process's count and within the module's limit",
+        ),
+        PMU_NOTIFY_REASON_RING_SIZE => (
+            InvalidInput,
+            "the ring's size is wrong",
+            "choose a power of two, from one page to the module's limit",
+        ),
+        PMU_NOTIFY_REASON_WATERMARK => (
+            InvalidInput,
+            "the watermark does not fit the ring",
+            "choose at most half of the ring's size",
+        ),
+        PMU_NOTIFY_REASON_FIELDS => (
+            InvalidInput,
+            "a sample cannot have these fields here",
+            "all need a ring, and counter values need a thread or CPUs as the target",
+        ),
+        PMU_NOTIFY_REASON_DELIVERY => (
+            InvalidInput,
+            "the delivery does not suit this monitor",
+            "notifications need an event with a period",
+        ),
+        PMU_NOTIFY_REASON_SIGNAL => (
+            InvalidInput,
+            "that signal cannot be caught",
+            "choose another, such as SIGPROF or a real-time signal",
+        ),
+        PMU_NOTIFY_REASON_EVENTFD => (
+            InvalidInput,
+            "the descriptor is not an eventfd",
+            "make one with eventfd(2)",
+        ),
+        PMU_NOTIFY_REASON_ALARM => (
+            InvalidInput,
+            "the alarm is not possible",
+            "it needs exactly one event with a period, and a thread or CPUs as the target",
+        ),
+        PMU_NOTIFY_REASON_PERFMON_KERNEL => (
+            KernelModeDenied,
+            "kernel mode needs CAP_PERFMON",
+            "count user mode alone (:u, or exclude_kernel), or run as root",
+        ),
+        PMU_NOTIFY_REASON_PERFMON_TARGET => (
+            TargetDenied,
+            "other processes and whole CPUs need CAP_PERFMON",
+            "run as root, or grant the capability",
+        ),
+        PMU_NOTIFY_REASON_LOCKDOWN => (
+            Lockdown,
+            "the kernel is locked down",
+            "count user mode alone (:u, or exclude_kernel)",
+        ),
+        PMU_NOTIFY_REASON_STRANGER => (
+            TargetDenied,
+            "signals go only to the caller's own process",
+            "use a batched handler or poll for other targets",
+        ),
+        PMU_NOTIFY_REASON_MEMLOCK => (
+            MemoryLock,
+            "the rings would pass RLIMIT_MEMLOCK",
+            "use smaller rings, or raise `ulimit -l`",
+        ),
+        PMU_NOTIFY_REASON_MONITORS => (Limit, "this user has too many monitors", "close some"),
+        PMU_NOTIFY_REASON_NONE if errno == libc::ENOTTY => (
+            OldModule,
+            "the loaded module lacks this call",
+            "update the module",
+        ),
+        _ => (System, "the kernel refused the call", ""),
+    };
+    Error::new(kind, errno, cause, remedy)
+}
