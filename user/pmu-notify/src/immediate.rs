@@ -345,7 +345,7 @@ impl Registration {
             let copy = copy_number()?;
             let signal = signals::catch(signal)?;
             let (id, slot) = (0..SLOTS)
-                .map(|_| copy << COPY_SHIFT | (NEXT.fetch_add(1, Relaxed) % (1 << COPY_SHIFT)))
+                .map(|_| (copy << COPY_SHIFT) | (NEXT.fetch_add(1, Relaxed) % (1 << COPY_SHIFT)))
                 .map(|id| (id, &table.slots[id as usize % SLOTS]))
                 .find(|(_, slot)| slot.handler.load(Acquire).is_null())
                 .ok_or_else(|| {

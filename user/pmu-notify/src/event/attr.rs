@@ -48,7 +48,7 @@ fn field(attr: &[u8], offset: usize, size: usize) -> u64 {
     let bytes = attr.iter().skip(offset).take(size);
     bytes
         .rev()
-        .fold(0, |value, &byte| value << 8 | u64::from(byte))
+        .fold(0, |value, &byte| (value << 8) | u64::from(byte))
 }
 
 pub(super) fn encoding(attr: &[u8]) -> Encoding {

@@ -63,7 +63,7 @@ fn position(table: Table, name: &str) -> Option<u64> {
 }
 
 fn cache_config(cache: u64, operation: u64, result: u64) -> u64 {
-    cache | operation << 8 | result << 16
+    cache | (operation << 8) | (result << 16)
 }
 
 fn find_cache(name: &str) -> Option<u64> {

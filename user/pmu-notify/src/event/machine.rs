@@ -190,7 +190,7 @@ pub(super) fn on_pmu(encoding: Encoding, pmu: &Pmu) -> Encoding {
             ..encoding
         },
         _ => Encoding {
-            config: encoding.config | u64::from(pmu.type_) << 32,
+            config: encoding.config | (u64::from(pmu.type_) << 32),
             ..encoding
         },
     }
