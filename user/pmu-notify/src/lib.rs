@@ -74,10 +74,12 @@ pub fn measure<T>(
     builder.open()?.measure(work)
 }
 
-/// What the project's C libraries need. It is no part of the API, and may change in any release.
+/// What the project's C libraries and tests need. It is no part of the API, and may change.
 #[doc(hidden)]
 pub mod private {
     pub use crate::error::invalid;
     pub use crate::event::attr::{event_from_attr, ATTR_SIZE_IF_UNSET};
+    pub use crate::event::parse_in;
     pub use crate::monitor::{from_raw, into_raw};
+    pub use crate::signals::AllBlocked;
 }

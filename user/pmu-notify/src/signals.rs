@@ -195,10 +195,12 @@ fn set_mask(how: c_int, set: Option<&libc::sigset_t>) -> libc::sigset_t {
 }
 
 /// Blocks the calling thread's signals until it is dropped, except those that report its faults.
-pub(crate) struct AllBlocked(libc::sigset_t);
+pub struct AllBlocked(libc::sigset_t);
 
 impl AllBlocked {
-    pub(crate) fn new() -> Self {
+    /// Blocks them.
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> Self {
         // SAFETY: zeroes are a valid set, and the calls get a valid pointer.
         let all = unsafe {
             let mut all = mem::zeroed();

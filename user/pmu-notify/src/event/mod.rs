@@ -7,10 +7,9 @@ mod generic;
 mod machine;
 mod parse;
 mod pfm;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use crate::{abi, Builder, Error, ErrorKind, Result, Target};
@@ -226,6 +225,11 @@ impl Event {
     pub fn encodings(&self) -> &[Encoding] {
         &self.encodings
     }
+}
+
+/// Parses a name as on the machine whose `/sys` is at `sys`.
+pub fn parse_in(sys: &Path, name: &str) -> Result<Event> {
+    parse::event(&Machine::at(sys.into()), name)
 }
 
 impl FromStr for Event {

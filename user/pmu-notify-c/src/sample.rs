@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! `struct pmu_notify_sample`, and calling a handler with one.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+
+use pmu_notify::private::invalid;
+use pmu_notify::{Notification, Record, Result, Sample};
+
+const IS_GAP: u32 = 1 << 16;
+
+/// `struct pmu_notify_sample`.
+#[repr(C)]
+pub struct CSample {
+    size: u64,
+    ip: u64,
+    period: u64,
+    overflows: u64,
+    time: u64,
+    pid: u32,
+    tid: u32,
+    cpu: u32,
+    flags: u32,
+    context: *mut c_void,
+}
+
+const BLANK: CSample = CSample {
+    size: size_of::<CSample>() as u64,
+    ip: 0,
+    period: 0,
+    overflows: 1,
+    time: 0,
+    pid: 0,
+    tid: 0,
+    cpu: 0,
+    flags: 0,
+    context: ptr::null_mut(),
+};
+
+/// What a handler's pointer really points to.
+#[repr(C)]
+pub struct Whole<'a> {
+    public: CSample,
+    source: Option<Sample<'a>>,
+}
+
+/// `pmu_notify_handler *`.
+pub type Function = unsafe extern "C" fn(*const Whole<'_>, *mut c_void);
+
+/// A function with its argument.
+#[derive(Clone, Copy)]
+pub struct Handler {
+    function: Function,
+    arg: *mut c_void,
+}
+
+// SAFETY: the header tells the caller on which threads the handler runs.
+unsafe impl Send for Handler {}
+// SAFETY: as above.
+unsafe impl Sync for Handler {}
+
+/// `PMU_NOTIFY_IS_*`, from the lowest bit up.
+#[inline(always)]
+fn flags([kernel, exact, throttled, truncated]: [bool; 4]) -> u32 {
+    u32::from(kernel)
+        | (u32::from(exact) << 1)
+        | (u32::from(throttled) << 2)
+        | (u32::from(truncated) << 3)
+}
+
+impl Handler {
+    /// # Safety
+    ///
+    /// The function can be called with `arg` for as long as this value is used.
+    pub unsafe fn new(function: Option<Function>, arg: *mut c_void) -> Result<Self> {
+        let function = function.ok_or_else(|| invalid("the handler is NULL", "pass a function"))?;
+        Ok(Self { function, arg })
+    }
+
+    #[inline(always)]
+    fn call(self, public: CSample, source: Option<Sample<'_>>) {
+        // SAFETY: the promise made to `new`.
+        unsafe { (self.function)(&Whole { public, source }, self.arg) }
+    }
+
+    #[inline(always)]
+    pub fn notify(self, n: &Notification<'_>) {
+        let public = CSample {
+            ip: n.ip(),
+            period: n.period(),
+            overflows: n.overflows(),
+            flags: flags([n.in_kernel(), n.is_exact(), n.is_throttled(), false]),
+            context: n.context(),
+            ..BLANK
+        };
+        self.call(public, None);
+    }
+
+    #[inline(always)]
+    pub fn record(self, record: Record<'_>) {
+        match record {
+            Record::Sample(s) => {
+                let public = CSample {
+                    ip: s.ip(),
+                    period: s.period(),
+                    time: s.time(),
+                    pid: s.pid(),
+                    tid: s.tid(),
+                    cpu: s.cpu(),
+                    flags: flags([
+                        s.in_kernel(),
+                        s.is_exact(),
+                        s.is_throttled(),
+                        s.is_truncated(),
+                    ]),
+                    ..BLANK
+                };
+                self.call(public, Some(s));
+            }
+            Record::Lost(overflows) => self.call(
+                CSample {
+                    overflows,
+                    flags: IS_GAP,
+                    ..BLANK
+                },
+                None,
+            ),
+            _ => {}
+        }
+    }
+}
+
+#[no_mangle]
+pub extern "C" fn pmu_notify_sample_addr(sample: Option<&Whole<'_>>) -> u64 {
+    sample.and_then(|sample| sample.source?.addr()).unwrap_or(0)
+}
+
+#[no_mangle]
+pub extern "C" fn pmu_notify_sample_value(sample: Option<&Whole<'_>>, event: usize) -> u64 {
+    sample
+        .and_then(|sample| sample.source?.value(event))
+        .unwrap_or(u64::MAX)
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_sample_stack(
+    sample: Option<&Whole<'_>>,
+    kernel: c_int,
+    frames: *mut *const u64,
+) -> usize {
+    let stack = match sample.and_then(|sample| sample.source) {
+        Some(source) if kernel != 0 => source.kernel_stack(),
+        Some(source) => source.user_stack(),
+        None => &[],
+    };
+    if !frames.is_null() {
+        // SAFETY: the crate's contract.
+        unsafe { frames.write(stack.as_ptr()) };
+    }
+    stack.len()
+}
