@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0
+
+obj-m := pmu_notify.o
+pmu_notify-y := pmu_notify_rs.o module/sys/shim.o
+
+ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(obj)/module/sys
+
+# Only Rust calls the shim, and declares what it calls. The shim runs inside
+# function probes, so it must not be traced itself.
+ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations $(CC_FLAGS_FTRACE)
+
+# The crate root shares its name with the module, so it needs a rule of its own.
+$(obj)/pmu_notify_rs.o: $(obj)/%.o: $(src)/pmu_notify.rs FORCE
+	+$(call if_changed_rule,rustc_o_rs)
+
+# Each CHECK_X in features.c that compiles against this kernel defines HAVE_X.
+quiet_cmd_features = CHECK   $@
+      cmd_features = $(CC) $(c_flags) -fsyntax-only $< && \
+	for feature in $$(sed -n 's/^.ifdef CHECK_//p' $<); do \
+		if $(CC) $(c_flags) -Werror=incompatible-pointer-types -DCHECK_$$feature \
+			-fsyntax-only $< 2>/dev/null; then echo "$(pound)define HAVE_$$feature"; fi; \
+	done > $@
+
+$(obj)/module/sys/features.h: $(src)/module/sys/features.c $(objtree)/include/config/auto.conf FORCE
+	$(call if_changed,features)
+
+$(obj)/module/sys/shim.o: $(obj)/module/sys/features.h
+targets += module/sys/features.h

@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Start, stop and the other calls on a configured monitor. The monitor's mutex guards all this,
+//! and nothing here touches user memory, so no user can hold that mutex for ever.
+
+use crate::{
+    abi::{self, pmu_notify_stats, pmu_notify_value as Value},
+    config::{Config, Target},
+    counter::Counter,
+    event::Spec,
+    list::{List, Listed},
+    placement::{Placement, Plan},
+    refusal::{Outcome, Refusal},
+    registry::Registry,
+    session::Session,
+    signaller::Signaller,
+    sys::{IrqOff, Shared, TaskRef, WaitQueue},
+    totals::Values,
+};
+use kernel::sync::Arc;
+
+/// Dropping it releases every event, and ends all delivery.
+pub(crate) struct Control {
+    session: Shared<Session>,
+    placement: Placement,
+    /// Nothing but counts comes of it, so its own thread can start and stop it by snapshots and
+    /// leave the events enabled. That is several times cheaper.
+    takes_snapshots: bool,
+    _listed: Option<Listed<Session>>,
+}
+
+impl Control {
+    pub(crate) fn new(
+        mut config: Config,
+        queue: &Arc<WaitQueue>,
+        registry: &Shared<Registry>,
+    ) -> Outcome<Self> {
+        let plan = Plan::new(&config)?;
+        let session = Shared::new(Session::new(&mut config, &plan.specs, queue, registry)?)?;
+
+        let mut listed = None;
+        if let Some(threads) = &session.parts.threads {
+            listed = Some(List::add(&registry.task_sessions, session.clone())?);
+            match &config.target {
+                Target::Thread(task) => drop(threads.join(task)?),
+                Target::Process { task, .. } => threads.join_process(task)?,
+                Target::Cpus(_) => {}
+            }
+            Refusal::PID.unless(!session.is_hung_up())?;
+        }
+
+        let only_counts = config.overflowing() == 0 && config.ring_size == 0;
+        Ok(Self {
+            takes_snapshots: only_counts && config.target.is_thread(),
+            placement: Placement::new(plan, config.target, &session)?,
+            session,
+            _listed: listed,
+        })
+    }
+
+    pub(crate) fn session(&self) -> &Shared<Session> {
+        &self.session
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(&mut self, reset: bool, on_exec: bool) -> Outcome {
+        let session = &*self.session;
+        Refusal::RUNNING.unless(!session.totals.is_running())?;
+        let by_snapshot = |irq_off: &IrqOff| {
+            let mut raw = Values::new();
+            let counting =
+                session.raw_own(&mut raw, irq_off) && raw.iter().all(|raw| raw.state == 0);
+            if counting {
+                session.totals.start(&raw, reset, irq_off);
+            }
+            counting
+        };
+        // Only a stop by snapshot leaves the events enabled.
+        if self.placement.is_enabled() && !on_exec && IrqOff::with(by_snapshot) {
+            return Ok(());
+        }
+        self.start_events(reset, on_exec)
+    }
+
+    #[inline(never)]
+    fn start_events(&mut self, reset: bool, on_exec: bool) -> Outcome {
+        let (session, placement) = (&*self.session, &mut self.placement);
+        Refusal::TARGET.unless(!on_exec || placement.target().is_process())?;
+        Refusal::PID.unless(!session.is_hung_up())?;
+
+        let mut raw = Values::new();
+        if placement.is_enabled() {
+            placement.disable(&mut raw, session);
+        }
+        placement.refresh(session)?;
+        if reset {
+            placement.restart_periods(None, session)?;
+        }
+        placement.wait_for_exec(on_exec, session);
+        if let Err(refusal) = self.enable(&mut raw) {
+            self.placement.disable(&mut raw, &self.session);
+            self.settle();
+            return Err(refusal);
+        }
+        IrqOff::with(|irq_off| self.session.totals.start(&raw, reset, irq_off));
+        Ok(())
+    }
+
+    fn enable(&mut self, before: &mut Values) -> Outcome {
+        before.clear();
+        self.session.user_counters().for_each(Counter::open);
+        self.placement.enable(before, &self.session)
+    }
+
+    #[inline(always)]
+    pub(crate) fn stop(&mut self, values: &mut Values) -> Outcome {
+        let session = &*self.session;
+        Refusal::STOPPED.unless(session.totals.is_running())?;
+        let by_snapshot = |irq_off: &IrqOff| {
+            let own = session.raw_own(values, irq_off);
+            if own {
+                session.totals.stop(values, irq_off);
+            }
+            own
+        };
+        if !(self.takes_snapshots && IrqOff::with(by_snapshot)) {
+            self.pause(values);
+            self.settle();
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn pause(&mut self, values: &mut Values) {
+        self.placement.disable(values, &self.session);
+        IrqOff::with(|irq_off| self.session.totals.stop(values, irq_off));
+    }
+
+    /// Ends what the last overflows left unfinished, so that the statistics add up.
+    #[inline(never)]
+    fn settle(&self) {
+        self.session.signallers().for_each(Signaller::settle);
+        let parts = &self.session.parts;
+        if let Some(rings) = &parts.rings {
+            rings.flush();
+            if rings.has_data() {
+                parts.waker.wake_for_stop();
+            }
+        }
+    }
+
+    pub(crate) fn read(&self, values: &mut Values) {
+        self.placement.read(values, &self.session);
+        self.session.totals.show(values);
+    }
+
+    pub(crate) fn reset(&mut self) -> Outcome {
+        if self.placement.has_periods() {
+            return self.restart(None, true);
+        }
+        let mut raw = Values::new();
+        self.placement.read(&mut raw, &self.session);
+        self.session.totals.reset(&raw);
+        Ok(())
+    }
+
+    pub(crate) fn set_period(&mut self, counter: usize, period: u64) -> Outcome {
+        let spec = self.placement.try_period(counter, period, &self.session)?;
+        self.restart(Some((counter, spec)), false)
+    }
+
+    /// Restarts the periods. A running monitor runs on, even if some events are then missing.
+    fn restart(&mut self, change: Option<(usize, Spec)>, reset: bool) -> Outcome {
+        let mut raw = Values::new();
+        let running = self.session.totals.is_running();
+        if running {
+            self.pause(&mut raw);
+        }
+        if reset {
+            self.session.totals.reset(&raw);
+        }
+        let restarted = self.placement.restart_periods(change, &self.session);
+        if !running {
+            return restarted;
+        }
+
+        let enabled = self.enable(&mut raw);
+        IrqOff::with(|irq_off| self.session.totals.start(&raw, false, irq_off));
+        match enabled {
+            // The values say so.
+            Err(refusal) if refusal.reason == Refusal::NO_FREE_COUNTER.reason => restarted,
+            _ => restarted.and(enabled.inspect_err(|_| self.mark_incomplete())),
+        }
+    }
+
+    fn mark_incomplete(&self) {
+        let state = abi::PMU_NOTIFY_VALUE_INCOMPLETE;
+        for counter in 0..self.session.width {
+            self.session.totals.keep(
+                counter,
+                Value {
+                    state,
+                    ..Value::default()
+                },
+            );
+        }
+    }
+
+    pub(crate) fn arm(&self, overflows: u64) -> Outcome {
+        Refusal::PERIOD.unless(overflows < 1 << 63)?;
+        Refusal::NO_PERIOD.unless(self.placement.has_periods())?;
+        self.session
+            .parts
+            .budget
+            .set((overflows != 0).then_some(overflows));
+        if self.session.totals.is_running() {
+            self.session.user_counters().for_each(Counter::open);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn leave(&self) -> Outcome {
+        Refusal::TARGET.unless(self.placement.target().is_process())?;
+        self.placement.leave();
+        self.session.exited(&TaskRef::current());
+        Ok(())
+    }
+
+    /// Fills in `stats`, whose figures must be zero, for the counter that it names.
+    pub(crate) fn stats(&self, stats: &mut pmu_notify_stats) -> Outcome {
+        let session = &*self.session;
+        let (wanted, all) = (
+            stats.counter as usize,
+            stats.counter == abi::PMU_NOTIFY_ALL_COUNTERS,
+        );
+        Refusal::INDEX.unless(all || wanted < session.width)?;
+        for (index, counter) in session.user_counters().enumerate() {
+            if all || index == wanted {
+                counter.add_to(stats, self.placement.periods(index));
+            }
+        }
+        if session.totals.is_running() {
+            stats.state |= abi::PMU_NOTIFY_STATE_RUNNING;
+        }
+        if session.is_hung_up() {
+            stats.state |= abi::PMU_NOTIFY_STATE_HUNG_UP;
+        }
+        if let Some(threads) = &session.parts.threads {
+            (stats.threads, stats.missed_threads) = (threads.live() as u64, threads.missed());
+        }
+        Ok(())
+    }
+
+    /// Catches up with CPUs and threads that have arrived. Nobody is there to hear of a failure.
+    pub(crate) fn refresh(&mut self) {
+        if self.placement.refresh(&self.session).is_err() {
+            self.mark_incomplete();
+        }
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        if self.session.totals.is_running() && !self.takes_snapshots {
+            self.pause(&mut Values::new());
+            self.settle();
+        }
+    }
+}

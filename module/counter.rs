@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A counter, and its overflow callback.
+//!
+//! As in the lockup watchdog, the callback may run in an NMI: it takes no lock, allocates nothing
+//! and cannot panic. All the events of a counter, on every thread and CPU, share one `Counter`, and
+//! each writes only its own lane of it.
+
+use crate::{
+    abi::{self, pmu_notify_stats},
+    alarm::Alarm,
+    budget::Budget,
+    config::Config,
+    event::{Kind, Spec},
+    rings::Ring,
+    sample::{Hit, Sampler},
+    session::Parts,
+    signaller::Signaller,
+    sys::{self, IrqOff, Overflow},
+    waker::Waker,
+};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use kernel::{prelude::*, sync::Arc};
+
+// The states of the gate.
+const CLOSED: u32 = 0;
+/// Open, and an ordinary overflow needs only a plain sample.
+const PLAIN: u32 = 1;
+const OPEN: u32 = 2;
+
+/// What became of the overflows in one lane. Aligned, because each CPU writes its own.
+#[derive(Default)]
+#[repr(C, align(64))]
+struct Lane {
+    overflows: AtomicU64,
+    /// Put in the ring or, without one, in `unread`.
+    stored: AtomicU64,
+    ring: Option<Arc<Ring>>,
+    dropped: AtomicU64,
+    unread: AtomicU64,
+    suppressed: AtomicU64,
+    /// Alarm windows that could not be judged.
+    blind: AtomicU64,
+    throttled: AtomicU64,
+    /// When it was last throttled, and how many periods it then had to sit out.
+    throttled_at: AtomicU64,
+    penalty: AtomicU64,
+}
+
+pub(crate) fn accumulate(sum: &mut u64, part: &AtomicU64) {
+    *sum = sum.wrapping_add(part.load(Relaxed));
+}
+
+#[inline(always)]
+fn count(tally: &AtomicU64) {
+    tally.fetch_add(1, Relaxed);
+}
+
+pub(crate) struct Counter {
+    /// Inherited events cannot be disabled, so the callback has a gate of its own.
+    gate: AtomicU32,
+    /// The flags of an overflow that need attention.
+    unusual: u32,
+    /// Turns a CPU into its lane.
+    lane_mask: u32,
+    period: AtomicU64,
+    /// Empty if it only counts.
+    lanes: KVVec<Lane>,
+    sampler: Sampler,
+    has_rings: bool,
+    needs_limiter: bool,
+    alarm: Option<Alarm>,
+    budget: Arc<Budget>,
+    waker: Arc<Waker>,
+    signaller: Option<Signaller>,
+}
+
+impl Counter {
+    pub(crate) fn new(spec: &Spec, index: usize, config: &Config, parts: &Parts) -> Result<Self> {
+        let overflows = spec.period() != 0;
+        let lanes = if overflows { config.target.lanes() } else { 0 };
+        let flags = if spec.is_exact() {
+            abi::PMU_NOTIFY_SAMPLE_EXACT
+        } else {
+            0
+        };
+
+        let mut unusual = abi::PMU_NOTIFY_SAMPLE_THROTTLED;
+        if spec.excludes_kernel() {
+            unusual |= abi::PMU_NOTIFY_SAMPLE_KERNEL;
+        }
+        if parts.threads.is_some() {
+            unusual |= Overflow::EXITING;
+        }
+
+        let signaller = match (config.delivery.signal(), &parts.threads) {
+            (Some(signal), Some(threads)) if overflows => {
+                let signal = signal.for_counter(index as u16);
+                Some(Signaller::new(
+                    signal,
+                    flags,
+                    lanes,
+                    threads,
+                    &parts.budget,
+                )?)
+            }
+            _ => None,
+        };
+        Ok(Self {
+            gate: AtomicU32::new(CLOSED),
+            unusual,
+            lane_mask: if config.target.is_thread() {
+                0
+            } else {
+                u32::MAX
+            },
+            period: AtomicU64::new(spec.period()),
+            lanes: sys::table(lanes, |lane| {
+                let ring = parts
+                    .rings
+                    .as_ref()
+                    .and_then(|rings| rings.of_lane(lane))
+                    .cloned();
+                Ok(Lane {
+                    ring,
+                    ..Lane::default()
+                })
+            })?,
+            sampler: Sampler::new(config, index as u16, flags, &parts.peeks),
+            has_rings: parts.rings.is_some(),
+            needs_limiter: Overflow::IGNORES_THROTTLING && spec.kind() == Kind::Hardware,
+            alarm: if overflows {
+                Alarm::new(config, index, &parts.peeks)?
+            } else {
+                None
+            },
+            budget: parts.budget.clone(),
+            waker: parts.waker.clone(),
+            signaller,
+        })
+    }
+
+    /// The overflow callback.
+    #[inline(always)]
+    pub(crate) fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff) {
+        let hit = Hit {
+            ip: overflow.ip,
+            flags: overflow.flags & !Overflow::EXITING,
+            lane: (overflow.cpu & self.lane_mask) as usize,
+        };
+        let Some(lane) = self.lanes.get(hit.lane) else {
+            return;
+        };
+        let plain = self.gate.load(Relaxed) == PLAIN && overflow.flags & self.unusual == 0;
+        match &lane.ring {
+            Some(ring) if plain => {
+                count(&lane.overflows);
+                let period = self.period.load(Relaxed);
+                let written = self
+                    .sampler
+                    .write_plain(ring, hit, period, overflow, irq_off);
+                count(if written { &lane.stored } else { &lane.dropped });
+            }
+            _ => self.overflow_in_full(lane, hit.lane, overflow, irq_off),
+        }
+    }
+
+    #[inline(never)]
+    fn overflow_in_full(&self, lane: &Lane, index: usize, overflow: &Overflow, irq_off: &IrqOff) {
+        let mut hit = Hit {
+            ip: overflow.ip,
+            flags: overflow.flags & !Overflow::EXITING,
+            lane: index,
+        };
+        if overflow.flags & self.unusual != 0 && !self.attend(lane, overflow, &mut hit) {
+            return;
+        }
+        if self.gate.load(Relaxed) == CLOSED {
+            return;
+        }
+
+        let period = self.period.load(Relaxed);
+        let fires = match &self.alarm {
+            Some(alarm) => alarm.close_window(hit.lane, period, irq_off),
+            None => Some(true),
+        };
+        if fires.is_none() {
+            count(&lane.overflows);
+            return count(&lane.blind);
+        }
+        if fires == Some(false) || !self.budget.take() {
+            return count(&lane.suppressed);
+        }
+
+        count(&lane.overflows);
+        if let Some(ring) = &lane.ring {
+            let written = self.sampler.write(ring, hit, period, overflow, irq_off);
+            count(if written { &lane.stored } else { &lane.dropped });
+        }
+        if let Some(signaller) = &self.signaller {
+            signaller.notify(overflow, hit);
+        } else if !self.has_rings {
+            count(&lane.stored);
+            if lane.unread.fetch_add(1, Relaxed) == 0 {
+                self.waker.wake(hit.lane);
+            }
+        }
+    }
+
+    /// Deals with the unusual flags. Returns false if the overflow is to be ignored.
+    #[cold]
+    fn attend(&self, lane: &Lane, overflow: &Overflow, hit: &mut Hit) -> bool {
+        let flags = overflow.flags & self.unusual;
+        if flags & abi::PMU_NOTIFY_SAMPLE_THROTTLED != 0 {
+            count(&lane.throttled);
+            if self.needs_limiter {
+                self.limit(lane, overflow);
+            }
+        }
+        if flags & abi::PMU_NOTIFY_SAMPLE_KERNEL != 0 {
+            // The interrupt skidded into the kernel. Where the task left user mode is as close to
+            // the event, and is no secret.
+            hit.ip = overflow.user_stack().next().unwrap_or(0);
+            hit.flags &= !(abi::PMU_NOTIFY_SAMPLE_KERNEL | abi::PMU_NOTIFY_SAMPLE_EXACT);
+        }
+        // Nothing may follow a hang-up.
+        flags & Overflow::EXITING == 0
+    }
+
+    /// Throttles where the driver does not: sits out more periods each time that it recurs soon.
+    fn limit(&self, lane: &Lane, overflow: &Overflow) {
+        const RECURS_WITHIN_TICKS: u64 = 2;
+        const LEAST: u64 = 64;
+        const MOST_EVENTS: u64 = 1 << 32;
+
+        let now = sys::ticks();
+        let recurs = now.wrapping_sub(lane.throttled_at.swap(now, Relaxed)) <= RECURS_WITHIN_TICKS;
+        let last = if recurs {
+            lane.penalty.load(Relaxed)
+        } else {
+            0
+        };
+        let penalty = last.saturating_mul(4).max(LEAST);
+        lane.penalty.store(penalty, Relaxed);
+        overflow.postpone(
+            penalty
+                .saturating_mul(self.period.load(Relaxed))
+                .min(MOST_EVENTS),
+        );
+    }
+
+    /// Lets overflows through. Call it again when the budget has changed.
+    pub(crate) fn open(&self) {
+        let plain = self.sampler.is_plain()
+            && self.alarm.is_none()
+            && self.signaller.is_none()
+            && !self.budget.is_limited();
+        self.gate.store(if plain { PLAIN } else { OPEN }, Relaxed);
+    }
+
+    pub(crate) fn close(&self) {
+        self.gate.store(CLOSED, Relaxed);
+    }
+
+    pub(crate) fn set_period(&self, period: u64) {
+        self.period.store(period, Relaxed);
+    }
+
+    pub(crate) fn alarm(&self) -> Option<&Alarm> {
+        self.alarm.as_ref()
+    }
+
+    pub(crate) fn signaller(&self) -> Option<&Signaller> {
+        self.signaller.as_ref()
+    }
+
+    /// Whether its overflows are counted for `read`, having neither a ring nor a signal.
+    pub(crate) fn is_count_only(&self) -> bool {
+        !self.lanes.is_empty() && !self.has_rings && self.signaller.is_none()
+    }
+
+    pub(crate) fn has_unread(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.unread.load(Relaxed) != 0)
+    }
+
+    pub(crate) fn take_unread(&self) -> u64 {
+        let take = |sum: u64, lane: &Lane| sum.wrapping_add(lane.unread.swap(0, Relaxed));
+        self.lanes.iter().fold(0, take)
+    }
+
+    /// Undoes `take_unread`.
+    pub(crate) fn put_back_unread(&self, overflows: u64) {
+        if let Some(lane) = self.lanes.first() {
+            lane.unread.fetch_add(overflows, Relaxed);
+            self.waker.wake(0);
+        }
+    }
+
+    /// Adds its figures to `stats`. `periods` is how many its events have counted.
+    pub(crate) fn add_to(&self, stats: &mut pmu_notify_stats, periods: u64) {
+        let mut callbacks = 0;
+        for lane in self.lanes.iter() {
+            accumulate(&mut callbacks, &lane.overflows);
+            accumulate(&mut callbacks, &lane.suppressed);
+            accumulate(&mut stats.overflows, &lane.overflows);
+            accumulate(&mut stats.suppressed, &lane.suppressed);
+            accumulate(&mut stats.throttled, &lane.throttled);
+            accumulate(&mut stats.lost, &lane.blind);
+            if self.has_rings {
+                accumulate(&mut stats.recorded, &lane.stored);
+                accumulate(&mut stats.dropped, &lane.dropped);
+                accumulate(&mut stats.dropped, &lane.blind);
+            }
+            if self.signaller.is_none() {
+                accumulate(&mut stats.delivered, &lane.stored);
+                accumulate(&mut stats.lost, &lane.dropped);
+            }
+        }
+        if let Some(signaller) = &self.signaller {
+            signaller.add_to(stats);
+        }
+        stats.skipped = stats
+            .skipped
+            .wrapping_add(periods.saturating_sub(callbacks));
+    }
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ioctls: their arguments in, and their results and refusals out.
+
+use crate::{
+    abi::{self, pmu_notify_call, pmu_notify_config, pmu_notify_counts, pmu_notify_stats},
+    config::{self, Config},
+    event,
+    monitor::Monitor,
+    quota,
+    refusal::{Outcome, Refusal},
+    ring::{pair, WORD},
+    sample,
+    sys::{Plain, Shared, User, PAGE_SIZE},
+    totals::Values,
+};
+use core::mem::{offset_of, size_of};
+use kernel::prelude::*;
+
+const REASON: usize = offset_of!(pmu_notify_call, reason);
+const VALUES: usize = offset_of!(pmu_notify_counts, values);
+
+/// Returns 0 or a negative errno.
+#[inline(always)]
+pub(crate) fn dispatch(monitor: &Shared<Monitor>, command: u32, user: User) -> i32 {
+    match command {
+        abi::PMU_NOTIFY_IOC_READ => read(monitor, user),
+        abi::PMU_NOTIFY_IOC_START => start(monitor, user),
+        abi::PMU_NOTIFY_IOC_STOP => stop(monitor, user),
+        _ => dispatch_rare(monitor, command, user),
+    }
+}
+
+#[inline(never)]
+fn dispatch_rare(monitor: &Shared<Monitor>, command: u32, user: User) -> i32 {
+    let bare = || check::<pmu_notify_call>(user, 0);
+    answer(user, || match command {
+        abi::PMU_NOTIFY_IOC_INFO => info(user),
+        abi::PMU_NOTIFY_IOC_CONFIGURE => configure(monitor, user),
+        abi::PMU_NOTIFY_IOC_RESET => {
+            bare().and_then(|_| monitor.control(|control| control.reset()))
+        }
+        abi::PMU_NOTIFY_IOC_SET_PERIOD => set_period(monitor, user),
+        abi::PMU_NOTIFY_IOC_ARM => {
+            let arm: abi::pmu_notify_arm = fetch(user, 0)?;
+            monitor.control(|control| control.arm(arm.overflows))
+        }
+        abi::PMU_NOTIFY_IOC_STATS => stats(monitor, user),
+        abi::PMU_NOTIFY_IOC_TEARDOWN => bare().and_then(|_| monitor.tear_down()),
+        abi::PMU_NOTIFY_IOC_LEAVE => {
+            bare().and_then(|_| monitor.control(|control| control.leave()))
+        }
+        _ => Err(ENOTTY.into()),
+    })
+}
+
+#[inline(always)]
+fn answer(user: User, call: impl FnOnce() -> Outcome) -> i32 {
+    call().map_or_else(|refusal| refuse(user, refusal), |()| 0)
+}
+
+#[cold]
+fn refuse(user: User, refusal: Refusal) -> i32 {
+    let errno = refusal.error();
+    // The argument of a foreign ioctl has no place for a reason. Where ours cannot be written, the
+    // errno must do.
+    if errno != ENOTTY {
+        let _ = user
+            .at(REASON)
+            .put_word(pair(refusal.reason.into(), refusal.index as u32));
+    }
+    errno.to_errno()
+}
+
+/// Checks the size and flags of an argument that is a `T`, and returns the flags.
+#[inline(always)]
+fn check<T>(user: User, known_flags: u32) -> Outcome<u32> {
+    let word = user.get_word()?;
+    let (size, flags) = (word as u32 as usize, (word >> 32) as u32);
+    if size != size_of::<T>() {
+        check_other_size(user, size, size_of::<T>())?;
+    }
+    Refusal::FLAGS.unless(flags & !known_flags == 0)?;
+    Ok(flags)
+}
+
+/// No argument has grown yet, so none may be shorter than ours. A longer one must end in zeros.
+#[cold]
+fn check_other_size(user: User, size: usize, ours: usize) -> Outcome {
+    let excess = size.checked_sub(ours).ok_or(Refusal::SIZE)?;
+    Refusal::TOO_NEW.unless(size <= PAGE_SIZE)?;
+    Ok(user.at(ours).get_slice::<u8>(&mut [], excess)?)
+}
+
+/// Checks an argument and copies it in. Its own `call` field is unchecked: it is a second read.
+fn fetch<T: Plain + Default>(user: User, known_flags: u32) -> Outcome<T> {
+    check::<T>(user, known_flags)?;
+    Ok(user.get(size_of::<T>())?)
+}
+
+/// Copies out all of an argument but its `call` field.
+fn report<T: Plain>(user: User, argument: &T) -> Outcome {
+    Ok(user.put_from(argument, size_of::<pmu_notify_call>())?)
+}
+
+fn info(user: User) -> Outcome {
+    check::<abi::pmu_notify_info>(user, 0)?;
+    let feature = |present: bool, bit: u32| if present { bit } else { 0 };
+    let info = abi::pmu_notify_info {
+        call: pmu_notify_call::default(),
+        abi_version: abi::PMU_NOTIFY_ABI_VERSION,
+        features: feature(event::HAS_BREAKPOINTS, abi::PMU_NOTIFY_FEATURE_BREAKPOINTS)
+            | feature(
+                config::HAS_KERNEL_STACKS,
+                abi::PMU_NOTIFY_FEATURE_KERNEL_STACK,
+            ),
+        max_counters: abi::PMU_NOTIFY_MAX_COUNTERS,
+        max_monitors: quota::MAX_MONITORS as u32,
+        max_threads: config::MAX_THREADS as u32,
+        max_frames: sample::MAX_FRAMES as u32,
+        min_ring_size: config::MIN_RING_SIZE as u32,
+        max_ring_size: config::MAX_RING_SIZE as u32,
+    };
+    report(user, &info)
+}
+
+#[inline(never)]
+fn configure(monitor: &Shared<Monitor>, user: User) -> Outcome {
+    let mut raw: pmu_notify_config = fetch(user, config::FLAGS)?;
+    monitor.check_unconfigured()?;
+    let config = Config::parse(&raw, monitor.has_perfmon())?;
+    Monitor::configure(monitor, config, |session| {
+        (raw.nr_rings, raw.tails_size, raw.ring_stride) = (0, 0, 0);
+        if let Some(rings) = &session.parts.rings {
+            rings.describe(&mut raw);
+        }
+        Ok(user.put_from(&raw, offset_of!(pmu_notify_config, nr_rings))?)
+    })
+}
+
+#[inline(never)]
+fn start(monitor: &Monitor, user: User) -> i32 {
+    use abi::{PMU_NOTIFY_START_ON_EXEC as ON_EXEC, PMU_NOTIFY_START_RESET as RESET};
+    answer(user, || {
+        let flags = check::<pmu_notify_call>(user, RESET | ON_EXEC)?;
+        monitor.control(|control| control.start(flags & RESET != 0, flags & ON_EXEC != 0))
+    })
+}
+
+#[inline(never)]
+fn stop(monitor: &Monitor, user: User) -> i32 {
+    answer(user, || {
+        check::<pmu_notify_counts>(user, 0)?;
+        // A stop cannot be undone, so see first that the pages for its result are writable.
+        user.at(VALUES).put_word(0)?;
+        user.at(size_of::<pmu_notify_counts>() - WORD).put_word(0)?;
+        let mut values = Values::new();
+        monitor.control(|control| control.stop(&mut values))?;
+        Ok(user.at(VALUES).put_slice(&values)?)
+    })
+}
+
+#[inline(never)]
+fn read(monitor: &Monitor, user: User) -> i32 {
+    answer(user, || {
+        check::<pmu_notify_counts>(user, 0)?;
+        let mut values = Values::new();
+        monitor.counts(&mut values)?;
+        Ok(user.at(VALUES).put_slice(&values)?)
+    })
+}
+
+fn set_period(monitor: &Monitor, user: User) -> Outcome {
+    let change: abi::pmu_notify_period = fetch(user, 0)?;
+    Refusal::RESERVED.unless(change.reserved == 0)?;
+    monitor.control(|control| control.set_period(change.counter as usize, change.period))
+}
+
+fn stats(monitor: &Monitor, user: User) -> Outcome {
+    let mut stats = pmu_notify_stats {
+        counter: fetch::<pmu_notify_stats>(user, 0)?.counter,
+        ..Default::default()
+    };
+    monitor.control(|control| control.stats(&mut stats))?;
+    report(user, &stats)
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What each user holds: monitors, and memory that counts against `RLIMIT_MEMLOCK`.
+
+use crate::{
+    refusal::{Outcome, Refusal},
+    sys::{self, caller, mutex, Mutex, GFP},
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// For a user without `CAP_PERFMON`.
+pub(crate) const MAX_MONITORS: usize = 2048;
+
+/// How deeply shared values nest, and so how many grace periods a closed monitor takes to go.
+const RECLAIM_ROUNDS: usize = 4;
+
+#[derive(Clone, Copy, Default)]
+struct Account {
+    uid: u32,
+    monitors: usize,
+    bytes: usize,
+}
+
+pub(crate) struct Ledger(Mutex<KVec<Account>>);
+
+impl Ledger {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self(mutex!(KVec::new())?), GFP)?)
+    }
+
+    /// Charges the calling user.
+    pub(crate) fn charge(ledger: &Arc<Self>, monitors: usize, bytes: usize) -> Outcome<Charge> {
+        let amount = Account {
+            uid: caller::uid(),
+            monitors,
+            bytes,
+        };
+        // A closed monitor is charged until it is really freed, which its user need not wait for.
+        let mut rounds = 0..RECLAIM_ROUNDS;
+        while let Err(refusal) = ledger.add(amount) {
+            if refusal == Refusal::MEMORY || rounds.next().is_none() || !sys::reclaim() {
+                return Err(refusal);
+            }
+        }
+        Ok(Charge {
+            ledger: ledger.clone(),
+            amount,
+        })
+    }
+
+    fn add(&self, amount: Account) -> Outcome {
+        let mut accounts = self.0.lock();
+        let own = accounts
+            .iter()
+            .position(|account| account.uid == amount.uid);
+        let idle = |account: &Account| account.monitors == 0 && account.bytes == 0;
+        let index = own
+            .or(accounts.iter().position(idle))
+            .unwrap_or(accounts.len());
+        if index == accounts.len() {
+            accounts.push(Account::default(), GFP_KERNEL)?;
+        }
+        let account = accounts.get_mut(index).ok_or(Refusal::MEMORY)?;
+
+        let sum = Account {
+            uid: amount.uid,
+            monitors: account.monitors.saturating_add(amount.monitors),
+            bytes: account.bytes.saturating_add(amount.bytes),
+        };
+        let too_many = amount.monitors != 0 && sum.monitors > MAX_MONITORS;
+        Refusal::MONITORS.unless(!too_many || caller::has_perfmon())?;
+        Refusal::MEMLOCK.unless(amount.bytes == 0 || sum.bytes <= caller::memlock_limit())?;
+        *account = sum;
+        Ok(())
+    }
+}
+
+/// Dropping it pays the user back, and may sleep.
+pub(crate) struct Charge {
+    ledger: Arc<Ledger>,
+    amount: Account,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        let mut accounts = self.ledger.0.lock();
+        if let Some(account) = accounts
+            .iter_mut()
+            .find(|account| account.uid == self.amount.uid)
+        {
+            account.monitors = account.monitors.saturating_sub(self.amount.monitors);
+            account.bytes = account.bytes.saturating_sub(self.amount.bytes);
+        }
+    }
+}

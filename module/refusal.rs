@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why a call failed: an errno, a reason and the counter at fault.
+
+use crate::abi;
+use kernel::{alloc::AllocError, bindings, prelude::*};
+
+/// The result of a call, or of a part of one.
+pub(crate) type Outcome<T = ()> = core::result::Result<T, Refusal>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub(crate) errno: u16,
+    pub(crate) reason: u16,
+    pub(crate) index: i32,
+}
+
+/// Defines a refusal for each reason, with the errno that the UAPI header gives it.
+macro_rules! refusals {
+    ($($name:ident = $reason:ident, $errno:ident;)*) => {
+        impl Refusal {
+            $(pub(crate) const $name: Self = Self::new(abi::$reason, bindings::$errno);)*
+        }
+    };
+}
+
+refusals! {
+    SIZE = PMU_NOTIFY_REASON_SIZE, EINVAL;
+    TOO_NEW = PMU_NOTIFY_REASON_TOO_NEW, E2BIG;
+    FLAGS = PMU_NOTIFY_REASON_FLAGS, EINVAL;
+    RESERVED = PMU_NOTIFY_REASON_RESERVED, EINVAL;
+    POINTER = PMU_NOTIFY_REASON_POINTER, EFAULT;
+    MEMORY = PMU_NOTIFY_REASON_MEMORY, ENOMEM;
+
+    UNCONFIGURED = PMU_NOTIFY_REASON_UNCONFIGURED, EBADFD;
+    CONFIGURED = PMU_NOTIFY_REASON_CONFIGURED, EBADFD;
+    RUNNING = PMU_NOTIFY_REASON_RUNNING, EBADFD;
+    STOPPED = PMU_NOTIFY_REASON_STOPPED, EBADFD;
+    TORN_DOWN = PMU_NOTIFY_REASON_TORN_DOWN, EBADFD;
+
+    COUNTERS = PMU_NOTIFY_REASON_COUNTERS, EINVAL;
+    INDEX = PMU_NOTIFY_REASON_INDEX, EINVAL;
+    EVENT = PMU_NOTIFY_REASON_EVENT, ENOENT;
+    PMU = PMU_NOTIFY_REASON_PMU, EOPNOTSUPP;
+    MODES = PMU_NOTIFY_REASON_MODES, EINVAL;
+    PRECISE = PMU_NOTIFY_REASON_PRECISE, EOPNOTSUPP;
+    BREAKPOINT = PMU_NOTIFY_REASON_BREAKPOINT, EOPNOTSUPP;
+    PERIOD = PMU_NOTIFY_REASON_PERIOD, EINVAL;
+    PERIOD_SHORT = PMU_NOTIFY_REASON_PERIOD_SHORT, ERANGE;
+    NO_PERIOD = PMU_NOTIFY_REASON_NO_PERIOD, EINVAL;
+    NO_INTERRUPT = PMU_NOTIFY_REASON_NO_INTERRUPT, EOPNOTSUPP;
+    NO_FREE_COUNTER = PMU_NOTIFY_REASON_NO_FREE_COUNTER, EBUSY;
+
+    TARGET = PMU_NOTIFY_REASON_TARGET, EINVAL;
+    PID = PMU_NOTIFY_REASON_PID, ESRCH;
+    CPUS = PMU_NOTIFY_REASON_CPUS, EINVAL;
+    THREADS = PMU_NOTIFY_REASON_THREADS, ENOSPC;
+
+    RING_SIZE = PMU_NOTIFY_REASON_RING_SIZE, EINVAL;
+    WATERMARK = PMU_NOTIFY_REASON_WATERMARK, EINVAL;
+    FIELDS = PMU_NOTIFY_REASON_FIELDS, EINVAL;
+    DELIVERY = PMU_NOTIFY_REASON_DELIVERY, EINVAL;
+    SIGNAL = PMU_NOTIFY_REASON_SIGNAL, EINVAL;
+    EVENTFD = PMU_NOTIFY_REASON_EVENTFD, EBADF;
+    ALARM = PMU_NOTIFY_REASON_ALARM, EINVAL;
+
+    PERFMON_KERNEL = PMU_NOTIFY_REASON_PERFMON_KERNEL, EACCES;
+    PERFMON_TARGET = PMU_NOTIFY_REASON_PERFMON_TARGET, EACCES;
+    LOCKDOWN = PMU_NOTIFY_REASON_LOCKDOWN, EPERM;
+    STRANGER = PMU_NOTIFY_REASON_STRANGER, EPERM;
+    MEMLOCK = PMU_NOTIFY_REASON_MEMLOCK, ENOMEM;
+    MONITORS = PMU_NOTIFY_REASON_MONITORS, EMFILE;
+}
+
+impl Refusal {
+    const fn new(reason: u32, errno: u32) -> Self {
+        Self {
+            errno: errno as u16,
+            reason: reason as u16,
+            index: -1,
+        }
+    }
+
+    /// Blames a counter.
+    pub(crate) fn of(self, counter: usize) -> Self {
+        let index = counter as i32;
+        Self { index, ..self }
+    }
+
+    /// Refuses unless `condition` holds.
+    #[inline(always)]
+    pub(crate) fn unless(self, condition: bool) -> Outcome {
+        if condition {
+            Ok(())
+        } else {
+            Err(self)
+        }
+    }
+
+    /// The errno alone, for the file operations that have no room for more.
+    pub(crate) fn error(self) -> Error {
+        Error::from_errno(-i32::from(self.errno))
+    }
+}
+
+impl From<Error> for Refusal {
+    #[cold]
+    fn from(error: Error) -> Self {
+        match error.to_errno().unsigned_abs() {
+            bindings::ENOMEM => Self::MEMORY,
+            bindings::EFAULT => Self::POINTER,
+            bindings::E2BIG => Self::TOO_NEW,
+            errno => Self::new(abi::PMU_NOTIFY_REASON_KERNEL, errno),
+        }
+    }
+}
+
+impl From<AllocError> for Refusal {
+    fn from(_: AllocError) -> Self {
+        Self::MEMORY
+    }
+}

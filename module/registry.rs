@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What all monitors share. No fast path comes here.
+
+use crate::{
+    list::List,
+    monitor::Monitor,
+    quota::Ledger,
+    session::Session,
+    sys::{mutex, Mutex, Rcu, RcuCell, Shared, TaskHooks},
+};
+use core::sync::atomic::{fence, Ordering::SeqCst};
+use kernel::{prelude::*, sync::Arc};
+
+static REGISTRY: RcuCell<Registry> = RcuCell::new();
+
+pub(crate) struct Registry {
+    pub(crate) ledger: Arc<Ledger>,
+    /// Every configured monitor.
+    pub(crate) monitors: Arc<List<Monitor>>,
+    /// The sessions that hear of fork, exec and exit.
+    pub(crate) task_sessions: Arc<List<Session>>,
+    /// The probes, and how many need them. An idle module has none.
+    hooks: Mutex<(Option<TaskHooks>, usize)>,
+}
+
+impl Registry {
+    pub(crate) fn get() -> Result<Shared<Self>> {
+        REGISTRY.share().ok_or(ENODEV)
+    }
+}
+
+/// The registry exists while this does.
+pub(crate) struct Installed(());
+
+impl Installed {
+    pub(crate) fn new() -> Result<Self> {
+        REGISTRY.set(Some(Shared::new(Registry {
+            ledger: Ledger::new()?,
+            monitors: List::new()?,
+            task_sessions: List::new()?,
+            hooks: mutex!((None, 0))?,
+        })?));
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        REGISTRY.set(None);
+    }
+}
+
+/// Keeps the probes on fork, exec and exit in place. Dropping it may sleep.
+pub(crate) struct HooksUse(Shared<Registry>);
+
+impl HooksUse {
+    pub(crate) fn new(registry: &Shared<Registry>) -> Result<Self> {
+        let mut guard = registry.hooks.lock();
+        let (hooks, users) = &mut *guard;
+        if hooks.is_none() {
+            *hooks = Some(TaskHooks::add()?);
+        }
+        *users = users.saturating_add(1);
+        Ok(Self(registry.clone()))
+    }
+}
+
+impl Drop for HooksUse {
+    fn drop(&mut self) {
+        let mut guard = self.0.hooks.lock();
+        let (hooks, users) = &mut *guard;
+        *users = users.saturating_sub(1);
+        if *users == 0 {
+            *hooks = None;
+        }
+    }
+}
+
+/// For the probes on fork, exec and exit.
+pub(crate) fn each_task_session(rcu: &Rcu, visit: impl FnMut(&Session)) {
+    // Pairs with `Threads::join`: either we find the thread there, or it sees what the thread did.
+    fence(SeqCst);
+    if let Some(registry) = REGISTRY.get(rcu) {
+        registry.task_sessions.iter(rcu).for_each(visit);
+    }
+}
+
+/// Gives events to the CPUs and threads that lack them. Runs in a workqueue.
+pub(crate) fn refresh() {
+    if let Ok(registry) = Registry::get() {
+        registry.monitors.for_each(|monitor| monitor.refresh());
+    }
+}

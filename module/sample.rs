@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning an overflow into a record. Everything here is safe in NMI.
+
+use crate::{
+    abi::{self, pmu_notify_record_sample},
+    config::{Config, MAX_COUNTERS},
+    ring::{self, WORD},
+    rings::Ring,
+    sys::{self, Buffer, IrqOff, Overflow, Peeks, PidNamespace},
+};
+use core::mem::size_of;
+use kernel::sync::Arc;
+
+/// Kernel and user frames together.
+pub(crate) const MAX_FRAMES: usize = 127;
+
+/// The words of a sample without optional parts.
+const WORDS: usize = size_of::<pmu_notify_record_sample>() / WORD;
+
+/// An overflow as the user is to hear of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Hit {
+    pub(crate) ip: u64,
+    /// `PMU_NOTIFY_SAMPLE_*`.
+    pub(crate) flags: u32,
+    pub(crate) lane: usize,
+}
+
+/// What one counter's samples hold.
+pub(crate) struct Sampler {
+    /// The first word of a sample, with the flags that all have.
+    header: u64,
+    fields: u32,
+    namespace: Option<PidNamespace>,
+    peeks: Arc<Peeks>,
+    counters: usize,
+    sees_kernel: bool,
+}
+
+impl Sampler {
+    pub(crate) fn new(config: &Config, index: u16, flags: u32, peeks: &Arc<Peeks>) -> Self {
+        let spec = config.specs.get(usize::from(index));
+        Self {
+            header: ring::header(abi::PMU_NOTIFY_RECORD_SAMPLE, 0, flags, index),
+            fields: config.fields,
+            namespace: PidNamespace::of_caller(),
+            peeks: peeks.clone(),
+            counters: config.specs.len(),
+            sees_kernel: spec.is_some_and(|spec| !spec.excludes_kernel()),
+        }
+    }
+
+    /// Whether `write_plain` will do.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.fields == 0 && self.namespace.is_none()
+    }
+
+    #[inline(always)]
+    fn start(&self, words: usize, hit: Hit, period: u64, ids: u64, tail: u64) -> [u64; WORDS] {
+        let header = self.header | ring::header(0, words, hit.flags, 0);
+        [header, hit.ip, period, sys::now(), ids, tail]
+    }
+
+    /// Returns false if the ring is full.
+    #[inline(always)]
+    pub(crate) fn write_plain(
+        &self,
+        ring: &Ring,
+        hit: Hit,
+        period: u64,
+        overflow: &Overflow,
+        irq_off: &IrqOff,
+    ) -> bool {
+        let ids = ring::pair(overflow.pid, overflow.tid);
+        let words = self.start(WORDS, hit, period, ids, ring::pair(overflow.cpu, 0));
+        ring.write(WORDS, irq_off, |record| {
+            ring::fill(record, &words);
+        })
+    }
+
+    /// Returns false if the ring is full. Not inlined, because its stack frame is large.
+    #[inline(never)]
+    pub(crate) fn write(
+        &self,
+        ring: &Ring,
+        mut hit: Hit,
+        period: u64,
+        overflow: &Overflow,
+        irq_off: &IrqOff,
+    ) -> bool {
+        let wanted = |field| self.fields & field != 0;
+        let address = [self.address(overflow)];
+        let mut values = Buffer::<u64, MAX_COUNTERS>::new();
+        if wanted(abi::PMU_NOTIFY_FIELD_VALUES) {
+            let first = hit.lane.wrapping_mul(self.counters);
+            for cell in first..first.wrapping_add(self.counters) {
+                let count = self.peeks.peek(cell, irq_off).count();
+                values.push(count.unwrap_or(abi::PMU_NOTIFY_NO_VALUE));
+            }
+        }
+        let mut frames = Buffer::<u64, MAX_FRAMES>::new();
+        let mut whole = true;
+        if wanted(abi::PMU_NOTIFY_FIELD_KERNEL_STACK)
+            && hit.flags & abi::PMU_NOTIFY_SAMPLE_KERNEL != 0
+        {
+            whole = overflow.kernel_stack(&mut frames);
+        }
+        let kernel_frames = frames.len();
+        if wanted(abi::PMU_NOTIFY_FIELD_USER_STACK) {
+            whole &= overflow.user_stack().all(|frame| frames.push(frame));
+        }
+        if !whole {
+            hit.flags |= abi::PMU_NOTIFY_SAMPLE_TRUNCATED;
+        }
+        let (kernel_stack, user_stack) = frames.split_at_checked(kernel_frames).unwrap_or_default();
+
+        let address = if wanted(abi::PMU_NOTIFY_FIELD_ADDR) {
+            &address[..]
+        } else {
+            &[]
+        };
+        let lists = [
+            (abi::PMU_NOTIFY_FIELD_VALUES, &*values),
+            (abi::PMU_NOTIFY_FIELD_KERNEL_STACK, kernel_stack),
+            (abi::PMU_NOTIFY_FIELD_USER_STACK, user_stack),
+        ];
+        let lists = || {
+            lists
+                .iter()
+                .filter(|(field, _)| wanted(*field))
+                .map(|(_, list)| *list)
+        };
+        let words = lists().fold(WORDS.wrapping_add(address.len()), |words, list| {
+            words.wrapping_add(list.len()).wrapping_add(1)
+        });
+
+        let (pid, tid) = match &self.namespace {
+            Some(namespace) => namespace.current_ids(),
+            None => (overflow.pid, overflow.tid),
+        };
+        let tail = ring::pair(overflow.cpu, self.fields);
+        let start = self.start(words, hit, period, ring::pair(pid, tid), tail);
+        ring.write(words, irq_off, |record| {
+            let mut rest = ring::fill(ring::fill(record, &start), address);
+            for list in lists() {
+                rest = ring::fill(ring::fill(rest, &[list.len() as u64]), list);
+            }
+        })
+    }
+
+    /// A PMU can report a kernel address for an event that excludes the kernel.
+    fn address(&self, overflow: &Overflow) -> u64 {
+        let address = overflow.address();
+        if self.sees_kernel || sys::is_user_address(address) {
+            address
+        } else {
+            0
+        }
+    }
+}

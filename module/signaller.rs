@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Delivery by a signal to the thread that overflowed.
+//!
+//! ```text
+//!   overflow ──► sent now, or from an irq_work ──────────────► delivered
+//!       └──────► owed ──► rides on the thread's next signal ──► merged
+//!                  └────► the thread exits, or a stop ────────► lost
+//! ```
+//!
+//! An overflow is owed whenever a signal would not be heard, would coalesce with another, or would
+//! keep the thread from getting anywhere.
+
+use crate::{
+    abi,
+    budget::Budget,
+    sample::Hit,
+    sys::{self, Entry, IrqHandler, IrqWork, Outlook, Overflow, Signal, Task, TaskSlot, GFP},
+    threads::Threads,
+};
+use core::sync::atomic::{
+    AtomicBool, AtomicU32, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// The state under one slot of [`Threads`]. Aligned, because each thread writes its own.
+#[derive(Default)]
+#[repr(align(64))]
+struct Account {
+    owed: AtomicU64,
+    delivered: AtomicU64,
+    merged: AtomicU64,
+    /// Where the thread was at its last signal, and the address that it faulted on.
+    last_ip: AtomicU64,
+    last_address: AtomicU64,
+    /// An irq_work has found our signal still queued. An NMI cannot look for itself.
+    seen_queued: AtomicBool,
+}
+
+/// What a thread's slot costs.
+pub(crate) const BYTES_PER_THREAD: usize = core::mem::size_of::<Account>();
+
+struct Sender {
+    signal: Signal,
+    threads: Arc<Threads>,
+    accounts: KVVec<Account>,
+    budget: Arc<Budget>,
+    lost: AtomicU64,
+}
+
+impl Sender {
+    /// The account of `task`. If it has none, counts an overflow as lost.
+    #[inline(always)]
+    fn account(&self, task: &Task) -> Option<&Account> {
+        let account = self
+            .threads
+            .find(task)
+            .and_then(|slot| self.accounts.get(slot));
+        if account.is_none() {
+            self.lost.fetch_add(1, Relaxed);
+            self.budget.refund();
+        }
+        account
+    }
+
+    /// Owes the overflow in hand, and `earlier` ones.
+    #[cold]
+    fn owe(&self, account: &Account, earlier: u64) {
+        account.owed.fetch_add(earlier.saturating_add(1), Relaxed);
+        self.budget.refund();
+    }
+
+    /// `is_current` says that `task` cannot take the signal before this returns.
+    #[inline(always)]
+    fn send(&self, account: &Account, task: &Task, ip: u64, flags: u32, is_current: bool) {
+        let mut earlier = 0;
+        if account.owed.load(Relaxed) != 0 {
+            let owed = account.owed.swap(0, Relaxed);
+            earlier = owed.min(i32::MAX as u64);
+            account.owed.fetch_add(owed.wrapping_sub(earlier), Relaxed);
+        }
+        // Another CPU may just have sent the same standard signal, and then ours has vanished.
+        let arrived = self.signal.send(task, ip, flags, earlier as i32)
+            && (self.signal.is_real_time() || !is_current || self.signal.is_queued(task));
+        if !arrived {
+            return self.owe(account, earlier);
+        }
+        account.delivered.fetch_add(1, Relaxed);
+        if earlier != 0 {
+            account.merged.fetch_add(earlier, Relaxed);
+        }
+    }
+}
+
+/// One lane's signal on its way out of a context that cannot send it.
+struct Deferred {
+    sender: Arc<Sender>,
+    /// Set from `hold` until the signal is sent, so that sending cannot cause another.
+    busy: AtomicBool,
+    task: TaskSlot,
+    ip: AtomicU64,
+    flags: AtomicU32,
+}
+
+impl Deferred {
+    /// Returns false if it holds a signal already.
+    fn hold(&self, task: &Task, hit: Hit) -> bool {
+        if self.busy.swap(true, Acquire) {
+            return false;
+        }
+        self.ip.store(hit.ip, Relaxed);
+        self.flags.store(hit.flags, Relaxed);
+        self.task.replace(Some(task.hold()));
+        true
+    }
+}
+
+impl IrqHandler for Deferred {
+    fn run(&self) {
+        let Some(task) = self.task.replace(None) else {
+            return;
+        };
+        let sender = &self.sender;
+        if let Some(account) = sender.account(&task) {
+            if sender.signal.is_queued(&task) {
+                account.seen_queued.store(true, Relaxed);
+                sender.owe(account, 0);
+            } else {
+                let (ip, flags) = (self.ip.load(Relaxed), self.flags.load(Relaxed));
+                sender.send(account, &task, ip, flags, task.is_current());
+            }
+        }
+        self.busy.store(false, Release);
+    }
+}
+
+/// The signals of one counter.
+pub(crate) struct Signaller {
+    sender: Arc<Sender>,
+    lanes: KVVec<IrqWork<Deferred>>,
+    /// `PMU_NOTIFY_SAMPLE_EXACT`, if every overflow has it.
+    flags: u32,
+}
+
+impl Signaller {
+    pub(crate) fn new(
+        signal: Signal,
+        flags: u32,
+        lanes: usize,
+        threads: &Arc<Threads>,
+        budget: &Arc<Budget>,
+    ) -> Result<Self> {
+        let sender = Sender {
+            signal,
+            threads: threads.clone(),
+            accounts: sys::table(threads.slots(), |_| Ok(Account::default()))?,
+            budget: budget.clone(),
+            lost: AtomicU64::new(0),
+        };
+        let sender = Arc::new(sender, GFP)?;
+        let lanes = sys::table(lanes, |_| {
+            IrqWork::new(Deferred {
+                sender: sender.clone(),
+                busy: AtomicBool::new(false),
+                task: TaskSlot::default(),
+                ip: AtomicU64::new(0),
+                flags: AtomicU32::new(0),
+            })
+        })?;
+        Ok(Self {
+            sender,
+            lanes,
+            flags,
+        })
+    }
+
+    /// Safe in NMI.
+    #[inline(always)]
+    pub(crate) fn notify(&self, overflow: &Overflow, mut hit: Hit) {
+        let (sender, task) = (&*self.sender, overflow.task());
+        let Some(account) = sender.account(task) else {
+            return;
+        };
+        let signal = &sender.signal;
+        let outlook = signal.outlook(overflow);
+        if outlook == Outlook::Unheard || self.would_repeat(account, overflow) {
+            return sender.owe(account, 0);
+        }
+
+        hit.flags |= self.flags;
+        let may_lock = overflow.may_lock();
+        let pending = outlook == Outlook::Pending;
+        if may_lock && signal.is_real_time() {
+            if pending && signal.is_queued(task) {
+                return sender.owe(account, 0);
+            }
+            return sender.send(account, task, hit.ip, hit.flags, true);
+        }
+
+        // An irq_work is an event too, so one that cannot end in a signal must not be queued.
+        if !pending {
+            account.seen_queued.store(false, Relaxed);
+        }
+        let coalesces = pending && (!signal.is_real_time() || account.seen_queued.load(Relaxed));
+        if coalesces || overflow.signal_queue_is_full() {
+            return sender.owe(account, 0);
+        }
+        if may_lock {
+            return sender.send(account, task, hit.ip, hit.flags, true);
+        }
+        match self.lanes.get(hit.lane) {
+            Some(deferred) if deferred.hold(task, hit) => deferred.queue(),
+            _ => sender.owe(account, 0),
+        }
+    }
+
+    /// Whether a signal now could bring the thread straight back to this same overflow.
+    ///
+    /// Hardware and clocks are throttled, which lets a thread move on. Exact events are not. A
+    /// pending signal makes the kernel abandon a page fault that needs a retry, and the return
+    /// from a handler hits tracepoints; so at the place of the last signal, one is left out.
+    #[inline(always)]
+    fn would_repeat(&self, account: &Account, overflow: &Overflow) -> bool {
+        let mut ip = overflow.ip;
+        let mut in_syscall = false;
+        if overflow.in_kernel() {
+            (ip, in_syscall) = match overflow.entry() {
+                Entry::Outside(ip) => (ip, false),
+                Entry::Syscall(ip) => (ip, true),
+                Entry::RepeatingSyscall => return true,
+            };
+        }
+        if self.flags & abi::PMU_NOTIFY_SAMPLE_EXACT == 0 {
+            return false;
+        }
+        let address = overflow.address();
+        let repeats = !in_syscall
+            && account.last_address.load(Relaxed) == address
+            && account.last_ip.load(Relaxed) == ip;
+        account.last_ip.store(if repeats { 0 } else { ip }, Relaxed);
+        account.last_address.store(address, Relaxed);
+        repeats
+    }
+
+    /// Gives up what the thread in `slot` is owed.
+    pub(crate) fn write_off(&self, slot: usize) {
+        if let Some(account) = self.sender.accounts.get(slot) {
+            if account.owed.load(Relaxed) != 0 {
+                self.sender
+                    .lost
+                    .fetch_add(account.owed.swap(0, Relaxed), Relaxed);
+            }
+        }
+    }
+
+    /// After the last overflow: sends what is on its way, and gives up what is owed. May sleep.
+    pub(crate) fn settle(&self) {
+        self.lanes.iter().for_each(IrqWork::sync);
+        (0..self.sender.accounts.len()).for_each(|slot| self.write_off(slot));
+    }
+
+    pub(crate) fn add_to(&self, stats: &mut abi::pmu_notify_stats) {
+        use crate::counter::accumulate;
+        for account in self.sender.accounts.iter() {
+            accumulate(&mut stats.delivered, &account.delivered);
+            accumulate(&mut stats.merged, &account.merged);
+            accumulate(&mut stats.pending, &account.owed);
+        }
+        accumulate(&mut stats.lost, &self.sender.lost);
+    }
+}

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A vector on the stack, which costs nothing until it is filled.
+
+use core::{
+    mem::MaybeUninit,
+    ops::{Deref, DerefMut},
+    slice,
+};
+
+/// Up to `N` items.
+///
+/// # Invariants
+///
+/// `length <= N`, and the first `length` items are initialised.
+pub(crate) struct Buffer<T: Copy, const N: usize> {
+    length: usize,
+    items: [MaybeUninit<T>; N],
+}
+
+impl<T: Copy, const N: usize> Buffer<T, N> {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        Self {
+            length: 0,
+            items: [const { MaybeUninit::uninit() }; N],
+        }
+    }
+
+    /// Returns false if it is full.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: T) -> bool {
+        let Some(slot) = self.items.get_mut(self.length) else {
+            return false;
+        };
+        slot.write(item);
+        self.length = self.length.wrapping_add(1);
+        true
+    }
+
+    /// Has `write` make an item in place. Returns false if that fails, or if it is full.
+    ///
+    /// # Safety
+    ///
+    /// If `write` returns true, it must have initialised the item.
+    #[inline(always)]
+    pub(super) unsafe fn push_with(&mut self, write: impl FnOnce(*mut T) -> bool) -> bool {
+        let pushed = self
+            .items
+            .get_mut(self.length)
+            .is_some_and(|slot| write(slot.as_mut_ptr()));
+        if pushed {
+            self.length = self.length.wrapping_add(1);
+        }
+        pushed
+    }
+
+    #[inline(always)]
+    pub(crate) fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    pub(crate) fn remove_first(&mut self, count: usize) {
+        let count = count.min(self.length);
+        self.copy_within(count.., 0);
+        self.length = self.length.wrapping_sub(count);
+    }
+
+    /// Replaces the items with those that `write` puts in room for `N`.
+    ///
+    /// # Safety
+    ///
+    /// `write` must return how many items it has initialised, from the first on.
+    pub(super) unsafe fn refill(&mut self, write: impl FnOnce(*mut T) -> usize) {
+        self.length = write(self.items.as_mut_ptr().cast()).min(N);
+    }
+}
+
+impl<T: Copy, const N: usize> Deref for Buffer<T, N> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: By the invariant, these items exist and are initialised.
+        unsafe { slice::from_raw_parts(self.items.as_ptr().cast(), self.length) }
+    }
+}
+
+impl<T: Copy, const N: usize> DerefMut for Buffer<T, N> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: By the invariant, these items exist and are initialised.
+        unsafe { slice::from_raw_parts_mut(self.items.as_mut_ptr().cast(), self.length) }
+    }
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One face for what differs between kernels, and between architectures. */
+#ifndef PMU_NOTIFY_COMPAT_H
+#define PMU_NOTIFY_COMPAT_H
+
+#include <linux/compat.h>
+#include <linux/perf_event.h>
+#include <linux/sched/task_stack.h>
+#include <linux/unistd.h>
+#include <asm/syscall.h>
+
+#include "features.h"
+
+/* What to add to local_clock() for the time of an active event's context. */
+static inline u64 compat_time_offset(struct perf_event *event)
+{
+	struct perf_event_context *ctx = event->ctx;
+
+#ifdef HAVE_PERF_TIME_CTX
+	return ctx->time.offset - (event->attr.exclude_guest ? ctx->timeguest.time : 0);
+#else
+	return ctx->timeoffset;
+#endif
+}
+
+static inline int compat_allow_kernel(void)
+{
+#ifdef HAVE_ALLOW_KERNEL_ATTR
+	struct perf_event_attr attr = { .size = sizeof(attr) };
+
+	return perf_allow_kernel(&attr);
+#else
+	return perf_allow_kernel();
+#endif
+}
+
+/* kCFI wants a probe's exact type. */
+#ifdef HAVE_EXIT_GROUP_DEAD
+#define COMPAT_EXIT_PROTO struct task_struct *task, bool group_dead
+#else
+#define COMPAT_EXIT_PROTO struct task_struct *task
+#endif
+
+static inline bool compat_ip_is_exact(struct pt_regs *regs)
+{
+#ifdef CONFIG_X86
+	return regs->flags & PERF_EFLAGS_EXACT;
+#else
+	return false;
+#endif
+}
+
+static inline bool compat_is_32bit(struct pt_regs *regs)
+{
+#if defined(CONFIG_X86)
+	return !user_64bit_mode(regs);
+#else
+	return is_compat_task();
+#endif
+}
+
+/* The system call that the current task is in, or -1. */
+static inline int compat_syscall_nr(struct pt_regs *regs)
+{
+#ifdef CONFIG_RISCV
+	if (regs->cause != EXC_SYSCALL)
+		return -1;
+#endif
+	return syscall_get_nr(current, regs);
+}
+
+/* Whether a signal that is pending in this call would undo it, or come at once again. */
+static inline bool compat_syscall_repeats(int nr)
+{
+	/* i386 and arm agree: fork, sigreturn, clone, rt_sigreturn, vfork. */
+	if (!IS_ENABLED(CONFIG_RISCV) && in_compat_syscall())
+		return nr == 2 || nr == 119 || nr == 120 || nr == 173 || nr == 190 ||
+		       nr == __NR_clone3;
+#ifdef __NR_fork
+	if (nr == __NR_fork || nr == __NR_vfork)
+		return true;
+#endif
+	return nr == __NR_clone || nr == __NR_clone3 || nr == __NR_rt_sigreturn;
+}
+
+/* Where a frame's saved frame pointer and return address lie, from its frame pointer. */
+#define COMPAT_FRAME_OFFSET (IS_ENABLED(CONFIG_RISCV) ? -16 : 0)
+
+static inline unsigned long compat_return_address(unsigned long saved)
+{
+#ifdef CONFIG_ARM64
+	return ptrauth_strip_user_insn_pac(saved);
+#else
+	return saved;
+#endif
+}
+
+#endif

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `/dev/pmu_notify`. Each open file's private data is a `Shared<Monitor>`, from open to release,
+//! and the kernel runs no other operation outside that span.
+
+use super::{shared::Header, wait, Foreign, Mapping, Shared, User};
+use crate::{ioctl, monitor::Monitor};
+use core::{mem::ManuallyDrop, ptr};
+use kernel::{error::to_result, prelude::*};
+
+extern "C" {
+    fn pmn_device_register() -> i32;
+    fn pmn_device_unregister();
+}
+
+/// The registration of the device.
+pub(crate) struct Device(());
+
+impl Device {
+    /// Only the module's `init` calls this.
+    pub(crate) fn register() -> Result<Self> {
+        // SAFETY: `init` runs once, so the device is not registered.
+        to_result(unsafe { pmn_device_register() }).map(|()| Self(()))
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: `self` shows that it is registered.
+        unsafe { pmn_device_unregister() };
+    }
+}
+
+/// # Safety
+///
+/// `data` must be the private data of a file that stays open while the result lives.
+#[inline(always)]
+unsafe fn monitor(data: *mut Header) -> ManuallyDrop<Shared<Monitor>> {
+    // SAFETY: By the caller's promise. The file keeps its reference, since we never drop ours.
+    ManuallyDrop::new(unsafe { Shared::from_raw(data) })
+}
+
+#[no_mangle]
+extern "C" fn pmn_on_open() -> *mut Header {
+    Monitor::open().map_or(ptr::null_mut(), Shared::into_raw)
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_release(data: *mut Header) {
+    // SAFETY: This is the file's last operation, so it gives up its reference.
+    unsafe { Shared::<Monitor>::from_raw(data) }.close();
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_ioctl(data: *mut Header, command: u32, argument: u64) -> isize {
+    // SAFETY: The file is open during its operations.
+    let monitor = unsafe { monitor(data) };
+    ioctl::dispatch(&monitor, command, User::new(argument)) as isize
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_read(data: *mut Header, to: u64, size: usize, blocking: bool) -> isize {
+    // SAFETY: The file is open during its operations.
+    match unsafe { monitor(data) }.read(User::new(to), size, blocking) {
+        Ok(bytes) => bytes as isize,
+        Err(error) => error.to_errno() as isize,
+    }
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_poll(
+    data: *mut Header,
+    file: *mut Foreign,
+    table: *mut Foreign,
+) -> u32 {
+    // SAFETY: The file is open during its operations.
+    let monitor = unsafe { monitor(data) };
+    // SAFETY: These are the operation's own arguments, and the queue outlives the file.
+    unsafe { wait::pmn_queue_poll(monitor.queue().as_raw(), file, table) };
+    monitor.poll()
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_fasync(data: *mut Header, fd: i32, file: *mut Foreign, on: i32) -> i32 {
+    // SAFETY: The file is open during its operations.
+    let monitor = unsafe { monitor(data) };
+    // SAFETY: These are the operation's own arguments, and the queue outlives the file.
+    unsafe { wait::pmn_queue_fasync(monitor.queue().as_raw(), fd, file, on) }
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_mmap(data: *mut Header, vma: *mut Foreign, offset: u64) -> i32 {
+    // SAFETY: The file is open during its operations, and `vma` is this operation's argument.
+    let (monitor, mapping) = unsafe { (monitor(data), Mapping::new(vma)) };
+    monitor
+        .mmap(mapping, offset)
+        .map_or_else(Error::to_errno, |()| 0)
+}

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/slab.h>
+#include <linux/spinlock.h>
+
+raw_spinlock_t *pmn_spin_new(void)
+{
+	raw_spinlock_t *lock = kmalloc(sizeof(*lock), GFP_KERNEL_ACCOUNT);
+
+	if (lock)
+		raw_spin_lock_init(lock);
+	return lock;
+}
+
+void pmn_spin_free(raw_spinlock_t *lock)
+{
+	kfree(lock);
+}
+
+void pmn_spin_lock(raw_spinlock_t *lock)
+{
+	raw_spin_lock(lock);
+}
+
+void pmn_spin_unlock(raw_spinlock_t *lock)
+{
+	raw_spin_unlock(lock);
+}

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/sched/signal.h>
+#include <linux/user_namespace.h>
+
+#define PMN_SIGNAL_UNHEARD	BIT(0)
+#define PMN_SIGNAL_PENDING	BIT(1)
+
+/* What becomes of @signal if it is sent to the current task now. It takes no lock. */
+unsigned int pmn_signal_outlook(int signal)
+{
+	struct task_struct *task = current;
+	__sighandler_t handler;
+
+	if (task->flags & PF_EXITING || task->in_execve || sigismember(&task->blocked, signal))
+		return PMN_SIGNAL_UNHEARD;
+	handler = READ_ONCE(task->sighand->action[signal - 1].sa.sa_handler);
+	if (handler == SIG_IGN || (handler == SIG_DFL && (sig_kernel_ignore(signal) ||
+						task->signal->flags & SIGNAL_UNKILLABLE)))
+		return PMN_SIGNAL_UNHEARD;
+	return sigismember(&task->pending.signal, signal) ? PMN_SIGNAL_PENDING : 0;
+}
+
+/* Whether the current task's user may queue no more siginfo. Interrupts are off. */
+bool pmn_signal_queue_full(void)
+{
+	return (unsigned long)get_rlimit_value(current_real_cred()->ucounts,
+					       UCOUNT_RLIMIT_SIGPENDING) >=
+	       rlimit(RLIMIT_SIGPENDING);
+}
+
+bool pmn_signal_queued(struct task_struct *task, int signal, int id, u32 tag, u32 tag_mask)
+{
+	struct sighand_struct *sighand;
+	struct sigqueue *queued;
+
+	if (!sigismember(&task->pending.signal, signal))
+		return false;
+
+	/* As lock_task_sighand(), which is not exported. */
+	guard(rcu)();
+	sighand = rcu_dereference(task->sighand);
+	if (!sighand)
+		return false;
+	guard(spinlock_irqsave)(&sighand->siglock);
+	if (sighand != rcu_access_pointer(task->sighand))
+		return false;
+	list_for_each_entry(queued, &task->pending.list, list) {
+		kernel_siginfo_t *info = &queued->info;
+
+		if (info->si_signo == signal && info->si_code == SI_TIMER && info->si_tid == id &&
+		    (info->si_errno & tag_mask) == tag)
+			return true;
+	}
+	return false;
+}
+
+int pmn_signal_send(struct task_struct *task, int signal, int id, u32 tag, int overrun, u64 ip)
+{
+	kernel_siginfo_t info;
+
+	clear_siginfo(&info);
+	info.si_signo = signal;
+	info.si_errno = tag;
+	info.si_code = SI_TIMER;
+	info.si_tid = id;
+	info.si_overrun = overrun;
+	info.si_ptr = (void __user *)ip;
+	return send_sig_info(signal, &info, task);
+}
+
+#define PMN_USER_OUTSIDE	0
+#define PMN_USER_IN_SYSCALL	1
+#define PMN_USER_REPEATS	2
+
+/* Why the current task, a user one, is in the kernel, and where it will go back to. */
+unsigned int pmn_user_entry(u64 *ip)
+{
+	struct pt_regs *regs = task_pt_regs(current);
+	int nr = compat_syscall_nr(regs);
+
+	*ip = instruction_pointer(regs);
+	if (nr < 0)
+		return PMN_USER_OUTSIDE;
+	return compat_syscall_repeats(nr) ? PMN_USER_REPEATS : PMN_USER_IN_SYSCALL;
+}
