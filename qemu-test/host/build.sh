@@ -21,7 +21,6 @@ test_make_says_what_is_missing() {
 }
 
 test_make_builds_the_module() {
-	[[ -e $TOP/Kbuild ]] || skip "there is no Kbuild"
 	kernel=$("$TOP/scripts/kernel-source" arm64)
 	cp -r "$TOP"/{Makefile,Kbuild,pmu_notify.rs,module,common,include,scripts} .
 	mkdir -p common/target

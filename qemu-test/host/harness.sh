@@ -49,6 +49,17 @@ test_leak_fails() {
 	assert_match "$(<stderr)" 'unreferenced object .*size 2048'
 }
 
+# What "make test NATIVE=1" runs, in another folder and without the guest's variables.
+test_runner_works_natively() {
+	printf '%s\n' 'test_device() { assert test -c /dev/pmu_notify; }' 'test_alone_x() { false; }' >n.sh
+	assert_status 0 vm --add n.sh -- sh -ec 'mkdir -p s/bin s/lib s/tests; install n.sh s/tests
+		mv /bin/run-tests /bin/run-shell-test /bin/supervise s/bin
+		mv /lib/kernel-errors /lib/test.sh s/lib
+		env -i PATH=/bin NATIVE=1 s/bin/run-tests "plain alone"'
+	assert_match "$(<stdout)" '^ok   n/device$'
+	assert_match "$(<stdout)" '^skip n/alone_x: '
+}
+
 test_runner_gives_each_verdict() {
 	printf '%s\n' 'test_passes() { assert_near 9 10 1; }' 'test_stops() { false; true; }' \
 		'test_fails_near() { assert_near "" 0 1; }' >script.sh
