@@ -33,7 +33,7 @@ out/%: obj/%.o helpers.a $(LIBRARY)
 
 out/%.bpf.o: top/%.bpf.c
 	@mkdir -p $(@D)
-	clang -target bpf -O2 -g -Wall $(WERROR) $(addprefix -idirafter ,$(SYSTEM_HEADERS)) -c -o $@ $<
+	clang -target bpf -O2 -g -Wall $(WERROR) -Itop/include/uapi $(addprefix -idirafter ,$(SYSTEM_HEADERS)) -c -o $@ $<
 
 # A 32-bit program, with no C library: it starts at _start.
 out/%.32: top/%.32.c $(wildcard top/include/uapi/linux/*.h)

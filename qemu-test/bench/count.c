@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "bench.h"
+#include "machine.h"
 #include "stock.h"
 #include "workload.h"
 
@@ -19,6 +20,8 @@ struct side {
 	struct pmu_notify_call start;
 	struct pmu_notify_counts counts;
 };
+
+static const volatile struct perf_event_mmap_page *user_page;
 
 static void loop_alone(struct side *side)
 {
@@ -52,6 +55,63 @@ static void peer_interval(struct side *side)
 	CHECK(!ioctl(side->fd, PERF_EVENT_IOC_DISABLE, 0));
 	CHECK(read(side->fd, side->counts.values, 24) == 24);
 }
+
+#if defined(__aarch64__)
+#define USER_ACCESS "/proc/sys/kernel/perf_user_access"
+
+static uint64_t read_register(uint64_t index)
+{
+	uint64_t value;
+
+	if (index == 31)
+		__asm__ volatile("mrs %0, pmccntr_el0" : "=r"(value));
+	else
+		__asm__ volatile("msr pmselr_el0, %1; isb; mrs %0, pmxevcntr_el0" : "=r"(value) : "r"(index));
+	return value;
+}
+
+static uint64_t read_timer(void)
+{
+	uint64_t value;
+
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(value));
+	return value;
+}
+#elif defined(__x86_64__)
+#define read_register __builtin_ia32_rdpmc
+#define read_timer __builtin_ia32_rdtsc
+#endif
+
+#if defined(__aarch64__) || defined(__x86_64__)
+/* The sequence that linux/perf_event.h describes, with the times. */
+static void peer_rdpmc(struct side *side)
+{
+	const volatile struct perf_event_mmap_page *page = user_page;
+	struct pmu_notify_value *value = side->counts.values;
+	uint32_t sequence;
+
+	spin(LOOP);
+	do {
+		uint64_t ticks, elapsed;
+		uint32_t index, unused_bits;
+
+		sequence = page->lock;
+		index = page->index;
+		unused_bits = 64 - page->pmc_width;
+		value->count = page->offset;
+		if (index)
+			value->count += (int64_t)(read_register(index - 1) << unused_bits) >> unused_bits;
+		ticks = read_timer();
+		if (page->cap_user_time_short)
+			ticks = page->time_cycles + ((ticks - page->time_cycles) & page->time_mask);
+		elapsed = page->time_offset + ((unsigned __int128)ticks * page->time_mult >> page->time_shift);
+		value->time_enabled = page->time_enabled + elapsed;
+		value->time_running = page->time_running + (index ? elapsed : 0);
+	} while (page->lock != sequence);
+}
+#else
+#define peer_rdpmc NULL
+#endif
 
 static void repeat(void *arg)
 {
@@ -99,6 +159,32 @@ static double peer(void (*operation)(struct side *side), bool running)
 	return cost;
 }
 
+/* NAN if user space may not read counters here. */
+static double peer_in_user_space(void (*operation)(struct side *side))
+{
+	struct perf_event_attr attr = stock_attr(event_instructions(0));
+	struct perf_event_mmap_page *page;
+	double cost = NAN;
+	int fd;
+
+#ifdef USER_ACCESS
+	bool allowed = read_number(USER_ACCESS);
+
+	write_text("1", USER_ACCESS);
+	/* The format bit "rdpmc". */
+	attr.config1 = 1 << 1;
+#endif
+	fd = stock_open(attr, 0, -1);
+	user_page = page = stock_map(fd, 0);
+	if (operation && page->cap_user_rdpmc && page->cap_user_time)
+		cost = measure(fd, operation);
+	stock_close(fd, page);
+#ifdef USER_ACCESS
+	write_text(allowed ? "1" : "0", USER_ACCESS);
+#endif
+	return cost;
+}
+
 int main(void)
 {
 	double theirs;
@@ -112,6 +198,12 @@ int main(void)
 		theirs = peer(peer_interval, false);
 		bench_row("interval", ours(our_interval, false), theirs,
 			  "perf enable, disable, read()", 0.30, "start, stop and the count");
+	}
+	if (bench_wanted("read-vs-rdpmc")) {
+		theirs = peer_in_user_space(peer_rdpmc);
+		bench_row("read-vs-rdpmc", ours(our_read, true), theirs, "perf's read in user space", NAN,
+			  "%s", isnan(theirs) ? "user space cannot read counters here" :
+						"the peer makes no system call");
 	}
 	return 0;
 }

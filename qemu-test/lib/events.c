@@ -33,6 +33,11 @@ struct pmu_notify_event event_clock(uint64_t period)
 	return event_user(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, period);
 }
 
+struct pmu_notify_event event_time(uint64_t period)
+{
+	return have_cycles() ? event_cycles(period) : event_clock(period);
+}
+
 struct pmu_notify_event event_dtlb_misses(uint64_t period)
 {
 	return event_user(PERF_TYPE_HW_CACHE,

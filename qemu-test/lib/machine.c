@@ -122,3 +122,10 @@ long read_keyed_number(const char *path, const char *key)
 	}
 	FAIL("%s has no %s", path, key);
 }
+
+long kernel_kilobytes(void)
+{
+	return read_keyed_number("/proc/meminfo", "SUnreclaim:") +
+	       read_keyed_number("/proc/meminfo", "VmallocUsed:") +
+	       read_keyed_number("/proc/meminfo", "Percpu:");
+}

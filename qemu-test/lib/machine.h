@@ -37,6 +37,9 @@ __attribute__((format(printf, 2, 3))) void write_text(const char *text, const ch
 /* The number after a key such as "Slab:", in a file such as /proc/meminfo. */
 long read_keyed_number(const char *path, const char *key);
 
+/* The kernel's slabs, vmalloc areas and per-CPU memory. */
+long kernel_kilobytes(void);
+
 static inline bool is_kernel_address(uint64_t address)
 {
 	return address >> 63;

@@ -31,6 +31,9 @@ struct pmu_notify_event event_instructions(uint64_t period);
 struct pmu_notify_event event_clock(uint64_t period);
 struct pmu_notify_event event_dtlb_misses(uint64_t period);
 
+/* Cycles, or the clock on a machine without them. */
+struct pmu_notify_event event_time(uint64_t period);
+
 /* Events in every mode. A tracepoint's name is like "sched/sched_switch". */
 struct pmu_notify_event with_kernel(struct pmu_notify_event event);
 struct pmu_notify_event event_switches(uint64_t period);
@@ -52,6 +55,10 @@ struct pmu_notify_event event_tracepoint(const char *name, uint64_t period);
 #define ON_ALL_CPUS .target = PMU_NOTIFY_TARGET_ALL_CPUS
 #define ON_PROCESS .target = PMU_NOTIFY_TARGET_PROCESS
 #define BY_SIGNAL(number) .delivery = PMU_NOTIFY_DELIVERY_SIGNAL, .signal = (number)
+
+/* Runs a block for the calling thread as the target, then for its process. */
+#define FOR_THREAD_AND_PROCESS(target) \
+	for (uint32_t target = PMU_NOTIFY_TARGET_THREAD; target <= PMU_NOTIFY_TARGET_PROCESS; target++)
 
 struct monitor {
 	int fd;
@@ -145,6 +152,9 @@ struct samples {
 
 /* Drains the rings into copies, which are never freed. */
 struct samples monitor_samples(const struct monitor *m);
+
+/* How many came from touch_pages() in a thread. */
+size_t touches_by(struct samples samples, uint32_t tid);
 
 #define FOR_EACH_SAMPLE(s, samples) \
 	for (const struct sample *s = (samples).at; s < (samples).at + (samples).length; s++)

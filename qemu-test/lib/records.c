@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "monitor.h"
+#include "workload.h"
 
 const struct pmu_notify_ring *monitor_ring(const struct monitor *m, unsigned int ring)
 {
@@ -128,4 +129,13 @@ struct samples monitor_samples(const struct monitor *m)
 
 	samples.lost = lost;
 	return samples;
+}
+
+size_t touches_by(struct samples samples, uint32_t tid)
+{
+	size_t touches = 0;
+
+	FOR_EACH_SAMPLE(s, samples)
+		touches += s->head.tid == tid && s->head.ip == (uintptr_t)touch_instruction;
+	return touches;
 }

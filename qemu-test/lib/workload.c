@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -76,6 +77,14 @@ char *fresh_pages(size_t pages)
 	return first;
 }
 
+void *bad_pointer(void)
+{
+	char *page = fresh_pages(1);
+
+	CHECK_EQ(mprotect(page, getpagesize(), PROT_NONE), 0);
+	return page;
+}
+
 void touch_pages(char *first, size_t pages)
 {
 	if (pages)
@@ -92,6 +101,22 @@ void fault_pages(size_t faults)
 		CHECK_EQ(munmap(first, pages * getpagesize()), 0);
 		faults -= pages;
 	}
+}
+
+void fault_in_kernel(size_t faults)
+{
+	size_t size = faults * getpagesize();
+	char *first = fresh_pages(faults);
+
+	for (size_t at = 0; at < size; at += getpagesize())
+		CHECK_EQ(syscall(SYS_getcpu, first + at, NULL, NULL), 0);
+	CHECK_EQ(munmap(first, size), 0);
+}
+
+void call_getppid(size_t calls)
+{
+	while (calls--)
+		syscall(SYS_getppid);
 }
 
 void miss_tlb(size_t rounds)

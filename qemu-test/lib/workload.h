@@ -17,12 +17,22 @@ void burn(uint64_t nanoseconds);
 /* Pages that will each fault once. Map them after prefault(). */
 char *fresh_pages(size_t pages);
 
+/* An address that can be neither read nor written. */
+void *bad_pointer(void);
+
 /* Writes to each page, always from the address touch_instruction. */
 void touch_pages(char *first, size_t pages);
 extern const char touch_instruction[];
 
 /* Causes exactly so many page faults, in little memory. */
 void fault_pages(size_t faults);
+
+/* Causes them in kernel mode. */
+void fault_in_kernel(size_t faults);
+
+/* Makes a system call that nothing else makes, and so passes GETPPID_TRACEPOINT. */
+#define GETPPID_TRACEPOINT "syscalls/sys_enter_getppid"
+void call_getppid(size_t calls);
 
 /* Reads each of many pages, so many times. Nearly every read misses the dTLB. */
 #define TLB_PAGES 4096
