@@ -366,7 +366,7 @@ struct pmu_notify_stats {
 
 enum pmu_notify_point_kind {
 	PMU_NOTIFY_POINT_NONE = 0,
-	/* A whole region: the markers called "name" or "module:name". */
+	/* A whole region: the marker "name", "module:name" or "vmlinux:name". */
 	PMU_NOTIFY_POINT_MARKER = 1,
 	/* A whole region: "symbol" or "module:symbol", from entry to return. */
 	PMU_NOTIFY_POINT_FUNCTION = 2,

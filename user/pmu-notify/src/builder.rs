@@ -79,6 +79,7 @@ enum Mode {
     Count,
     Rings,
     CountOnly,
+    Kernel,
     Signal { signal: i32, id: i32 },
 }
 
@@ -307,6 +308,15 @@ impl Builder {
         ))
     }
 
+    /// Opens a monitor whose overflows go to the handler that a kernel module sets.
+    ///
+    /// The target must be CPUs. The module finds the monitor through [`Monitor::set_name`].
+    pub fn open_for_kernel(&self) -> Result<Monitor> {
+        Ok(Monitor::new(
+            self.configure(self.layout()?, Mode::Kernel)?.0,
+        ))
+    }
+
     fn has_period(&self) -> bool {
         self.events.iter().any(|(_, period)| period.is_some())
     }
@@ -343,6 +353,10 @@ impl Builder {
             }
             Mode::Rings => config.ring_size = self.ring_size.unwrap_or(DEFAULT_RING_SIZE),
             Mode::CountOnly => self.need_period()?,
+            Mode::Kernel => {
+                self.need_period()?;
+                config.delivery = abi::PMU_NOTIFY_DELIVERY_KERNEL;
+            }
             Mode::Signal { signal, id } => {
                 self.need_period()?;
                 config.delivery = abi::PMU_NOTIFY_DELIVERY_SIGNAL;

@@ -31,6 +31,8 @@ arguments!(
     pmu_notify_counts
 );
 arguments!(pmu_notify_period, pmu_notify_arm, pmu_notify_stats);
+arguments!(pmu_notify_attach, pmu_notify_result);
+arguments!(pmu_notify_markers, pmu_notify_name);
 
 /// A failed ioctl.
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +82,8 @@ impl Device {
 
     /// Makes an ioctl, and fills in the argument's size and flags. It is async-signal-safe.
     ///
-    /// The module only reads through the addresses in the arguments of this file, and checks them.
+    /// The module checks the addresses in an argument. Where it writes through one, the caller must
+    /// own that memory.
     #[inline]
     pub(crate) fn call<A: Argument>(
         &self,
@@ -170,6 +173,8 @@ pub struct Info {
     pub breakpoints: bool,
     /// Whether samples can have kernel stacks.
     pub kernel_stacks: bool,
+    /// Whether regions can be attached to functions and instructions.
+    pub probes: bool,
     /// The most counters in a monitor.
     pub max_counters: u32,
     /// The most monitors for a user without `CAP_PERFMON`.
@@ -193,6 +198,7 @@ impl Info {
             abi_version: info.abi_version,
             breakpoints: info.features & abi::PMU_NOTIFY_FEATURE_BREAKPOINTS != 0,
             kernel_stacks: info.features & abi::PMU_NOTIFY_FEATURE_KERNEL_STACK != 0,
+            probes: info.features & abi::PMU_NOTIFY_FEATURE_PROBES != 0,
             max_counters: info.max_counters,
             max_monitors: info.max_monitors,
             max_threads: info.max_threads,

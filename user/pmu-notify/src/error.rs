@@ -45,6 +45,12 @@ pub enum ErrorKind {
     InvalidInput,
     /// The call does not suit the monitor's state.
     WrongState,
+    /// The text names no marker, function or tracepoint.
+    UnknownPoint,
+    /// The text names several.
+    AmbiguousPoint,
+    /// No probe can go there.
+    Unprobeable,
     /// The system failed in another way; see [`Error::errno`].
     System,
 }
@@ -94,6 +100,12 @@ impl Error {
 
     pub(crate) fn blaming(mut self, index: usize, name: &Arc<str>) -> Self {
         self.event = Some((index, name.clone()));
+        self
+    }
+
+    /// Says which of the caller's names the error is about.
+    pub(crate) fn about(mut self, name: &str) -> Self {
+        self.cause = format!("{name:?}: {}", self.cause).into();
         self
     }
 

@@ -24,6 +24,8 @@
 //! | read samples in your own event loop | [`Builder::open`] and [`Monitor::drain`] |
 //! | be woken, with no samples | [`Builder::open_count_only`] |
 //! | feed a signal handler of your own | [`Builder::open_signalling`] |
+//! | count between two points in kernel code | [`Monitor::attach`], with [`Regions`] |
+//! | feed a kernel module's handler | [`Builder::open_for_kernel`] and [`Monitor::set_name`] |
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![deny(unsafe_op_in_unsafe_fn)]
@@ -40,6 +42,7 @@ mod layout;
 mod monitor;
 mod reasons;
 mod record;
+mod region;
 mod rings;
 mod signals;
 
@@ -53,6 +56,7 @@ pub use event::{Category, Encoding, Event, Support};
 pub use immediate::Notification;
 pub use monitor::{Monitor, Readiness};
 pub use record::{Record, Sample};
+pub use region::{Bucket, Distribution, Mark, Marker, Miss, Pass, Region, Regions};
 
 /// Runs `work`, and counts the events that the calling thread causes meanwhile.
 ///

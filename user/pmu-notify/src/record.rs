@@ -6,8 +6,8 @@ use std::fmt;
 
 use pmu_notify_common::ring::{parse_header, WORD};
 
-use crate::abi;
 use crate::layout::Layout;
+use crate::{abi, Mark, Pass};
 
 const SAMPLE_WORDS: usize = size_of::<abi::pmu_notify_record_sample>() / WORD;
 
@@ -19,6 +19,10 @@ pub enum Record<'a> {
     Sample(Sample<'a>),
     /// The ring was full, and this many records are missing here.
     Lost(u64),
+    /// A pass through a region ended.
+    Pass(Pass<'a>),
+    /// Kernel code made a mark.
+    Mark(Mark<'a>),
 }
 
 impl<'a> Record<'a> {
@@ -38,6 +42,8 @@ impl<'a> Record<'a> {
                 }))
             }
             abi::PMU_NOTIFY_RECORD_LOST => Some(Self::Lost(*words.get(1)?)),
+            abi::PMU_NOTIFY_RECORD_PASS => Pass::parse(words, layout).map(Self::Pass),
+            abi::PMU_NOTIFY_RECORD_MARK => Mark::parse(words, layout).map(Self::Mark),
             _ => None,
         }
     }

@@ -232,6 +232,11 @@ pub fn parse_in(sys: &Path, name: &str) -> Result<Event> {
     parse::event(&Machine::at(sys.into()), name)
 }
 
+/// A tracepoint's number, if there is one of that name.
+pub(crate) fn tracepoint_id(system: &str, name: &str) -> std::io::Result<Option<u64>> {
+    Ok(Machine::this().tracepoint(system, name)?.map(|(_, id)| id))
+}
+
 impl FromStr for Event {
     type Err = Error;
 

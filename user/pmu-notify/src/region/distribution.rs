@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What a region has gathered.
+
+use pmu_notify_common::histogram::{self, merge, value_at};
+
+use crate::{abi, Monitor, Result};
+
+/// Why a pass has no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum Miss {
+    /// Too many tasks were asleep in mid-pass, or passes nested too deep.
+    NoSlot = abi::PMU_NOTIFY_MISS_NO_SLOT,
+    /// An exit, a stop or a new begin cut it off.
+    NoEnd = abi::PMU_NOTIFY_MISS_NO_END,
+    /// Its end came without a begin, as when measuring starts in mid-region.
+    NoBegin = abi::PMU_NOTIFY_MISS_NO_BEGIN,
+    /// The counter was not on the PMU, or the task moved to a CPU outside the target.
+    OffPmu = abi::PMU_NOTIFY_MISS_OFF_PMU,
+    /// The PMU was paused, as it is in its own interrupt.
+    Paused = abi::PMU_NOTIFY_MISS_PAUSED,
+    /// It came while another point was being handled.
+    Reentered = abi::PMU_NOTIFY_MISS_REENTERED,
+}
+
+impl Miss {
+    /// Every cause that this library knows.
+    pub const ALL: &'static [Self] = &[
+        Self::NoSlot,
+        Self::NoEnd,
+        Self::NoBegin,
+        Self::OffPmu,
+        Self::Paused,
+        Self::Reentered,
+    ];
+
+    /// A name that never changes, such as `no_slot`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoSlot => "no_slot",
+            Self::NoEnd => "no_end",
+            Self::NoBegin => "no_begin",
+            Self::OffPmu => "off_pmu",
+            Self::Paused => "paused",
+            Self::Reentered => "reentered",
+        }
+    }
+}
+
+/// The passes whose values lie in one range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Bucket {
+    /// The least of those values.
+    pub min: i64,
+    /// The greatest.
+    pub max: i64,
+    /// How many passes.
+    pub passes: u64,
+}
+
+/// One event in one region, since the last reset.
+///
+/// The cost of measuring has been taken from every value, so one can be negative. Add
+/// [`overhead`](Self::overhead) for the raw figure.
+#[derive(Clone, Debug)]
+pub struct Distribution {
+    total: abi::pmu_notify_result,
+    buckets: Vec<abi::pmu_notify_bucket>,
+}
+
+impl Monitor {
+    /// What a region has gathered of an event. It is exact once the monitor has stopped.
+    pub fn distribution(&self, region: usize, event: usize) -> Result<Distribution> {
+        let mut parts = self.inner().layout.counters_of(event)?;
+        let first = self.counter_distribution(region, parts.next().unwrap_or_default())?;
+        parts.try_fold(first, |sum, counter| {
+            Ok(sum.join(self.counter_distribution(region, counter)?))
+        })
+    }
+
+    fn counter_distribution(&self, region: usize, counter: usize) -> Result<Distribution> {
+        let mut buckets = vec![abi::pmu_notify_bucket::default(); histogram::BUCKETS];
+        loop {
+            let mut total = abi::pmu_notify_result {
+                region: region.try_into().unwrap_or(u32::MAX),
+                counter: counter as u32,
+                buckets: buckets.as_mut_ptr() as u64,
+                max_buckets: buckets.len() as u32,
+                ..Default::default()
+            };
+            self.call(abi::PMU_NOTIFY_IOC_RESULT, 0, &mut total)?;
+            buckets.resize(total.nr_buckets as usize, Default::default());
+            if total.nr_buckets <= total.max_buckets {
+                buckets.shrink_to_fit();
+                return Ok(Distribution { total, buckets });
+            }
+        }
+    }
+}
+
+impl Distribution {
+    /// Adds the counter for another kind of core, whose passes this one has missed as off the PMU.
+    fn join(mut self, other: Self) -> Self {
+        let (ours, theirs) = (&mut self.total, other.total);
+        let (off, paused) = (Miss::OffPmu as usize, Miss::Paused as usize);
+        ours.missed[off] = ours.missed[off].saturating_sub(theirs.passes + theirs.missed[paused]);
+        ours.missed[paused] += theirs.missed[paused];
+        let weight = |part: &abi::pmu_notify_result| part.overhead as i128 * part.passes as i128;
+        let passes = ours.passes + theirs.passes;
+        let overhead = (weight(ours) + weight(&theirs)).checked_div(passes.into());
+        ours.overhead = overhead.map_or(ours.overhead, |mean| mean as i64);
+        ours.passes = passes;
+        ours.sum = ours.sum.wrapping_add(theirs.sum);
+        ours.state |= theirs.state;
+
+        self.buckets.extend(other.buckets);
+        self.buckets.sort_unstable_by_key(|bucket| bucket.min);
+        self.buckets.dedup_by(|later, kept| {
+            let overlap = later.min <= kept.max;
+            if overlap {
+                *kept = merge(*kept, *later);
+            }
+            overlap
+        });
+        self
+    }
+
+    /// The passes that have a value.
+    pub fn passes(&self) -> u64 {
+        self.total.passes
+    }
+
+    /// The passes that have none.
+    pub fn missed(&self) -> u64 {
+        self.total.missed.iter().sum()
+    }
+
+    /// Those that have none for this reason.
+    pub fn missed_by(&self, cause: Miss) -> u64 {
+        self.total.missed[cause as usize]
+    }
+
+    /// The marks that the region's marker has made.
+    pub fn marks(&self) -> u64 {
+        self.total.marks
+    }
+
+    /// The cost of measuring one pass, unless it could not be calibrated and nothing was taken off.
+    pub fn overhead(&self) -> Option<i64> {
+        (self.total.state & abi::PMU_NOTIFY_RESULT_UNCALIBRATED == 0).then_some(self.total.overhead)
+    }
+
+    /// Whether the region's module is not loaded now. A marker attaches again when it is.
+    pub fn is_detached(&self) -> bool {
+        self.total.state & abi::PMU_NOTIFY_RESULT_DETACHED != 0
+    }
+
+    /// The exact sum of the values.
+    pub fn sum(&self) -> i64 {
+        self.total.sum
+    }
+
+    /// The exact least value. Like those below, it is `None` if there was no pass.
+    pub fn min(&self) -> Option<i64> {
+        self.buckets.first().map(|bucket| bucket.min)
+    }
+
+    /// The exact greatest value.
+    pub fn max(&self) -> Option<i64> {
+        self.buckets.last().map(|bucket| bucket.max)
+    }
+
+    /// The exact mean.
+    pub fn mean(&self) -> Option<f64> {
+        (self.passes() != 0).then(|| self.sum() as f64 / self.passes() as f64)
+    }
+
+    /// The 50th percentile.
+    pub fn median(&self) -> Option<i64> {
+        self.percentile(50.0)
+    }
+
+    /// The least value that `percent` of the passes do not exceed: exact for a constant, and
+    /// otherwise good to 1%. It is `None` unless `percent` is from 0 to 100.
+    pub fn percentile(&self, percent: f64) -> Option<i64> {
+        let last = self
+            .passes()
+            .checked_sub(1)
+            .filter(|_| (0.0..=100.0).contains(&percent))?;
+        let rank = (percent * self.passes() as f64 / 100.0).ceil() as u64;
+        value_at(
+            self.buckets.iter().copied(),
+            rank.saturating_sub(1).min(last),
+        )
+    }
+
+    /// The buckets that are not empty, in ascending order.
+    pub fn buckets(&self) -> impl ExactSizeIterator<Item = Bucket> + Clone + '_ {
+        let public = |&abi::pmu_notify_bucket { min, max, passes }| Bucket { min, max, passes };
+        self.buckets.iter().map(public)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn part(buckets: &[(i64, i64, u64)], overhead: i64, off_pmu: u64) -> Distribution {
+        let bucket = |&(min, max, passes)| abi::pmu_notify_bucket { min, max, passes };
+        let mut total = abi::pmu_notify_result {
+            passes: buckets.iter().map(|bucket| bucket.2).sum(),
+            overhead,
+            ..Default::default()
+        };
+        total.missed[Miss::OffPmu as usize] = off_pmu;
+        total.missed[Miss::NoEnd as usize] = 1;
+        let buckets = buckets.iter().map(bucket).collect();
+        Distribution { total, buckets }
+    }
+
+    #[test]
+    fn percentiles_are_by_nearest_rank() {
+        let values = part(&[(1, 1, 50), (2, 2, 49), (9, 9, 1)], 0, 0);
+        let at = [0.0, 50.0, 50.1, 99.0, 100.0, 101.0, f64::NAN].map(|p| values.percentile(p));
+        assert_eq!(
+            at,
+            [Some(1), Some(1), Some(2), Some(2), Some(9), None, None]
+        );
+        assert_eq!(part(&[], 0, 0).median(), None);
+    }
+
+    #[test]
+    fn kinds_of_core_add_up() {
+        let big = part(&[(5, 5, 10), (1000, 1004, 20)], 100, 12);
+        let both = big.join(part(&[(1002, 1006, 10)], 200, 32));
+        assert_eq!(
+            (both.passes(), both.missed(), both.overhead()),
+            (40, 3, Some(125))
+        );
+        let buckets: Vec<_> = both.buckets().map(|b| (b.min, b.max, b.passes)).collect();
+        assert_eq!(buckets, [(5, 5, 10), (1000, 1006, 30)]);
+    }
+}
