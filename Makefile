@@ -5,7 +5,7 @@
 #   make test            [MACHINE=a,b|all] [FILTER=regex] [CPUS=n] [V=1] [NATIVE=1]
 #   make bench           [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
 #   make soak            stress and fuzz the module on the debug kernel
-#   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx"]
+#   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi"]
 #   make format          run rustfmt
 #   make clean           remove what plain "make" built
 #   make clean-cache     remove the toolchain, the kernels and every other build
