@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! A distribution's spread, and its picture in a terminal or an SVG.
+
+use super::results::{Deltas, RegionResult};
+use crate::number::grouped;
+use crate::svg;
+use crate::table::Table;
+use crate::text::xml;
+
+/// The lowest value, the highest value, and the passes from one to the other.
+pub type Bucket = (i64, i64, u64);
+
+const BARS: usize = 16;
+
+/// The standard deviation of the passes, taking those in a bucket to be spread evenly over it.
+pub fn stddev(buckets: &[Bucket], mean: f64) -> Option<f64> {
+    let passes: f64 = buckets.iter().map(|bucket| bucket.2 as f64).sum();
+    let squares = buckets.iter().map(|&(low, high, count)| {
+        let (low, high) = (low as f64, high as f64);
+        let within = ((high - low + 1.0).powi(2) - 1.0) / 12.0;
+        count as f64 * (((low + high) / 2.0 - mean).powi(2) + within)
+    });
+    (passes > 1.0).then(|| (squares.sum::<f64>() / (passes - 1.0)).sqrt())
+}
+
+/// Joins sorted buckets into a few bars. These widen geometrically up to `knee`, and one more
+/// holds the outliers. No bucket is split, so each bar's count is exact.
+fn bars(buckets: &[Bucket], knee: i64) -> Vec<Bucket> {
+    let [(first, ..), .., (_, last, _)] = *buckets else {
+        return buckets.to_vec();
+    };
+    let floor = first.min(1) as f64 - 1.0;
+    let ratio = (knee as f64 - floor) / (first as f64 - floor);
+    let edge = |bar: usize| match bar {
+        BARS => knee,
+        _ => (floor + (first as f64 - floor) * ratio.powf(bar as f64 / BARS as f64)) as i64,
+    };
+    let mut rest = buckets.iter().peekable();
+    let (mut bars, mut next) = (Vec::new(), Some(first));
+    for mut high in (1..=BARS).map(edge).chain([last]) {
+        let Some(low) = next.filter(|&low| low <= high) else {
+            continue;
+        };
+        let mut count = 0;
+        while let Some(bucket) = rest.next_if(|bucket| bucket.0 <= high) {
+            high = high.max(bucket.1);
+            count += bucket.2;
+        }
+        match bars.last_mut() {
+            // One empty bar is enough to show a gap.
+            Some((_, gap_end, 0)) if count == 0 => *gap_end = high,
+            _ => bars.push((low, high, count)),
+        }
+        next = high.checked_add(1);
+    }
+    bars
+}
+
+/// Each bar's label, its passes, and its length as a fraction of the longest.
+fn rows(deltas: &Deltas) -> Vec<(String, u64, f64)> {
+    let bars = bars(&deltas.histogram, deltas.p99.unwrap_or(0));
+    let longest = bars.iter().map(|bar| bar.2).max().unwrap_or(1) as f64;
+    let row = |(low, high, count): Bucket| {
+        let end = if low == high {
+            String::new()
+        } else {
+            format!(" to {}", grouped(high))
+        };
+        (grouped(low) + &end, count, count as f64 / longest)
+    };
+    bars.into_iter().map(row).collect()
+}
+
+/// For a terminal.
+pub fn table(event: &str, deltas: &Deltas) -> Table {
+    let mut table = Table::new([&format!(">{event}"), ">passes", ""]);
+    for (label, count, length) in rows(deltas) {
+        table.row([
+            label,
+            grouped(count),
+            "#".repeat((length * 40.0).ceil() as usize),
+        ]);
+    }
+    table
+}
+
+/// A chart for each event of a region.
+pub fn picture(region: &RegionResult) -> String {
+    const WIDTH: u32 = 760;
+    let (mut body, mut y) = (String::new(), 60);
+    for (event, deltas) in &region.events.0 {
+        let figures = [
+            ("min", deltas.min),
+            ("median", deltas.median),
+            ("p99", deltas.p99),
+            ("max", deltas.max),
+        ];
+        let figures = figures
+            .iter()
+            .filter_map(|(name, value)| Some(format!("{name} {}", grouped((*value)?))));
+        let heading = format!(
+            "{event} per pass: {}",
+            figures.collect::<Vec<_>>().join(", ")
+        );
+        y += 20;
+        body += &format!(
+            "<text x=\"16\" y=\"{y}\" font-weight=\"bold\">{}</text>\n",
+            xml(&heading)
+        );
+        y += 10;
+        let rows = rows(deltas);
+        let longest = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
+        let left = 24.0 + longest as f64 * svg::CHARACTER_WIDTH;
+        for (label, count, length) in rows {
+            let room = f64::from(WIDTH) - left - 110.0;
+            let width = (length * room).ceil();
+            body += &format!(
+                "<text x=\"{:.0}\" y=\"{baseline}\" text-anchor=\"end\">{label}</text>\
+                 <rect x=\"{left:.0}\" y=\"{y}\" width=\"{width}\" height=\"15\" fill=\"#3b7dd8\"/>\
+                 <text x=\"{:.0}\" y=\"{baseline}\" fill=\"#59636e\">{}</text>\n",
+                left - 8.0,
+                left + width + 6.0,
+                grouped(count),
+                baseline = y + 12,
+            );
+            y += 18;
+        }
+        y += 6;
+    }
+    svg::document(WIDTH, y + 10, &region.name, &region.summary(), &body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn the_spread_of_exact_buckets_is_exact() {
+        assert_eq!(stddev(&[(5, 5, 100)], 5.0), Some(0.0));
+        assert_eq!(stddev(&[(1, 1, 1), (3, 3, 1), (5, 5, 1)], 3.0), Some(2.0));
+        assert_eq!(stddev(&[(5, 5, 1)], 5.0), None);
+    }
+
+    proptest! {
+        #[test]
+        fn every_bar_holds_exactly_the_buckets_in_its_range(
+            mut low in -1000i64..100_000,
+            shapes in prop::collection::vec((0i64..5000, 0i64..50, 1u64..1000), 1..200),
+            knee: prop::sample::Index,
+        ) {
+            let buckets: Vec<Bucket> = shapes.iter().map(|&(gap, width, count)| {
+                let bucket = (low, low + width, count);
+                low += width + 1 + gap;
+                bucket
+            }).collect();
+            let bars = bars(&buckets, knee.get(&buckets).0);
+            let total = |all: &[Bucket]| all.iter().map(|it| it.2).sum::<u64>();
+            prop_assert!(bars.len() <= BARS + 1);
+            prop_assert_eq!(total(&bars), total(&buckets));
+            for (low, high, count) in bars {
+                let inside = buckets.iter().filter(|it| it.0 >= low && it.1 <= high);
+                prop_assert_eq!(inside.map(|it| it.2).sum::<u64>(), count);
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! A line for every pass and every mark.
+
+use crate::named::Named;
+use crate::number::{grouped, seconds};
+use crate::output::{self, warn};
+use crate::symbols::kernel::{Kallsyms, KALLSYMS};
+use crate::table::Table;
+use anyhow::Result;
+use pmu_notify::{Event, Monitor, Record};
+use serde::Serialize;
+use std::cell::OnceCell;
+use std::path::Path;
+
+#[derive(Serialize)]
+struct Line {
+    kind: &'static str,
+    time_ns: u64,
+    cpu: u32,
+    pid: u32,
+    tid: u32,
+    /// A pass's deltas, or a mark's running totals.
+    values: Named<Option<i128>>,
+    ip: Option<String>,
+    place: Option<String>,
+}
+
+pub struct Lines<'a> {
+    events: &'a [Event],
+    /// `None` for JSON.
+    table: Option<Table>,
+    kallsyms: OnceCell<Kallsyms>,
+    pub lost: u64,
+}
+
+impl<'a> Lines<'a> {
+    /// Prints the heading.
+    pub fn begin(events: &'a [Event], json: bool) -> Result<Self> {
+        let fixed = ["kind", ">time", ">cpu", ">pid", ">tid"].map(String::from);
+        let headings = fixed
+            .into_iter()
+            .chain(events.iter().map(|event| format!(">{event}")));
+        let widths = [4, 17, 3, 7, 7]
+            .into_iter()
+            .chain(events.iter().map(|_| 14));
+        let table = (!json).then(|| Table::new(headings.chain([String::new()])).widths(widths));
+        table.iter().try_for_each(output::print)?;
+        Ok(Lines {
+            events,
+            table,
+            kallsyms: OnceCell::new(),
+            lost: 0,
+        })
+    }
+
+    fn values(&self, value: impl Fn(usize) -> Option<i128>) -> Named<Option<i128>> {
+        self.events
+            .iter()
+            .enumerate()
+            .map(|(index, event)| (event.to_string(), value(index)))
+            .collect()
+    }
+
+    fn place(&self, ip: u64) -> Option<String> {
+        let load = || {
+            let symbols = Kallsyms::load(Path::new(KALLSYMS));
+            symbols
+                .inspect_err(|error| warn(format_args!("marks have no names: {error}")))
+                .unwrap_or_default()
+        };
+        let (name, offset) = self.kallsyms.get_or_init(load).find_anywhere(ip)?;
+        Some(format!("{name}+{offset:#x}"))
+    }
+
+    fn line(&mut self, record: Record) -> Option<Line> {
+        match record {
+            Record::Pass(pass) => Some(Line {
+                kind: "pass",
+                time_ns: pass.time(),
+                cpu: pass.cpu(),
+                pid: pass.pid(),
+                tid: pass.tid(),
+                values: self.values(|event| pass.value(event).map(i128::from)),
+                ip: None,
+                place: None,
+            }),
+            Record::Mark(mark) => Some(Line {
+                kind: "mark",
+                time_ns: mark.time(),
+                cpu: mark.cpu(),
+                pid: mark.pid(),
+                tid: mark.tid(),
+                values: self.values(|event| mark.value(event).map(i128::from)),
+                ip: Some(format!("{:#x}", mark.ip())),
+                place: self.place(mark.ip()),
+            }),
+            Record::Lost(count) => {
+                self.lost += count;
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn text(&self, line: Line) -> Result<String> {
+        let Some(table) = &self.table else {
+            return output::json(&line);
+        };
+        let ids = [line.cpu, line.pid, line.tid].map(|id| id.to_string());
+        let values = line
+            .values
+            .0
+            .iter()
+            .map(|(_, value)| value.map_or("missed".into(), grouped));
+        let cells = [line.kind.into(), seconds(line.time_ns)]
+            .into_iter()
+            .chain(ids)
+            .chain(values);
+        Ok(table.line(cells.chain(line.place.or(line.ip))))
+    }
+
+    /// Prints what the rings hold, in order of time.
+    pub fn drain(&mut self, monitor: &Monitor) -> Result<()> {
+        let mut lines = Vec::new();
+        monitor.drain(|record| lines.extend(self.line(record)))?;
+        if lines.is_empty() {
+            return Ok(());
+        }
+        lines.sort_by_key(|line| line.time_ns);
+        output::print(
+            lines
+                .into_iter()
+                .map(|line| self.text(line))
+                .collect::<Result<String>>()?,
+        )
+    }
+}

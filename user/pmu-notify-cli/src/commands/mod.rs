@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! The subcommands. Each has its `Args`, and a `run` that gives the exit status.
+
+mod between;
+mod compare;
+mod doctor;
+mod generate;
+mod list;
+mod record;
+mod report;
+mod sigprof;
+mod stat;
+mod watch;
+
+use anyhow::Result;
+
+/// Count and sample PMU events, and measure regions of kernel code
+#[derive(clap::Parser)]
+#[command(
+    name = "pmu-notify",
+    version,
+    after_help = "\
+Examples:
+  pmu-notify doctor
+  pmu-notify stat -e instructions,page-faults -- make
+  pmu-notify record -g -- ./program && pmu-notify report
+  pmu-notify between vfs_read -e instructions -- cat /etc/passwd
+
+Numbers may be typed as 1M, 1e6, 1_000_000 or 1,000,000.
+Measuring needs the pmu_notify module, and root or CAP_PERFMON."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    List(list::Args),
+    Doctor(doctor::Args),
+    Stat(stat::Args),
+    Record(record::Args),
+    Report(report::Args),
+    Between(between::Args),
+    Compare(compare::Args),
+    Watch(watch::Args),
+    Sigprof(sigprof::Args),
+    Generate(generate::Args),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<u8> {
+        match self.command {
+            Command::List(args) => list::run(args),
+            Command::Doctor(args) => doctor::run(args),
+            Command::Stat(args) => stat::run(args),
+            Command::Record(args) => record::run(args),
+            Command::Report(args) => report::run(args),
+            Command::Between(args) => between::run(args),
+            Command::Compare(args) => compare::run(args),
+            Command::Watch(args) => watch::run(args),
+            Command::Sigprof(args) => sigprof::run(args),
+            Command::Generate(args) => generate::run(args),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::{CommandFactory, Parser};
+
+    #[test]
+    fn every_example_in_the_help_parses() {
+        let top = Cli::command();
+        top.clone().debug_assert();
+        for command in top.get_subcommands().chain([&top]) {
+            let help = command.get_after_help().unwrap().to_string();
+            let examples: Vec<&str> = help
+                .lines()
+                .filter(|line| line.starts_with("  pmu-notify"))
+                .collect();
+            assert!(!examples.is_empty(), "{}", command.get_name());
+            for example in examples.iter().flat_map(|line| line.split("&&")) {
+                let words = example.split('>').next().unwrap().split_whitespace();
+                if let Err(error) = Cli::try_parse_from(words) {
+                    panic!("{example}: {error}");
+                }
+            }
+        }
+    }
+}

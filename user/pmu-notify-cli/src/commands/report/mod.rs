@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! `report`: what a recording holds.
+
+mod flame;
+mod profile;
+mod resolve;
+#[cfg(test)]
+mod tests;
+mod top;
+
+use crate::accounting::{warn_of_lost_mappings, warn_of_problems, Overflows};
+use crate::number::{self, grouped, quantity};
+use crate::output::{self, cannot_read, warn, Destination, Progress};
+use crate::perf_data::{Ordered, Reader};
+use crate::signals::Signals;
+use crate::symbols::kernel::Kallsyms;
+use crate::text::printable;
+use anyhow::{bail, Context, Result};
+use flame::Folded;
+use profile::Profile;
+use resolve::Resolver;
+use serde::Serialize;
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+use top::Top;
+
+const DEFAULT_ROWS: u64 = 15;
+
+/// Show the top functions and addresses of a recording, its stacks, or a flame graph
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu-notify report
+  pmu-notify report -i old.data --top 5
+  pmu-notify report --flame-graph profile.svg")]
+pub struct Args {
+    /// The recording, ours or perf's
+    #[arg(value_name = "FILE", conflicts_with = "input")]
+    file: Option<PathBuf>,
+    /// The same, as perf spells it
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    input: PathBuf,
+    /// Show only this event of the recording
+    #[arg(short, long)]
+    event: Option<String>,
+    /// Rows in each table [default: 15, or all with --json]
+    #[arg(short = 'n', long, value_name = "ROWS", value_parser = number::positive)]
+    top: Option<u64>,
+    /// Print a line for each stack: "thread;outer;inner SAMPLES"
+    #[arg(long, conflicts_with_all = ["json", "top"])]
+    folded: bool,
+    /// Also draw a flame graph
+    #[arg(long, alias = "flamegraph", alias = "svg", value_name = "FILE.svg")]
+    flame_graph: Option<PathBuf>,
+    /// Take the kernel's symbols from this copy of /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct EventReport {
+    name: String,
+    period: Option<u64>,
+    #[serde(flatten)]
+    overflows: Overflows,
+    #[serde(flatten)]
+    top: Top,
+}
+
+#[derive(Serialize)]
+struct Report {
+    complete: bool,
+    lost_mappings: u64,
+    events: Vec<EventReport>,
+}
+
+impl EventReport {
+    fn summary(&self) -> String {
+        let period = self
+            .period
+            .map(|period| format!(", one every {}", grouped(period)));
+        format!("{}{}", self.overflows, period.unwrap_or_default())
+    }
+}
+
+/// Reads a whole recording. What can be read of a damaged one is kept, and its `fault` set.
+fn load<R: Read>(reader: &mut Reader<R>, go_on: impl FnMut(u64) -> bool) -> Result<Profile> {
+    let (mut profile, mut order) = (Profile::new(), Ordered::default());
+    order.read(reader, |record| profile.add(record), go_on)?;
+    if order.malformed > 0 {
+        let records = quantity(order.malformed, "record", "records");
+        reader
+            .fault
+            .get_or_insert(format!("it is damaged: {records} made no sense"));
+    }
+    if reader.note.as_ref().is_some_and(|note| !note.complete) {
+        reader
+            .fault
+            .get_or_insert("its recorder did not finish".into());
+    }
+    Ok(profile)
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let path = args.file.as_ref().unwrap_or(&args.input);
+    let kallsyms = args.kallsyms.as_ref();
+    let kallsyms = kallsyms.map(|path| Kallsyms::load(path).with_context(|| cannot_read(path)));
+    let kallsyms = kallsyms.transpose()?;
+    let file = File::open(path).with_context(|| cannot_read(path))?;
+    let size = file.metadata()?.len();
+    let mut reader = Reader::new(file).with_context(|| cannot_read(path))?;
+    if let Some(graph) = &args.flame_graph {
+        output::refuse_to_overwrite(graph, path)?;
+    }
+    let graph = args
+        .flame_graph
+        .as_deref()
+        .map(Destination::open)
+        .transpose()?;
+
+    // A pipe, which has no size, may block for ever, so there Ctrl-C keeps its usual meaning.
+    let signals = (size > 0).then(Signals::catch).transpose()?;
+    let mut progress = Progress::new();
+    let profile = load(&mut reader, |position| {
+        progress.show(|| format!("read {} MB", grouped(position / 1_000_000)));
+        signals
+            .as_ref()
+            .is_none_or(|signals| signals.interruption().is_none())
+    });
+    drop((progress, signals));
+    let profile = profile.with_context(|| cannot_read(path))?;
+    if let Some(fault) = &reader.fault {
+        warn(format_args!(
+            "{}: {fault}; showing what was read",
+            path.display()
+        ));
+    }
+
+    let names = reader.event_names();
+    let chosen = choose(&names, &profile, args.event.as_deref())?;
+    let mut resolver = Resolver::new(&profile, kallsyms);
+    let rows = args
+        .top
+        .unwrap_or(if args.json { u64::MAX } else { DEFAULT_ROWS });
+    let note = reader.note.as_ref();
+    let describe = |&index: &usize| {
+        let top = Top::new(
+            &profile,
+            index,
+            &mut resolver,
+            rows.try_into().unwrap_or(usize::MAX),
+        );
+        let noted = note.map(|note| &note.events[index]);
+        let mut overflows = match noted {
+            Some(event) if note.is_some_and(|note| note.complete) => event.overflows,
+            // Without the note, only the sums over all events are known.
+            _ => Overflows {
+                lost: profile.lost,
+                throttled: profile.throttled,
+                ..Overflows::default()
+            },
+        };
+        overflows.samples = top.samples;
+        if let Some(event) = noted {
+            warn_of_problems(&event.name, &event.problems);
+        }
+        let (name, period) = (names[index].clone(), noted.map(|event| event.period));
+        EventReport {
+            name,
+            period,
+            overflows,
+            top,
+        }
+    };
+    let report = Report {
+        complete: reader.fault.is_none(),
+        lost_mappings: note.map_or(0, |note| note.lost_mappings),
+        events: chosen.iter().map(describe).collect(),
+    };
+    warn_of_lost_mappings(report.lost_mappings);
+
+    if args.folded || graph.is_some() {
+        let [event] = &report.events[..] else {
+            bail!(
+                "stacks are of one event; choose with -e from: {}",
+                names.join(", ")
+            );
+        };
+        let folded = Folded::new(&profile, chosen[0], &mut resolver);
+        if let Some(graph) = graph {
+            graph.save(&folded.graph(&event.name, &event.summary()))?;
+        }
+        if args.folded {
+            output::say(format_args!(
+                "{}: {}",
+                printable(&event.name),
+                event.summary()
+            ));
+            output::print(folded.lines())?;
+        }
+    }
+    if args.json {
+        output::print(output::json(&report)?)?;
+    } else if !args.folded {
+        let section = |event: &EventReport| {
+            format!(
+                "{}: {}\n{}",
+                printable(&event.name),
+                event.summary(),
+                event.top.tables()
+            )
+        };
+        output::print(
+            report
+                .events
+                .iter()
+                .map(section)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )?;
+    }
+    Ok(u8::from(!report.complete))
+}
+
+/// The events to show: the one asked for, or all but the dummy that perf adds.
+fn choose(names: &[String], profile: &Profile, wanted: Option<&str>) -> Result<Vec<usize>> {
+    let sampled = |index: usize| profile.stacks.keys().any(|key| key.0 == index);
+    let matching = |test: &dyn Fn(usize, &str) -> bool| -> Vec<usize> {
+        (0..names.len())
+            .filter(|&index| test(index, &names[index]))
+            .collect()
+    };
+    let Some(wanted) = wanted else {
+        return Ok(matching(&|index, name| {
+            index == 0 || sampled(index) || !name.starts_with("dummy")
+        }));
+    };
+    let mut found = matching(&|_, name| name.eq_ignore_ascii_case(wanted));
+    if found.is_empty() {
+        found = matching(&|_, name| {
+            name.split(':')
+                .next()
+                .is_some_and(|base| base.eq_ignore_ascii_case(wanted))
+        });
+    }
+    if found.is_empty() {
+        bail!(
+            "the recording has no event '{wanted}'; choose from: {}",
+            names.join(", ")
+        );
+    }
+    Ok(found)
+}

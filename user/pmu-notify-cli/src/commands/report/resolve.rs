@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Gives frames their names, reading each file once and only if it is needed.
+
+use super::profile::{Frame, KernelMap, Origin, Profile};
+use crate::output::warn;
+use crate::perf_data::KERNEL_MAP;
+use crate::symbols::kernel::{self, Kallsyms};
+use crate::symbols::{elf::Elf, SymbolTable};
+use crate::system;
+use anyhow::{ensure, Context, Result};
+use rustc_hash::FxHashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::rc::Rc;
+
+const UNKNOWN: &str = "[unknown]";
+const KERNEL: &str = "[kernel]";
+
+/// A function, or all that has no name in one file.
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Function {
+    pub name: String,
+    pub file: String,
+    pub kernel: bool,
+}
+
+/// A frame with its name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Location {
+    pub function: Rc<Function>,
+    /// As `addr2line` takes it for a file; otherwise as it was in memory.
+    pub address: u64,
+    pub offset: Option<u64>,
+}
+
+pub struct Resolver<'a> {
+    profile: &'a Profile,
+    /// Whether the user chose the symbols, which then need not be the running kernel's.
+    given: bool,
+    kallsyms: Option<Kallsyms>,
+    /// For each of the profile's kernel maps: its owner in kallsyms, and how far it has moved.
+    moves: FxHashMap<usize, Option<(String, u64)>>,
+    files: FxHashMap<usize, Option<Elf>>,
+    jits: FxHashMap<u32, SymbolTable>,
+    known: FxHashMap<Frame, Location>,
+}
+
+/// A map's owner as kallsyms spells it. perf names a module by its file, if it finds that.
+fn owner(map: &KernelMap) -> String {
+    match map
+        .name
+        .rsplit('/')
+        .next()
+        .and_then(|file| file.split_once(".ko"))
+    {
+        Some((stem, _)) => format!("[{}]", stem.replace('-', "_")),
+        None if map.name.starts_with(KERNEL_MAP) => KERNEL_MAP.into(),
+        None => map.name.clone(),
+    }
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(profile: &'a Profile, kallsyms: Option<Kallsyms>) -> Self {
+        Resolver {
+            profile,
+            given: kallsyms.is_some(),
+            kallsyms,
+            moves: FxHashMap::default(),
+            files: FxHashMap::default(),
+            jits: FxHashMap::default(),
+            known: FxHashMap::default(),
+        }
+    }
+
+    pub fn locate(&mut self, frame: Frame) -> Location {
+        if let Some(location) = self.known.get(&frame) {
+            return location.clone();
+        }
+        let origin = &self.profile.origins.values[frame.origin];
+        let mut address = frame.offset;
+        let (file, symbol) = match origin {
+            Origin::Kernel => self.in_kernel(address),
+            Origin::Unmapped => (UNKNOWN.into(), None),
+            Origin::Jit(pid) => {
+                let table = self.jits.entry(*pid).or_insert_with(|| jit_symbols(*pid));
+                ("[anonymous]".into(), table.find(address))
+            }
+            Origin::File { path, build_id } => {
+                let kernel = self.profile.kernel_maps.first();
+                let elf = self.files.entry(frame.origin);
+                let elf = elf.or_insert_with(|| load(path, build_id, kernel));
+                let symbol = elf.as_ref().and_then(|elf| {
+                    address = elf.address(frame.offset)?;
+                    elf.find(address)
+                });
+                (String::from_utf8_lossy(path).into(), symbol)
+            }
+        };
+        let (name, offset) = symbol.unzip();
+        let name = name.unwrap_or_else(|| UNKNOWN.into());
+        let function = Rc::new(Function {
+            name,
+            file,
+            kernel: *origin == Origin::Kernel,
+        });
+        let location = Location {
+            function,
+            address,
+            offset,
+        };
+        self.known.insert(frame, location.clone());
+        location
+    }
+
+    fn in_kernel(&mut self, address: u64) -> (String, Option<(String, u64)>) {
+        let maps = self.profile.kernel_maps.iter().enumerate();
+        let holding = maps.filter(|(_, map)| map.range.contains(&address));
+        let Some((index, map)) = holding.max_by_key(|(_, map)| map.range.start) else {
+            return (KERNEL.into(), None);
+        };
+        let file = Some(owner(map))
+            .filter(|owner| owner != KERNEL_MAP)
+            .unwrap_or(KERNEL.into());
+        if !self.moves.contains_key(&index) {
+            let moved = self.movement(map).map(|distance| (owner(map), distance));
+            let moved =
+                moved.inspect_err(|error| warn(format_args!("no symbols for {file}: {error:#}")));
+            self.moves.insert(index, moved.ok());
+        }
+        let found = self.moves[&index].as_ref().zip(self.kallsyms.as_ref());
+        let find = |((owner, distance), symbols): (&(String, u64), &Kallsyms)| {
+            symbols.find(owner, address.wrapping_add(*distance))
+        };
+        (file, found.and_then(find))
+    }
+
+    /// How far some kernel code lies now from where it was recorded, as after a reboot.
+    fn movement(&mut self, map: &KernelMap) -> Result<u64> {
+        ensure!(
+            self.given || is_running(map),
+            "the recorded build is not loaded now; give --kallsyms a copy of /proc/kallsyms from then"
+        );
+        let symbols = match &mut self.kallsyms {
+            Some(symbols) => symbols,
+            absent => absent.insert(Kallsyms::load(Path::new(kernel::KALLSYMS))?),
+        };
+        if let Some(anchor) = map.name.strip_prefix(KERNEL_MAP) {
+            let now = symbols
+                .anchor(anchor)
+                .with_context(|| format!("kallsyms has no {anchor}"))?;
+            return Ok(now.wrapping_sub(map.anchor));
+        }
+        if self.given {
+            return Ok(0);
+        }
+        let module = kernel::modules()
+            .into_iter()
+            .find(|(name, _)| *name == owner(map));
+        let (_, range) = module.context("it is not loaded now")?;
+        Ok(range.start.wrapping_sub(map.range.start))
+    }
+}
+
+/// False if the map's build ID shows that other code is running now.
+fn is_running(map: &KernelMap) -> bool {
+    map.build_id.is_empty() || map.build_id == kernel::build_id(&owner(map))
+}
+
+fn load(path: &[u8], build_id: &[u8], kernel: Option<&KernelMap>) -> Option<Elf> {
+    let file = Path::new(OsStr::from_bytes(path));
+    let elf = match path {
+        b"[vdso]" if kernel.is_none_or(is_running) => Elf::vdso(),
+        [b'/', ..] => Elf::load(file, build_id),
+        _ => return None,
+    };
+    elf.inspect_err(|error| warn(format_args!("no symbols for {}: {error:#}", file.display())))
+        .ok()
+}
+
+fn jit_symbols(pid: u32) -> SymbolTable {
+    let path = format!("/tmp/perf-{pid}.map");
+    let text = Path::new(&path)
+        .is_file()
+        .then(|| system::read(&path))
+        .flatten();
+    SymbolTable::from_jit_map(&text.unwrap_or_default())
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! `sigprof`: run a program under the preload library.
+
+use crate::child::CannotRun;
+use crate::output::say;
+use crate::{events, number};
+use anyhow::{bail, ensure, Context, Result};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::read::ReadCache;
+use pmu_notify::{Builder, ErrorKind, Event, Target};
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const LIBRARY: &str = "libpmu_notify_preload.so";
+
+/// Run a program with its ITIMER_PROF profiler driven by a PMU event
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu-notify sigprof -e page-faults:u -c 10 -- luajit -jp script.lua
+  pmu-notify sigprof -e cycles:u -c 1M -- env CPUPROFILE=out.prof ./program")]
+pub struct Args {
+    /// The event that takes the place of time
+    #[arg(short, long, default_value = "cycles:u")]
+    event: String,
+    /// Events between signals [default: as for record]
+    #[arg(short = 'c', long = "count", visible_alias = "period", value_name = "N", value_parser = number::positive)]
+    period: Option<u64>,
+    /// The preload library [default: the one installed with this command]
+    #[arg(long, value_name = "FILE")]
+    library: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+/// Looks beside the command, as in a build, then under its prefix, then under the usual ones.
+fn find_library(executable: &Path) -> Option<PathBuf> {
+    let beside = executable.parent()?;
+    let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
+    let mut folders = vec![beside.to_owned()];
+    for prefix in [beside.parent()?, Path::new("/usr/local"), Path::new("/usr")] {
+        for lib in ["lib", "lib64", &multiarch] {
+            folders.extend([prefix.join(lib).join("pmu_notify"), prefix.join(lib)]);
+        }
+    }
+    folders
+        .into_iter()
+        .map(|folder| folder.join(LIBRARY))
+        .find(|path| path.is_file())
+}
+
+/// Refuses a program that the loader would run without the library, and so profile by time.
+fn check_program(program: &OsStr) -> Result<()> {
+    let search = env::var_os("PATH").filter(|_| !program.as_bytes().contains(&b'/'));
+    let mut candidates =
+        env::split_paths(search.as_deref().unwrap_or_default()).map(|folder| folder.join(program));
+    let runnable = |path: PathBuf| {
+        let file = fs::metadata(&path)
+            .ok()
+            .filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
+        Some((path, file))
+    };
+    let Some((path, file)) = candidates.find_map(runnable) else {
+        return Ok(());
+    };
+    // SAFETY: neither call takes a pointer.
+    let (uid, gid) = unsafe { (libc::getuid(), libc::getgid()) };
+    let changes_user = file.mode() & libc::S_ISUID != 0 && file.uid() != uid;
+    let changes_group = file.mode() & libc::S_ISGID != 0 && file.gid() != gid;
+    ensure!(
+        !changes_user && !changes_group,
+        "{} is setuid or setgid, so it takes no preload library; use 'pmu-notify record -a'",
+        path.display()
+    );
+    let Ok(data) = File::open(&path).map(ReadCache::new) else {
+        return Ok(());
+    };
+    if let Ok(elf) = ElfFile64::<object::Endianness, _>::parse(&data) {
+        let mut kinds = elf
+            .elf_program_headers()
+            .iter()
+            .map(|header| header.p_type(elf.endian()));
+        ensure!(
+            kinds.any(|kind| kind == object::elf::PT_INTERP),
+            "{} is linked statically, so it takes no preload library; use 'pmu-notify record'",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// Puts `first` at the head of a list in the environment.
+fn prepend(command: &mut Command, name: &str, first: &OsStr) {
+    let rest = env::var_os(name).filter(|rest| !rest.is_empty());
+    let parts: Vec<&OsStr> = [first].into_iter().chain(rest.as_deref()).collect();
+    command.env(name, parts.join(OsStr::new(":")));
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let mut event: Event = args.event.parse()?;
+    let period = args
+        .period
+        .unwrap_or_else(|| events::default_period(&event));
+    let try_event = |event: &Event| {
+        let builder = Builder::new().target(Target::CurrentThread);
+        builder
+            .sample(event.clone(), period)
+            .open_count_only()
+            .map(drop)
+    };
+    match try_event(&event) {
+        Err(error)
+            if error.kind() == ErrorKind::KernelModeDenied
+                && !event.encodings()[0].exclude_user =>
+        {
+            event = event.user_only();
+            try_event(&event).map_err(|_| error)?;
+            say(format_args!(
+                "Kernel mode needs CAP_PERFMON; using {event}."
+            ));
+        }
+        result => result?,
+    }
+
+    let library = match args.library {
+        Some(library) => library,
+        None => find_library(&env::current_exe()?).with_context(|| {
+            format!("cannot find {LIBRARY}; 'make install' installs it, or give --library")
+        })?,
+    };
+    let library =
+        fs::canonicalize(&library).with_context(|| crate::output::cannot_read(&library))?;
+    let (program, arguments) = args.command.split_first().context("there is no command")?;
+    check_program(program)?;
+
+    let mut command = Command::new(program);
+    let has = |byte| library.as_os_str().as_bytes().contains(&byte);
+    match (library.parent(), library.file_name()) {
+        _ if has(b':') => bail!(
+            "the loader cannot take the colon in {}; move the library",
+            library.display()
+        ),
+        // A space separates the entries of LD_PRELOAD, but not those of the search path.
+        (Some(folder), Some(name)) if has(b' ') => {
+            prepend(&mut command, "LD_LIBRARY_PATH", folder.as_os_str());
+            prepend(&mut command, "LD_PRELOAD", name);
+        }
+        _ => prepend(&mut command, "LD_PRELOAD", library.as_os_str()),
+    }
+    command
+        .env("PMU_NOTIFY_EVENT", event.name())
+        .env("PMU_NOTIFY_PERIOD", period.to_string());
+    Err(CannotRun::new(program, command.args(arguments).exec()).into())
+}

@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! `stat`: counts for a command, a process or CPUs.
+
+use crate::accounting::{problems, warn_of_missed_threads, warn_of_problems};
+use crate::named::Named;
+use crate::number::{self, decimal, grouped, quantity};
+use crate::output::{self, Destination, Progress};
+use crate::session::{Session, TICK};
+use crate::signals::Signals;
+use crate::statistics::Summary;
+use crate::table::Table;
+use crate::target::TargetArgs;
+use crate::{events, text};
+use anyhow::Result;
+use pmu_notify::{Builder, Counts, Event};
+use serde::Serialize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const DEFAULT_EVENTS: [&str; 8] = [
+    "task-clock",
+    "context-switches",
+    "cpu-migrations",
+    "page-faults",
+    "cycles",
+    "instructions",
+    "branches",
+    "branch-misses",
+];
+
+/// Count the events of a command, a process or CPUs
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  pmu-notify stat -- make
+  pmu-notify stat -e instructions:u,page-faults -r 10 -o before.json -- ./program
+  pmu-notify stat -e cycles -I 1s -p 1234
+  pmu-notify stat -a -- sleep 5")]
+pub struct Args {
+    /// The events, with commas between them [default: the usual ones that this machine has]
+    #[arg(short, long = "event", value_name = "EVENTS")]
+    events: Vec<String>,
+    /// Also print the counts of each interval, such as 500ms or 2s
+    #[arg(short = 'I', long, value_name = "TIME", value_parser = number::duration, conflicts_with = "repeat")]
+    interval: Option<Duration>,
+    /// Run the command this many times, and show the mean and the spread
+    #[arg(short, long, value_name = "N", value_parser = number::positive, requires = "command")]
+    repeat: Option<u64>,
+    /// Also save the result, for compare
+    #[arg(short, long, value_name = "FILE.json")]
+    output: Option<PathBuf>,
+    /// Print JSON; the command's output goes to standard error
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+struct Run {
+    counts: Counts,
+    seconds: f64,
+    missed_threads: u64,
+    interrupted: bool,
+    status: u8,
+}
+
+#[derive(Serialize)]
+struct EventResult {
+    /// The mean, to the nearest whole number.
+    count: u64,
+    mean: f64,
+    stddev: Option<f64>,
+    min: u64,
+    max: u64,
+    values: Vec<u64>,
+    problems: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Results {
+    target: String,
+    runs: u64,
+    interrupted: bool,
+    exit_status: u8,
+    seconds: f64,
+    missed_threads: u64,
+    events: Named<EventResult>,
+}
+
+/// Prints the counts since the interval before.
+struct Intervals<'a> {
+    events: &'a [Event],
+    /// `None` for JSON.
+    table: Option<Table>,
+    previous: Vec<u64>,
+}
+
+impl<'a> Intervals<'a> {
+    fn begin(events: &'a [Event], json: bool) -> Result<Self> {
+        let names = events.iter().map(|event| format!(">{event}"));
+        let widths = [9].into_iter().chain(std::iter::repeat(14));
+        let table = (!json)
+            .then(|| Table::new([">seconds".into()].into_iter().chain(names)).widths(widths));
+        table.iter().try_for_each(output::print)?;
+        Ok(Intervals {
+            events,
+            table,
+            previous: vec![0; events.len()],
+        })
+    }
+
+    fn print(&mut self, elapsed: Duration, counts: &Counts) -> Result<()> {
+        #[derive(Serialize)]
+        struct Line {
+            seconds: f64,
+            /// `None` where the counter has been evicted.
+            interval: Named<Option<u64>>,
+        }
+        let deltas = counts
+            .iter()
+            .zip(&mut self.previous)
+            .map(|(count, previous)| {
+                let delta = count
+                    .value()
+                    .wrapping_sub(std::mem::replace(previous, count.value()));
+                (!count.was_evicted()).then_some(delta)
+            });
+        let seconds = elapsed.as_secs_f64();
+        output::print(match &self.table {
+            Some(table) => {
+                let cells = deltas.map(|delta| delta.map_or("evicted".into(), grouped));
+                table.line([format!("{seconds:.3}")].into_iter().chain(cells))
+            }
+            None => {
+                let interval = self
+                    .events
+                    .iter()
+                    .map(Event::to_string)
+                    .zip(deltas)
+                    .collect();
+                output::json(&Line { seconds, interval })?
+            }
+        })
+    }
+}
+
+fn measure(
+    args: &Args,
+    events: &[Event],
+    signals: &Signals,
+    progress: &mut Progress,
+    done: usize,
+) -> Result<Run> {
+    let mut session = Session::new(signals, &args.target.command, args.json)?;
+    let builder = events.iter().cloned().fold(Builder::new(), Builder::count);
+    let opened = session.open(&args.target, builder)?;
+    session.start(&opened)?;
+    let mut intervals = args
+        .interval
+        .map(|_| Intervals::begin(events, args.json))
+        .transpose()?;
+    let mut due = args.interval.unwrap_or(Duration::MAX);
+    loop {
+        progress.show(|| match args.repeat {
+            Some(runs) => format!("run {} of {}", done + 1, grouped(runs)),
+            None => "counting".into(),
+        });
+        if !session.wait(&[], due.saturating_sub(session.elapsed()).min(TICK))? {
+            break;
+        }
+        let now = session.elapsed();
+        if let Some((intervals, length)) =
+            intervals.as_mut().zip(args.interval).filter(|_| now >= due)
+        {
+            intervals.print(now, &opened.monitor.read()?)?;
+            due = now + length - Duration::from_nanos((now.as_nanos() % length.as_nanos()) as u64);
+        }
+    }
+    let (counts, elapsed) = (opened.monitor.stop()?, session.elapsed());
+    if let Some(intervals) = &mut intervals {
+        intervals.print(elapsed, &counts)?;
+    }
+    Ok(Run {
+        counts,
+        seconds: elapsed.as_secs_f64(),
+        missed_threads: opened.monitor.stats()?.missed_threads,
+        interrupted: session.interrupted() && session.command_pid().is_some(),
+        status: session.finish(),
+    })
+}
+
+impl EventResult {
+    fn new(runs: &[Run], event: usize) -> Self {
+        let values: Vec<u64> = runs.iter().map(|run| run.counts[event].value()).collect();
+        let summary = Summary::of(&values.iter().map(|&value| value as f64).collect::<Vec<_>>());
+        let (sum, size) = (
+            values.iter().map(|&value| u128::from(value)).sum::<u128>(),
+            runs.len() as u128,
+        );
+        let mut found: Vec<_> = runs
+            .iter()
+            .flat_map(|run| problems(&run.counts[event]))
+            .collect();
+        found.sort_unstable();
+        found.dedup();
+        EventResult {
+            count: ((sum + size / 2) / size) as u64,
+            mean: summary.mean,
+            stddev: summary.stddev,
+            min: values.iter().copied().min().unwrap_or(0),
+            max: values.iter().copied().max().unwrap_or(0),
+            values,
+            problems: found,
+        }
+    }
+}
+
+impl Results {
+    fn table(&self) -> String {
+        let mut table = Table::new(match self.runs {
+            1 => &["event", ">count", ""][..],
+            _ => &["event", ">mean", ">stddev", ">min", ">max", ""],
+        });
+        for (name, result) in &self.events.0 {
+            let mut row = vec![name.clone(), grouped(result.count)];
+            if let Some(stddev) = result.stddev {
+                let share = if stddev > 0.0 {
+                    100.0 * stddev / result.mean
+                } else {
+                    0.0
+                };
+                row[1] = decimal(result.mean);
+                row.extend([
+                    format!("{}%", decimal(share)),
+                    grouped(result.min),
+                    grouped(result.max),
+                ]);
+            }
+            let unit =
+                (name.starts_with("task-clock") || name.starts_with("cpu-clock")).then_some("ns");
+            let notes: Vec<&str> = unit
+                .into_iter()
+                .chain(result.problems.iter().copied())
+                .collect();
+            row.push(notes.join(", ").replace('_', " "));
+            table.row(row);
+        }
+        format!(
+            "{}: {} of {} s{}\n\n{table}",
+            text::printable(&self.target),
+            quantity(self.runs, "run", "runs"),
+            decimal(self.seconds),
+            if self.interrupted {
+                ", interrupted"
+            } else {
+                ""
+            },
+        )
+    }
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    args.target.chosen()?;
+    let events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
+    let signals = Signals::catch()?;
+    let destination = args.output.as_deref().map(Destination::open).transpose()?;
+
+    let (mut runs, mut exit_status, mut progress) = (Vec::new(), 0, Progress::new());
+    for _ in 0..args.repeat.unwrap_or(1) {
+        let run = measure(&args, &events, &signals, &mut progress, runs.len())?;
+        let interrupted = run.interrupted;
+        if run.status != 0 {
+            exit_status = run.status;
+        }
+        // Part of a run would spoil the mean of whole ones.
+        if !interrupted || runs.is_empty() {
+            runs.push(run);
+        }
+        if interrupted {
+            break;
+        }
+    }
+    let by_event = events.iter().enumerate();
+    let results = Results {
+        target: args.target.describe(),
+        runs: runs.len() as u64,
+        interrupted: runs.iter().any(|run| run.interrupted),
+        exit_status,
+        seconds: runs.iter().map(|run| run.seconds).sum::<f64>() / runs.len() as f64,
+        missed_threads: runs.iter().map(|run| run.missed_threads).sum(),
+        events: by_event
+            .map(|(index, event)| (event.to_string(), EventResult::new(&runs, index)))
+            .collect(),
+    };
+
+    let json = output::json(&results)?;
+    let saved = destination.map_or(Ok(()), |file| file.save(&json));
+    let gap = if args.interval.is_some() { "\n" } else { "" };
+    let printed = output::print(if args.json {
+        json
+    } else {
+        gap.to_owned() + &results.table()
+    });
+    for (name, result) in &results.events.0 {
+        warn_of_problems(name, &result.problems);
+    }
+    warn_of_missed_threads(results.missed_threads);
+    saved.and(printed).map(|()| exit_status)
+}

@@ -1,0 +1,339 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Streams a recording to disk. After every flush the file is a valid perf.data.
+
+use super::{context, feature, field, kind, misc, Mapping, Note};
+use super::{HEADER_SIZE, MAGIC, NOTE_MAGIC};
+use crate::output;
+use crate::perf_event::Attr;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+const BUFFER_SIZE: usize = 256 << 10;
+const DATA_SIZE_AT: u64 = 48;
+const FEATURES_AT: u64 = 72;
+/// Room for the figures of one event to grow to their longest.
+const NOTE_SLACK: usize = 320;
+
+/// A sample to write.
+#[derive(Default)]
+pub struct SampleOut<'a> {
+    pub event: usize,
+    pub ip: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub time: u64,
+    pub cpu: u32,
+    pub kernel: bool,
+    pub exact: bool,
+    pub address: u64,
+    pub kernel_stack: &'a [u64],
+    pub user_stack: &'a [u64],
+}
+
+/// A recording under way.
+pub struct Writer {
+    file: File,
+    attrs: Vec<Attr>,
+    sample_type: u64,
+    note_size: usize,
+    data_offset: u64,
+    data_size: u64,
+    /// Whole records that are not yet in the file. Each is a multiple of 8 bytes.
+    buffer: Vec<u64>,
+    /// The first failure. From then on records are only counted.
+    error: Option<io::Error>,
+    unwritten: Vec<u64>,
+}
+
+/// Events are identified by their index, from 1.
+fn id_of(event: usize) -> u64 {
+    event as u64 + 1
+}
+
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+fn head(kind: u32, misc: u16, words: usize) -> u64 {
+    u64::from(kind) | u64::from(misc) << 32 | (words as u64 * 8) << 48
+}
+
+/// Bytes as words, with zeros to fill the last.
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> + '_ {
+    bytes.chunks(8).map(|chunk| {
+        let mut word = [0; 8];
+        word[..chunk.len()].copy_from_slice(chunk);
+        u64::from_le_bytes(word)
+    })
+}
+
+fn bytes(words: &[u64]) -> &[u8] {
+    // SAFETY: the memory is initialised, and bytes need no alignment.
+    unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}
+
+/// A string in a feature section: its padded length, then itself.
+fn string(text: &str) -> Vec<u8> {
+    let length = (text.len() + 1).next_multiple_of(8);
+    let mut out = [&(length as u32).to_le_bytes(), text.as_bytes()].concat();
+    out.resize(4 + length, 0);
+    out
+}
+
+impl Writer {
+    /// Writes all that comes before the records. The attrs share one sample type, which is
+    /// [`field::BASIC`] with, at will, the address and the call chain.
+    pub fn new(file: File, attrs: Vec<Attr>, note: &Note) -> io::Result<Self> {
+        let note_size = output::json(note).map_err(io::Error::other)?.len();
+        let note_size = (note_size + NOTE_SLACK * (attrs.len() + 1)).next_multiple_of(8);
+        let ids_offset = (HEADER_SIZE + 16 + note_size) as u64;
+        let attrs_offset = ids_offset + 8 * attrs.len() as u64;
+        let attr_size = Attr::SIZE as u64 + 16;
+        let attrs_size = attr_size * attrs.len() as u64;
+        let data_offset = attrs_offset + attrs_size;
+
+        let mut start = vec![u64::from_le_bytes(*MAGIC), HEADER_SIZE as u64, attr_size];
+        start.extend([attrs_offset, attrs_size, data_offset]);
+        start.resize(HEADER_SIZE / 8, 0);
+        start.extend([u64::from_le_bytes(*NOTE_MAGIC), note_size as u64]);
+        start.resize(ids_offset as usize / 8, 0);
+        start.extend((0..attrs.len()).map(id_of));
+        for (index, attr) in attrs.iter().enumerate() {
+            start.extend(words(&attr.to_bytes()));
+            start.extend([ids_offset + 8 * index as u64, 8]);
+        }
+        file.write_all_at(bytes(&start), 0)?;
+
+        let writer = Writer {
+            file,
+            sample_type: attrs.first().map_or(0, |attr| attr.sample_type),
+            unwritten: vec![0; attrs.len()],
+            attrs,
+            note_size,
+            data_offset,
+            data_size: 0,
+            buffer: Vec::with_capacity(BUFFER_SIZE / 4),
+            error: None,
+        };
+        writer.write_note(note)?;
+        Ok(writer)
+    }
+
+    /// Overwrites the note in place, which works on a full disk too.
+    fn write_note(&self, note: &Note) -> io::Result<()> {
+        let mut text = output::json(note).map_err(io::Error::other)?.into_bytes();
+        if text.len() > self.note_size {
+            return Err(io::Error::other("the statistics outgrew their place"));
+        }
+        text.resize(self.note_size, b' ');
+        self.file.write_all_at(&text, HEADER_SIZE as u64 + 16)
+    }
+
+    /// Adds a sample. This is the recorder's fast path.
+    #[inline]
+    pub fn sample(&mut self, sample: &SampleOut) {
+        let mode = if sample.kernel {
+            misc::KERNEL
+        } else {
+            misc::USER
+        };
+        let misc = mode | if sample.exact { misc::EXACT_IP } else { 0 };
+        let start = self.buffer.len();
+        self.buffer.extend([
+            head(kind::SAMPLE, misc, 6),
+            id_of(sample.event),
+            sample.ip,
+            pair(sample.pid, sample.tid),
+            sample.time,
+            sample.cpu.into(),
+        ]);
+        if self.sample_type != field::BASIC {
+            self.optional_fields(sample);
+            self.buffer[start] = head(kind::SAMPLE, misc, self.buffer.len() - start);
+        }
+        self.flush_if_full();
+    }
+
+    fn optional_fields(&mut self, sample: &SampleOut) {
+        if self.sample_type & field::ADDR != 0 {
+            self.buffer.insert(self.buffer.len() - 1, sample.address);
+        }
+        if self.sample_type & field::CALLCHAIN != 0 {
+            let start = self.buffer.len();
+            self.buffer.push(0);
+            for (marker, stack) in [
+                (context::KERNEL, sample.kernel_stack),
+                (context::USER, sample.user_stack),
+            ] {
+                if !stack.is_empty() {
+                    self.buffer.push(marker);
+                    self.buffer.extend(stack);
+                }
+            }
+            self.buffer[start] = (self.buffer.len() - start - 1) as u64;
+        }
+    }
+
+    /// Adds a record other than a sample, with `name` after `body` if it has one.
+    fn record(&mut self, kind: u32, misc: u16, body: &[u64], name: Option<&[u8]>, time: u64) {
+        let start = self.buffer.len();
+        self.buffer.push(0);
+        self.buffer.extend(body);
+        if let Some(name) = name {
+            let name = &name[..name.len().min(libc::PATH_MAX as usize - 1)];
+            self.buffer.extend(words(&[name, b"\0"].concat()));
+        }
+        self.buffer.extend([0, time, 0, id_of(0)]);
+        self.buffer[start] = head(kind, misc, self.buffer.len() - start);
+        self.flush_if_full();
+    }
+
+    /// Describes a mapping that existed before the recording began.
+    pub fn mapping(&mut self, mapping: &Mapping) {
+        let mut misc = if mapping.kernel {
+            misc::KERNEL
+        } else {
+            misc::USER
+        };
+        let mut identity = [0; 24];
+        if (1..=20).contains(&mapping.build_id.len()) {
+            misc |= misc::BUILD_ID;
+            identity[0] = mapping.build_id.len() as u8;
+            identity[4..][..mapping.build_id.len()].copy_from_slice(mapping.build_id);
+        }
+        let task = pair(mapping.pid, if mapping.kernel { 0 } else { mapping.pid });
+        let mut body = vec![task, mapping.start, mapping.length, mapping.offset];
+        body.extend(words(&identity));
+        let protection = libc::PROT_READ | libc::PROT_EXEC;
+        body.push(pair(protection as u32, libc::MAP_PRIVATE as u32));
+        self.record(kind::MMAP2, misc, &body, Some(mapping.path), 0);
+    }
+
+    /// Names a thread that existed before the recording began.
+    pub fn thread(&mut self, pid: u32, tid: u32, name: &[u8]) {
+        self.record(kind::COMM, 0, &[pair(pid, tid)], Some(name), 0);
+    }
+
+    /// Marks a gap of `count` records.
+    pub fn lost(&mut self, count: u64, time: u64) {
+        self.record(kind::LOST, 0, &[id_of(0), count], None, time);
+    }
+
+    /// Copies a record that the kernel made for an event whose sample type is [`field::BASIC`].
+    pub fn copy(&mut self, record: &[u64]) {
+        if let [body @ .., _id] = record {
+            self.buffer.extend(body);
+            self.buffer.push(id_of(0));
+            self.flush_if_full();
+        }
+    }
+
+    /// Says that every source has been drained once more, so that readers can sort, and flushes.
+    pub fn finish_round(&mut self) {
+        self.buffer.push(head(kind::FINISHED_ROUND, 0, 1));
+        self.flush();
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) {
+        if self.buffer.len() >= BUFFER_SIZE / 8 {
+            self.flush();
+        }
+    }
+
+    #[cold]
+    fn flush(&mut self) {
+        let mut done = 0;
+        let data = bytes(&self.buffer);
+        while self.error.is_none() && done < data.len() {
+            match self.file.write_at(&data[done..], self.size() + done as u64) {
+                Ok(0) => self.error = Some(io::ErrorKind::WriteZero.into()),
+                Ok(written) => done += written,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => self.error = Some(error),
+            }
+        }
+        if done < data.len() {
+            done = self.give_up_after(done);
+        }
+        self.data_size += done as u64;
+        self.buffer.clear();
+        let size = self.data_size.to_le_bytes();
+        if let Err(error) = self.file.write_all_at(&size, DATA_SIZE_AT) {
+            self.error.get_or_insert(error);
+        }
+    }
+
+    /// Counts the samples beyond `written` bytes of the buffer. Returns the whole records' size.
+    fn give_up_after(&mut self, written: usize) -> usize {
+        let (mut at, mut whole) = (0, 0);
+        while let Some(&head) = self.buffer.get(at) {
+            let end = at + ((head >> 48) as usize / 8).max(1);
+            if end * 8 <= written {
+                whole = end * 8;
+            } else if head as u32 == kind::SAMPLE {
+                self.unwritten[self.buffer[at + 1] as usize - 1] += 1;
+            }
+            at = end;
+        }
+        whole
+    }
+
+    /// Whether a write has failed.
+    pub fn failed(&self) -> bool {
+        self.error.is_some()
+    }
+
+    /// The bytes in the file so far.
+    pub fn size(&self) -> u64 {
+        self.data_offset + self.data_size
+    }
+
+    /// Ends the file. Samples that could not be written are moved to `lost` in the note.
+    pub fn finish(mut self, note: &mut Note, system: &[String; 2]) -> io::Result<()> {
+        self.finish_round();
+        for (event, &unwritten) in note.events.iter_mut().zip(&self.unwritten) {
+            event.overflows.lose(unwritten);
+        }
+        let noted = self.write_note(note);
+        let ended = match self.error.take() {
+            Some(error) => Err(error),
+            None => self.write_features(note, system),
+        };
+        if ended.is_err() {
+            // The header already leaves out the torn end, so this only tidies.
+            let _ = self.file.set_len(self.size());
+        }
+        ended.and(noted)
+    }
+
+    fn write_features(&self, note: &Note, [release, arch]: &[String; 2]) -> io::Result<()> {
+        let mut command = (std::env::args_os().count() as u32).to_le_bytes().to_vec();
+        command.extend(std::env::args_os().flat_map(|word| string(&word.to_string_lossy())));
+        let mut events = bytes(&[pair(self.attrs.len() as u32, Attr::SIZE as u32)]).to_vec();
+        for (index, (attr, event)) in self.attrs.iter().zip(&note.events).enumerate() {
+            events.extend(attr.to_bytes());
+            events.extend(1u32.to_le_bytes());
+            events.extend(string(&event.name));
+            events.extend(id_of(index).to_le_bytes());
+        }
+        let features = [
+            (feature::OSRELEASE, string(release)),
+            (feature::ARCH, string(arch)),
+            (feature::CMDLINE, command),
+            (feature::EVENT_DESC, events),
+        ];
+        let (mut bits, mut table, mut content) = (0u64, Vec::new(), Vec::new());
+        for (bit, section) in &features {
+            bits |= 1 << bit;
+            let offset = self.size() + (16 * features.len() + content.len()) as u64;
+            table.extend([offset, section.len() as u64]);
+            content.extend(section);
+        }
+        let end = [bytes(&table), &content].concat();
+        self.file.write_all_at(&end, self.size())?;
+        self.file.write_all_at(&bits.to_le_bytes(), FEATURES_AT)
+    }
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! One run of a measurement: from its start until the command, the target or the user ends it.
+
+use crate::child::Child;
+use crate::events::explain;
+use crate::output::{say, Progress};
+use crate::signals::{Interruption, Signals};
+use crate::target::TargetArgs;
+use anyhow::{Context, Result};
+use pmu_notify::{Builder, Monitor, Target};
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::time::{Duration, Instant};
+
+/// The longest that a record, or the line of progress, waits.
+pub const TICK: Duration = Duration::from_millis(250);
+
+pub struct Session<'a> {
+    signals: &'a Signals,
+    child: Option<Child>,
+    /// The exit of any of these tasks ends the run.
+    tasks: Vec<OwnedFd>,
+    /// Sources that would end every wait at once.
+    hung_up: Vec<RawFd>,
+    interruption: Option<Interruption>,
+    start: Instant,
+    pub progress: Progress,
+}
+
+/// A monitor with its target.
+pub struct Opened {
+    pub monitor: Monitor,
+    pub target: Target,
+    /// Whether the target is the command, which is measured from its `exec`.
+    pub on_exec: bool,
+}
+
+impl<'a> Session<'a> {
+    /// Prepares the command, if there is one. With `data_on_stdout`, it gets standard error instead.
+    pub fn new(signals: &'a Signals, command: &[OsString], data_on_stdout: bool) -> Result<Self> {
+        let child = (!command.is_empty()).then(|| Child::fork(command, signals, data_on_stdout));
+        let mut session = Session {
+            signals,
+            child: child.transpose()?,
+            tasks: Vec::new(),
+            hung_up: Vec::new(),
+            interruption: None,
+            start: Instant::now(),
+            progress: Progress::new(),
+        };
+        if let Some(pid) = session.command_pid() {
+            session.end_with(&Target::Process(pid))?;
+        }
+        Ok(session)
+    }
+
+    pub fn command_pid(&self) -> Option<u32> {
+        self.child.as_ref().map(Child::pid)
+    }
+
+    /// Makes the run end when a process or a thread does.
+    pub fn end_with(&mut self, target: &Target) -> Result<()> {
+        const PIDFD_THREAD: i32 = libc::O_EXCL;
+        let (id, flags) = match *target {
+            Target::Process(pid) => (pid, 0),
+            Target::Thread(tid) => (tid, PIDFD_THREAD),
+            _ => return Ok(()),
+        };
+        // SAFETY: the call takes no pointer.
+        let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, id, flags) };
+        if fd < 0 {
+            return Err(io::Error::last_os_error())
+                .with_context(|| format!("cannot follow task {id}"));
+        }
+        // SAFETY: the call has just made this descriptor, and nothing else owns it.
+        self.tasks
+            .push(unsafe { OwnedFd::from_raw_fd(fd as RawFd) });
+        Ok(())
+    }
+
+    /// Opens a monitor on the target that the arguments choose.
+    pub fn open(&mut self, args: &TargetArgs, builder: Builder) -> Result<Opened> {
+        let chosen = args.chosen()?;
+        let on_exec = chosen.is_none();
+        if let Some(target) = &chosen {
+            self.end_with(target)?;
+        }
+        let target = chosen
+            .or(self.command_pid().map(Target::Process))
+            .context("there is no target")?;
+        let builder = builder
+            .children(matches!(target, Target::Process(_)))
+            .max_threads(args.max_threads());
+        let monitor = builder.target(target.clone()).open().map_err(explain)?;
+        Ok(Opened {
+            monitor,
+            target,
+            on_exec,
+        })
+    }
+
+    /// Starts the monitor, then the command.
+    pub fn start(&mut self, opened: &Opened) -> Result<()> {
+        if opened.on_exec {
+            opened.monitor.start_on_exec()?;
+        } else {
+            opened.monitor.start()?;
+        }
+        self.release()
+    }
+
+    /// Starts the clock, and the command.
+    pub fn release(&mut self) -> Result<()> {
+        self.start = Instant::now();
+        match &mut self.child {
+            Some(child) => child.release()?,
+            None if io::stderr().is_terminal() => say("Measuring. Press Ctrl-C to finish."),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    /// Sleeps until a source can be read or the time is up. Returns false if the run is over.
+    pub fn wait(&mut self, sources: &[BorrowedFd], timeout: Duration) -> Result<bool> {
+        let endings = self
+            .tasks
+            .iter()
+            .map(AsFd::as_fd)
+            .chain([self.signals.as_fd()]);
+        let sources = sources
+            .iter()
+            .copied()
+            .filter(|fd| !self.hung_up.contains(&fd.as_raw_fd()));
+        let entry = |fd: BorrowedFd| libc::pollfd {
+            fd: fd.as_raw_fd(),
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        let mut entries: Vec<_> = endings.chain(sources).map(entry).collect();
+        let timeout = libc::timespec {
+            tv_sec: timeout.as_secs() as _,
+            tv_nsec: timeout.subsec_nanos() as _,
+        };
+        // SAFETY: the pointers are to locals, and the length is that of `entries`.
+        if unsafe {
+            libc::ppoll(
+                entries.as_mut_ptr(),
+                entries.len() as _,
+                &timeout,
+                std::ptr::null(),
+            )
+        } < 0
+        {
+            let error = io::Error::last_os_error();
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(error).context("cannot wait for the target");
+            }
+        }
+        let (endings, sources) = entries.split_at(self.tasks.len() + 1);
+        let hung_up = sources
+            .iter()
+            .filter(|entry| entry.revents & (libc::POLLHUP | libc::POLLERR) != 0);
+        self.hung_up.extend(hung_up.map(|entry| entry.fd));
+        if endings.iter().all(|entry| entry.revents == 0) {
+            return Ok(true);
+        }
+        self.interruption = self.signals.interruption();
+        if self
+            .interruption
+            .is_some_and(|it| it.from_terminal && it.signal == libc::SIGINT)
+        {
+            // The terminal has echoed "^C".
+            say("");
+        }
+        Ok(false)
+    }
+
+    /// Whether a signal ended the run.
+    pub fn interrupted(&self) -> bool {
+        self.interruption.is_some()
+    }
+
+    /// Ends the command, and gives its exit status; 0 if there is none, or the target ended first.
+    pub fn finish(mut self) -> u8 {
+        let Some(child) = &mut self.child else {
+            return 0;
+        };
+        let Some(Interruption {
+            signal,
+            from_terminal,
+        }) = self.interruption
+        else {
+            return child.status().unwrap_or(0);
+        };
+        if !from_terminal {
+            child.signal(signal);
+        }
+        child.wait_briefly().unwrap_or(128 + signal as u8)
+    }
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Facts about this machine and its processes, from `/proc` and `/sys`.
+
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+
+/// A small file's text, without the space around it.
+pub fn read(path: impl AsRef<Path>) -> Option<String> {
+    Some(
+        String::from_utf8_lossy(&fs::read(path).ok()?)
+            .trim()
+            .to_owned(),
+    )
+}
+
+/// The kernel's release and the machine's architecture, as `uname` gives them.
+pub fn release_and_arch() -> [String; 2] {
+    let release = read("/proc/sys/kernel/osrelease").unwrap_or_default();
+    [release, std::env::consts::ARCH.to_owned()]
+}
+
+/// A field of `/proc/PID/status`.
+pub fn status_field(pid: u32, name: &str) -> Option<String> {
+    let status = read(format!("/proc/{pid}/status"))?;
+    let mut lines = status.lines();
+    let value = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}
+
+/// The process that a thread belongs to.
+pub fn process_of(tid: u32) -> Option<u32> {
+    status_field(tid, "Tgid")?.parse().ok()
+}
+
+/// The numbers among a folder's names: processes in `/proc`, threads in `task`.
+pub fn ids_in(folder: impl AsRef<Path>) -> Vec<u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
+/// Nanoseconds on a clock.
+pub fn now(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The size of a page, in bytes.
+pub fn page_size() -> usize {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// A line of `/proc/PID/maps`.
+pub struct Map {
+    pub range: Range<u64>,
+    pub offset: u64,
+    pub path: Vec<u8>,
+}
+
+/// The executable mappings of a process; none if it has gone or is closed to us.
+pub fn executable_maps(pid: u32) -> Vec<Map> {
+    let parse = |line: &[u8]| {
+        let fields: Vec<&[u8]> = line.splitn(6, |&byte| byte == b' ').collect();
+        let text = |index: usize| std::str::from_utf8(fields.get(index)?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = text(0)?.split_once('-')?;
+        text(1)?.contains('x').then_some(Map {
+            range: hex(start)?..hex(end)?,
+            offset: hex(text(2)?)?,
+            path: fields
+                .get(5)
+                .map_or(Vec::new(), |path| path.trim_ascii_start().to_vec()),
+        })
+    };
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    maps.split(|&byte| byte == b'\n')
+        .filter_map(parse)
+        .collect()
+}
+
+/// Raises this process's limit on open files as far as it may go.
+pub fn allow_many_files() {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: `limit` is valid for both calls.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}

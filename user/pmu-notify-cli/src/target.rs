@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What to measure: a command, a process, a thread or CPUs.
+
+use crate::{number, system};
+use anyhow::{bail, ensure, Context, Result};
+use pmu_notify::Target;
+use std::ffi::OsString;
+
+/// Far above any kernel's `NR_CPUS`. It bounds a range.
+const MAX_CPU: u32 = 65535;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cpus(pub Vec<u32>);
+
+/// Parses a list such as `0,2-5`.
+pub fn cpus(text: &str) -> Result<Cpus, String> {
+    let cpu = |text: &str| text.trim().parse().ok().filter(|&cpu| cpu <= MAX_CPU);
+    let range = |part: &str| {
+        let (first, last) = part.split_once(['-', '\u{2013}']).unwrap_or((part, part));
+        Some(cpu(first)?..=cpu(last)?).filter(|range| !range.is_empty())
+    };
+    let ranges: Option<Vec<_>> = text
+        .trim()
+        .trim_end_matches(',')
+        .split(',')
+        .map(range)
+        .collect();
+    let ranges = ranges.ok_or("write CPUs and rising ranges, such as 0,2-5")?;
+    let mut cpus: Vec<u32> = ranges.into_iter().flatten().collect();
+    cpus.sort_unstable();
+    cpus.dedup();
+    Ok(Cpus(cpus))
+}
+
+/// Parses the id of a process or a thread.
+pub fn id(text: &str) -> Result<u32, String> {
+    match text.trim().parse::<i32>() {
+        Ok(id @ 1..) => Ok(id as u32),
+        _ => Err("write one id, such as 1234; for several processes, use -a".into()),
+    }
+}
+
+/// The process that `-p` names must exist, and be more than a thread.
+pub fn check_process(pid: u32) -> Result<()> {
+    let process = system::process_of(pid).with_context(|| format!("there is no process {pid}"))?;
+    ensure!(
+        process == pid,
+        "{pid} is a thread of process {process}; give that to -p"
+    );
+    Ok(())
+}
+
+/// A command as one line of text.
+pub fn command_line(command: &[OsString]) -> String {
+    let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
+    words.join(" ")
+}
+
+/// The target, with perf's flags.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    /// A running process, with its threads and later children
+    #[arg(short, long, value_parser = id, conflicts_with_all = ["tid", "cpus", "all_cpus"])]
+    pid: Option<u32>,
+    /// One running thread
+    #[arg(short, long, value_parser = id, conflicts_with_all = ["cpus", "all_cpus"])]
+    tid: Option<u32>,
+    /// Whatever runs on these CPUs, such as 0,2-5
+    #[arg(short = 'C', long = "cpu", value_name = "CPUS", value_parser = cpus)]
+    cpus: Option<Cpus>,
+    /// Whatever runs on any CPU
+    #[arg(short, long)]
+    all_cpus: bool,
+    /// The live threads to make room for [default: 4096]
+    #[arg(long, value_name = "N", value_parser = number::positive, conflicts_with_all = ["tid", "cpus", "all_cpus"])]
+    max_threads: Option<u64>,
+    /// The command to measure. With another target, it only sets how long to measure
+    #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    /// The target that a flag chose; `None` means the command.
+    pub fn chosen(&self) -> Result<Option<Target>> {
+        Ok(Some(match (self.pid, self.tid, &self.cpus) {
+            (Some(pid), ..) => {
+                check_process(pid)?;
+                Target::Process(pid)
+            }
+            (_, Some(tid), _) => {
+                system::process_of(tid).with_context(|| format!("there is no thread {tid}"))?;
+                Target::Thread(tid)
+            }
+            (.., Some(cpus)) => Target::Cpus(cpus.0.clone()),
+            _ if self.all_cpus => Target::AllCpus,
+            _ if self.command.is_empty() => {
+                bail!("there is nothing to measure; give a command after --, or -p, -t, -C or -a")
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The room for threads, as the library takes it.
+    pub fn max_threads(&self) -> u32 {
+        self.max_threads
+            .map_or(0, |threads| threads.try_into().unwrap_or(u32::MAX))
+    }
+
+    /// The target in words.
+    pub fn describe(&self) -> String {
+        match (self.pid, self.tid, &self.cpus) {
+            (Some(pid), ..) => format!("process {pid}"),
+            (_, Some(tid), _) => format!("thread {tid}"),
+            (.., Some(cpus)) => cpus.to_string(),
+            _ if self.all_cpus => "all CPUs".into(),
+            _ => command_line(&self.command),
+        }
+    }
+}
+
+impl std::fmt::Display for Cpus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let list: Vec<String> = self.0.iter().map(u32::to_string).collect();
+        write!(f, "CPU {}", list.join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_of_cpus() {
+        assert_eq!(cpus(" 4, 0-2 ,1,\n"), Ok(Cpus(vec![0, 1, 2, 4])));
+        for text in ["", "3-1", "1,,2", "a", "-1", "0-4294967295"] {
+            assert!(cpus(text).is_err(), "{text}");
+        }
+    }
+}

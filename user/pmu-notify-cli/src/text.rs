@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Keeps names as text, whatever they hold and wherever they are written.
+
+use std::borrow::Cow;
+
+/// Whether a character could end a line, drive a terminal, reorder text or break XML.
+fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// For a terminal: unprintable characters become escapes such as `\n`.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return text.into();
+    }
+    let mut safe = String::new();
+    for c in text.chars() {
+        if is_unprintable(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe.into()
+}
+
+/// For XML content and attributes.
+pub fn xml(text: &str) -> String {
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&apos;")
+}
+
+/// For one frame of a folded stack, where `;` would start another.
+pub fn folded(text: &str) -> String {
+    printable(text).replace(';', "\\x3b")
+}
+
+/// For one CSV field. What a spreadsheet would run as a formula gets a leading `'`.
+pub fn csv(text: &str) -> String {
+    let mut field = printable(text).into_owned();
+    let is_number = field.parse::<f64>().is_ok_and(f64::is_finite);
+    if field.trim_start().starts_with(['=', '+', '-', '@']) && !is_number {
+        field.insert(0, '\'');
+    }
+    if field.contains([',', '"', ';']) {
+        field = format!("\"{}\"", field.replace('"', "\"\""));
+    }
+    field
+}
+
+/// Bytes as lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    let pairs: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    pairs.concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn each_format_escapes_its_own_syntax() {
+        assert_eq!(printable("a\n\x1b[2Jé"), "a\\n\\u{1b}[2Jé");
+        assert_eq!(folded("[u8; 4]\n"), "[u8\\x3b 4]\\n");
+        assert_eq!(csv("=A1,\"x\""), "\"'=A1,\"\"x\"\"\"");
+        assert_eq!(csv("-12.5"), "-12.5");
+    }
+
+    proptest! {
+        #[test]
+        fn xml_reads_back_as_text(text in "(?s).*") {
+            let source = format!("<a b=\"{0}\">.{0}</a>", xml(&text));
+            let document = roxmltree::Document::parse(&source).unwrap();
+            let expected = printable(&text);
+            prop_assert_eq!(document.root_element().attribute("b"), Some(&*expected));
+            prop_assert_eq!(&document.root_element().text().unwrap()[1..], &*expected);
+        }
+    }
+}
