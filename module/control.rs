@@ -108,6 +108,8 @@ impl Control {
 
     fn enable(&mut self, before: &mut Values) -> Outcome {
         before.clear();
+        // The totals have kept the marks of the last run.
+        self.session.parts.throttled.clear();
         self.session.user_counters().for_each(Counter::open);
         self.placement.enable(before, &self.session)
     }

@@ -17,6 +17,7 @@ use crate::{
     session::Parts,
     signaller::Signaller,
     sys::{self, IrqOff, Overflow},
+    totals::Throttled,
     waker::Waker,
 };
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -73,6 +74,8 @@ pub(crate) struct Counter {
     budget: Arc<Budget>,
     waker: Arc<Waker>,
     signaller: Option<Signaller>,
+    throttled: Arc<Throttled>,
+    index: usize,
 }
 
 impl Counter {
@@ -137,6 +140,8 @@ impl Counter {
             budget: parts.budget.clone(),
             waker: parts.waker.clone(),
             signaller,
+            throttled: parts.throttled.clone(),
+            index,
         })
     }
 
@@ -213,6 +218,7 @@ impl Counter {
         let flags = overflow.flags & self.unusual;
         if flags & abi::PMU_NOTIFY_SAMPLE_THROTTLED != 0 {
             count(&lane.throttled);
+            self.throttled.add(self.index);
             if self.needs_limiter {
                 self.limit(lane, overflow);
             }

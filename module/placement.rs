@@ -340,6 +340,7 @@ impl Placement {
             }
             values.push(value);
         }
+        session.parts.throttled.mark(values);
     }
 
     fn periods_in(&self, counter: usize, count: u64) -> u64 {

@@ -16,7 +16,7 @@ use crate::{
     signaller::{Signaller, BYTES_PER_THREAD},
     sys::{self, Buffer, Event, IrqOff, Peeks, Shared, Task, User, WaitQueue, GFP},
     threads::Threads,
-    totals::{Totals, Values},
+    totals::{Throttled, Totals, Values},
     waker::Waker,
 };
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -30,6 +30,7 @@ pub(crate) struct Parts {
     /// `None` for CPUs.
     pub(crate) threads: Option<Arc<Threads>>,
     pub(crate) budget: Arc<Budget>,
+    pub(crate) throttled: Arc<Throttled>,
     pub(crate) waker: Arc<Waker>,
 }
 
@@ -117,6 +118,7 @@ impl Session {
                 None => None,
             },
             budget: Arc::new(Budget::unlimited(), GFP)?,
+            throttled: Arc::new(Throttled::default(), GFP)?,
             waker,
         };
         let mut counters = KVec::with_capacity(specs.len(), GFP)?;
@@ -171,6 +173,7 @@ impl Session {
     pub(crate) fn read_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
         self.totals.consistently(|| {
             let own = self.raw_own(values, irq_off);
+            self.parts.throttled.mark(values);
             self.totals.show(values);
             own
         })

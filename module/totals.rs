@@ -82,6 +82,35 @@ fn shown(mut value: Value) -> Value {
     value
 }
 
+/// The counters that have been throttled since they were enabled, a bit for each.
+///
+/// Perf stops a throttled counter but not its clock, so its times do not show the gap.
+#[derive(Default)]
+pub(crate) struct Throttled(AtomicU32);
+
+impl Throttled {
+    /// Safe in NMI.
+    pub(crate) fn add(&self, counter: usize) {
+        self.0.fetch_or(1u32.wrapping_shl(counter as u32), Relaxed);
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.store(0, Relaxed);
+    }
+
+    /// Says so in the raw `values`.
+    #[inline(always)]
+    pub(crate) fn mark(&self, values: &mut [Value]) {
+        let mut counters = self.0.load(Relaxed);
+        while counters != 0 {
+            if let Some(value) = values.get_mut(counters.trailing_zeros() as usize) {
+                value.state |= abi::PMU_NOTIFY_VALUE_THROTTLED;
+            }
+            counters &= counters.wrapping_sub(1);
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Totals {
     /// Odd while a writer is at work.

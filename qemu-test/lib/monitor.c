@@ -136,7 +136,7 @@ uint64_t monitor_count(const struct monitor *m)
 {
 	struct pmu_notify_value value = monitor_read(m).values[0];
 
-	CHECK_EQ(value.state, 0);
+	CHECK_EQ(value.state & ~PMU_NOTIFY_VALUE_THROTTLED, 0);
 	return value.count;
 }
 

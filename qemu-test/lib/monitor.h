@@ -88,7 +88,7 @@ void monitor_teardown(const struct monitor *m);
 struct pmu_notify_stats monitor_stats(const struct monitor *m);
 struct pmu_notify_stats monitor_counter_stats(const struct monitor *m, uint32_t counter);
 
-/* The first counter's count, which must be whole. */
+/* The first counter's count, which must be whole but for throttling. */
 uint64_t monitor_count(const struct monitor *m);
 
 /* Spins until the first counter has reached a count, however fast the machine. */

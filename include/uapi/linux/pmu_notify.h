@@ -257,6 +257,7 @@ struct pmu_notify_config {
 #define PMU_NOTIFY_VALUE_NEVER_RAN	(1U << 0)	/* has not been on a PMU */
 #define PMU_NOTIFY_VALUE_EVICTED	(1U << 1)	/* lost its hardware counter */
 #define PMU_NOTIFY_VALUE_INCOMPLETE	(1U << 2)	/* missed a thread or a CPU */
+#define PMU_NOTIFY_VALUE_THROTTLED	(1U << 3)	/* missed events while throttled */
 
 /**
  * struct pmu_notify_value - a counter's total since the last reset

@@ -259,6 +259,31 @@ TEST(throttling_is_counted_and_marked)
 	check_every_period_is_accounted_for(&m, 1000);
 }
 
+/* Stock perf gives the same short count, with time_running equal to time_enabled. */
+TEST(a_count_that_throttling_cut_short_says_so_until_a_reset)
+{
+	need_icount();
+	FOR_THREAD_AND_PROCESS(target) {
+		struct monitor m = MONITOR(EVENTS(event_faults(0), event_cycles(1000)), .target = target);
+		struct pmu_notify_counts counts;
+
+		monitor_start(&m);
+		spin(10000000);
+		CHECK_EQ(monitor_read(&m).values[1].state, PMU_NOTIFY_VALUE_THROTTLED);
+		counts = monitor_stop(&m);
+		CHECK_LT(counts.values[1].count, 9000000);
+		CHECK_EQ(counts.values[0].state, 0);
+		CHECK_EQ(counts.values[1].state, PMU_NOTIFY_VALUE_THROTTLED);
+
+		monitor_set_period(&m, 1, 1000000);
+		monitor_start(&m);
+		CHECK_EQ(monitor_read(&m).values[1].state, PMU_NOTIFY_VALUE_THROTTLED);
+		monitor_reset(&m);
+		CHECK_EQ(monitor_stop(&m).values[1].state, 0);
+		monitor_close(&m);
+	}
+}
+
 /* A clock's ticks in an excluded mode reach no callback. */
 TEST(periods_without_a_callback_are_skipped)
 {

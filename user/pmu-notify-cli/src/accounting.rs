@@ -71,12 +71,13 @@ impl fmt::Display for Overflows {
     }
 }
 
-/// Why a count is not the whole truth: `never_ran`, `evicted` or `incomplete`.
+/// Why a count is not the whole truth: `never_ran`, `evicted`, `incomplete` or `throttled`.
 pub fn problems(count: &Count) -> Vec<&'static str> {
     let all = [
         (count.never_ran(), "never_ran"),
         (count.was_evicted(), "evicted"),
         (count.is_incomplete(), "incomplete"),
+        (count.was_throttled(), "throttled"),
     ];
     all.into_iter()
         .filter_map(|(found, name)| found.then_some(name))
@@ -91,6 +92,7 @@ pub fn warn_of_problems(event: &str, problems: &[impl AsRef<str>]) {
             "evicted" => {
                 "lost its hardware counter, so the figures are too low; stop other profilers"
             }
+            "throttled" => "was throttled, so its count is too low; use a longer period",
             _ => "missed a thread or a CPU, so the figures are too low",
         };
         warn(format_args!("{event} {words}"));

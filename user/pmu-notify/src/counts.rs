@@ -61,6 +61,11 @@ impl Count {
         self.state & abi::PMU_NOTIFY_VALUE_INCOMPLETE != 0
     }
 
+    /// Whether the kernel paused it for overflowing too fast, so that it missed events.
+    pub fn was_throttled(&self) -> bool {
+        self.state & abi::PMU_NOTIFY_VALUE_THROTTLED != 0
+    }
+
     /// For how long the target ran while the monitor was started.
     pub fn time_enabled(&self) -> Duration {
         Duration::from_nanos(self.time_enabled)
