@@ -134,6 +134,18 @@ bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value
 #define PMN_PEEK_PAUSED		1
 #define PMN_PEEK_ABSENT		2
 
+/*
+ * Perf calls a clock active before it has noted the starting time, and a read in
+ * between would add the whole time since the last stop, or since boot, for good.
+ * It starts and stops events only under the context's lock.
+ */
+static inline bool clock_is_changing(struct perf_event *event)
+{
+	return event->orig_type == PERF_TYPE_SOFTWARE &&
+	       event->attr.config <= PERF_COUNT_SW_TASK_CLOCK &&
+	       raw_spin_is_locked(&event->ctx->lock);
+}
+
 /* The count alone, in any context with interrupts off: an NMI can land in the middle of perf. */
 unsigned int pmn_event_peek(struct perf_event *event, u64 *count)
 {
@@ -143,7 +155,7 @@ unsigned int pmn_event_peek(struct perf_event *event, u64 *count)
 	if (state < PERF_EVENT_STATE_INACTIVE)
 		return PMN_PEEK_ABSENT;
 	if (state == PERF_EVENT_STATE_ACTIVE) {
-		if (READ_ONCE(event->oncpu) != raw_smp_processor_id())
+		if (READ_ONCE(event->oncpu) != raw_smp_processor_id() || clock_is_changing(event))
 			return PMN_PEEK_ABSENT;
 		if (!(event->hw.state & PERF_HES_STOPPED) &&
 		    (is_software_event(event) || event->hw.idx >= 0)) {

@@ -231,6 +231,23 @@ TEST(hardware_values_in_a_hardware_overflow)
 	}
 }
 
+/* Where overflows are NMIs, one of these periods ends while perf is starting the clock. */
+TEST(an_overflow_that_reads_a_clock_as_it_starts_does_not_spoil_it)
+{
+	need_icount();
+	for (uint64_t period = 500; period < 4000; period += 10) {
+		struct monitor m = MONITOR(EVENTS(with_kernel(event_cycles(period)),
+						  event_user(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, 0)),
+					   .ring_size = getpagesize(), .fields = PMU_NOTIFY_FIELD_VALUES);
+		uint64_t before = clock_ns(CLOCK_MONOTONIC), count;
+
+		monitor_start(&m);
+		count = monitor_stop(&m).values[1].count;
+		CHECK_LE(count, clock_ns(CLOCK_MONOTONIC) - before);
+		monitor_close(&m);
+	}
+}
+
 static uint64_t return_address;
 
 /* Calls itself so many times, then faults in user mode and in the kernel. */
