@@ -60,7 +60,8 @@ u64 pmn_overflow_addr(struct perf_sample_data *data)
 
 bool pmn_is_user_address(u64 address)
 {
-	return untagged_addr(address) < TASK_SIZE_MAX;
+	/* riscv looks in the mm for the length of a tag. */
+	return current->mm && untagged_addr(address) < TASK_SIZE_MAX;
 }
 
 void pmn_overflow_postpone(struct perf_event *event, u64 events)
