@@ -143,9 +143,14 @@ impl Spec {
     /// Makes it, disabled, on the calling thread and so with the caller's rights.
     pub(crate) fn try_one(&self, options: Options) -> Outcome<Event> {
         let task = TaskRef::current();
-        let make = |raw: &pmu_notify_event| Event::new(raw, options, Place::Task(&task), None);
-        let event =
-            make(&self.raw).map_err(|error| self.explain(error, |raw| make(raw).is_ok()))?;
+        let make =
+            |raw: &pmu_notify_event, options| Event::new(raw, options, Place::Task(&task), None);
+        let event = make(&self.raw, options).map_err(|error| {
+            if error == EINVAL && make(&self.raw, Options::default()).is_ok() {
+                return Refusal::FIELDS;
+            }
+            self.explain(error, |raw| make(raw, options).is_ok())
+        })?;
         Refusal::PMU.unless(self.kind != Kind::Hardware || event.is_on_core_pmu())?;
         Refusal::NO_INTERRUPT.unless(self.period() == 0 || event.can_interrupt())?;
         Ok(event)

@@ -48,6 +48,7 @@ impl Plan {
     pub(crate) fn new(config: &Config) -> Outcome<Self> {
         let mut options = Options {
             addresses: config.fields & abi::PMU_NOTIFY_FIELD_ADDR != 0,
+            user_stacks: config.fields & abi::PMU_NOTIFY_FIELD_USER_STACK != 0,
             ..Options::default()
         };
         let anchors = event::try_all(&config.specs, options)?;

@@ -11,6 +11,7 @@ struct pmn_options {
 	bool threads;
 	bool children;
 	bool addresses;
+	bool user_stacks;
 };
 
 /* The attr is built here from the fields that the ABI allows; the user's never gets this far. */
@@ -35,7 +36,8 @@ struct perf_event *pmn_event_new(const struct pmu_notify_event *spec,
 		.exclude_host = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_HOST),
 		.exclude_guest = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_GUEST),
 		.exclude_callchain_kernel = 1,
-		.exclude_callchain_user = 1,
+		/* The module walks them itself, but some events forbid that. */
+		.exclude_callchain_user = !options->user_stacks,
 		.pinned = 1,
 		/* Else PEBS batches its records, and bypasses the callback. */
 		.wakeup_events = 1,

@@ -58,6 +58,8 @@ pub(crate) struct Options {
     pub(crate) children: bool,
     /// The PMU is to find data addresses.
     pub(crate) addresses: bool,
+    /// The callback will read the user's stack.
+    pub(crate) user_stacks: bool,
 }
 
 /// What an event follows.

@@ -167,6 +167,14 @@ TEST(bad_rings)
 	check_file_still_works();
 }
 
+/* The kernel forbids it, because the walk can fault inside the traced fault handler. */
+TEST(user_stacks_at_every_kernel_function)
+{
+	CHECK_REFUSED(device_open(), CONFIGURE,
+		      &CONFIG(EVENTS(event_tracepoint("ftrace/function", 1000)), .ring_size = 1 << 16,
+			      .fields = PMU_NOTIFY_FIELD_USER_STACK), EINVAL, FIELDS, 0);
+}
+
 TEST(bad_deliveries)
 {
 	const int signals[] = { 0, -1, SIGKILL, SIGSTOP, SIGRTMAX + 1 };
