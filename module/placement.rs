@@ -23,7 +23,10 @@ use crate::{
     sys::{self, Event, Options, Place, Task, GFP},
     totals::{self, Values},
 };
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{
+    fence,
+    Ordering::{Relaxed, SeqCst},
+};
 use kernel::prelude::*;
 
 /// The counters, and a witness.
@@ -158,9 +161,8 @@ impl Placement {
     /// Gives `task` the events that it has neither been given nor inherited. Returns whether any.
     fn attach(&mut self, task: &Task, session: &Session) -> Outcome<bool> {
         let before = self.events.len();
-        let missing = |counter: &_| !Event::exists(task, counter);
         // This keeps off the exec lock where there is nothing to do.
-        if !session.counters.last().is_some_and(missing) {
+        if session.has_events(task) {
             return Ok(false);
         }
         task.without_exec(|| {
@@ -174,7 +176,7 @@ impl Placement {
                 ..self.plan.options
             };
             for (index, counter) in session.counters.iter().enumerate() {
-                if !missing(counter) {
+                if Event::exists(task, counter) {
                     continue;
                 }
                 self.events.reserve(1, GFP)?;
@@ -197,6 +199,8 @@ impl Placement {
         let mut attached = 0usize;
         loop {
             lineage.has_straggler.store(false, Relaxed);
+            // Pairs with `Threads::join`: either we find a new thread, or it sees `inheriting`.
+            fence(SeqCst);
             for task in (0..threads.slots()).filter_map(|slot| threads.member(slot)) {
                 attached = attached.saturating_add(self.attach(&task, session)?.into());
                 sys::yield_cpu();

@@ -14,7 +14,7 @@ use crate::{
     ring::WORD,
     rings::Rings,
     signaller::{Signaller, BYTES_PER_THREAD},
-    sys::{self, Buffer, Event, IrqOff, Peeks, Shared, Task, User, WaitQueue, GFP},
+    sys::{self, Buffer, Event, IrqOff, Peeks, Shared, Task, TaskRef, User, WaitQueue, GFP},
     threads::Threads,
     totals::{Throttled, Totals, Values},
     waker::Waker,
@@ -37,6 +37,8 @@ pub(crate) struct Parts {
 /// How the threads of a target are followed through fork and exec.
 #[derive(Default)]
 pub(crate) struct Lineage {
+    /// A thread of the process that holds the whole target, if one does.
+    process: Option<TaskRef>,
     takes_threads: bool,
     takes_children: bool,
     /// Its signals must not reach a program that did not ask for them.
@@ -137,6 +139,7 @@ impl Session {
             counters,
             parts,
             lineage: Lineage {
+                process: task.filter(|_| !takes_children).map(|task| task.hold()),
                 takes_threads: config.target.is_process(),
                 takes_children,
                 ends_at_exec: signals,
@@ -217,48 +220,55 @@ impl Session {
         })
     }
 
+    /// The target's threads, if `task` is one of them.
+    fn threads_with(&self, task: &Task) -> Option<&Threads> {
+        // Every fork, exec and exit on the machine comes here, and a full table is slow to search.
+        let process = self.lineage.process.as_ref();
+        if process.is_some_and(|process| !process.shares_process(task)) {
+            return None;
+        }
+        let threads = self.parts.threads.as_deref()?;
+        threads.find(task).map(|_| threads)
+    }
+
+    /// Whether `task` has them all. They are made, and so inherited, in order.
+    pub(crate) fn has_events(&self, task: &Task) -> bool {
+        self.counters
+            .last()
+            .is_some_and(|last| Event::exists(task, last))
+    }
+
     /// From the fork probe.
     pub(crate) fn forked(&self, parent: &Task, child: &Task) {
-        let (lineage, Some(threads)) = (&self.lineage, &self.parts.threads) else {
+        let (lineage, Some(threads)) = (&self.lineage, self.threads_with(parent)) else {
             return;
         };
         let wanted =
             lineage.takes_children || (lineage.takes_threads && child.shares_process(parent));
-        if !wanted || threads.find(parent).is_none() {
+        if !wanted {
             return;
         }
         if threads.join(child).is_err() {
             return threads.count_missed();
         }
-        // A thread inherits the events that its parent had so far, and they are made in order.
-        let has_all = || {
-            self.counters
-                .last()
-                .is_some_and(|last| Event::exists(child, last))
-        };
-        if lineage.inheriting.load(Relaxed) && !has_all() {
+        if lineage.inheriting.load(Relaxed) && !self.has_events(child) {
             lineage.has_straggler.store(true, Relaxed);
             sys::refresh_soon();
         }
     }
 
-    /// From the exec probe. `has_events` is false if perf has taken them away.
-    pub(crate) fn execed(&self, task: &Task, has_events: bool) {
-        let (lineage, Some(threads)) = (&self.lineage, &self.parts.threads) else {
+    /// From the exec probe.
+    pub(crate) fn execed(&self, task: &Task) {
+        let (lineage, Some(threads)) = (&self.lineage, self.threads_with(task)) else {
             return;
         };
-        if threads.find(task).is_none() {
-            return;
-        }
         if lineage.ends_at_exec {
             return self.exited(task);
         }
-        // Only perf knows whether the exec was setuid. Where it has not judged, assume the worst.
-        let stays = if lineage.attached.load(Relaxed) {
-            has_events
-        } else {
-            self.privileged
-        };
+        // Only perf knows whether the exec was setuid, and shows it by taking the events away.
+        // Where it had none to judge, assume the worst.
+        let to_come = !lineage.attached.load(Relaxed) || lineage.has_straggler.load(Relaxed);
+        let stays = self.has_events(task) || (self.privileged && to_come);
         if !stays {
             threads.count_missed();
             self.exited(task);
@@ -270,9 +280,7 @@ impl Session {
     /// From the exit probe, and whenever else a thread leaves the target.
     pub(crate) fn exited(&self, task: &Task) {
         let Some(slot) = self
-            .parts
-            .threads
-            .as_ref()
+            .threads_with(task)
             .and_then(|threads| threads.leave(task))
         else {
             return;

@@ -127,8 +127,6 @@ impl Threads {
 
     /// Returns the slot that `task` had.
     pub(crate) fn leave(&self, task: &Task) -> Option<usize> {
-        // Most exits are of strangers, and need no lock.
-        self.find(task)?;
         let (slot, _reference) = self.members.with(|members| {
             let slot = self.find(task)?;
             self.live.fetch_sub(1, Relaxed);

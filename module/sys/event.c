@@ -119,6 +119,8 @@ bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value
 	state = event->state;
 	if (state >= PERF_EVENT_STATE_INACTIVE)
 		delta = local_clock() + compat_time_offset(event) - event->tstamp;
+	else if (state < PERF_EVENT_STATE_ERROR)
+		return false; /* An exec took it away. */
 	value->time_enabled = event->total_time_enabled + delta;
 	value->time_running = event->total_time_running;
 	value->state = state == PERF_EVENT_STATE_ERROR ? PMU_NOTIFY_VALUE_EVICTED : 0;

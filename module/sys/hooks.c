@@ -5,7 +5,7 @@
 #include <linux/workqueue.h>
 
 void pmn_on_fork(struct task_struct *parent, struct task_struct *child);
-void pmn_on_exec(struct task_struct *task, bool has_events);
+void pmn_on_exec(struct task_struct *task);
 void pmn_on_exit(struct task_struct *task);
 void pmn_on_refresh(void);
 
@@ -18,7 +18,7 @@ static void probe_fork(void *data, struct task_struct *child, u64 clone_flags)
 static void probe_exec(void *data, struct task_struct *task, pid_t old_pid,
 		       struct linux_binprm *bprm)
 {
-	pmn_on_exec(task, rcu_access_pointer(task->perf_event_ctxp));
+	pmn_on_exec(task);
 }
 
 static void probe_exit(void *data, COMPAT_EXIT_PROTO)

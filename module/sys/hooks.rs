@@ -70,10 +70,9 @@ extern "C" fn pmn_on_fork(parent: &Task, child: &Task) {
     Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.forked(parent, child)));
 }
 
-/// `has_events` is false if perf took every event from the task, as it does at a setuid exec.
 #[no_mangle]
-extern "C" fn pmn_on_exec(task: &Task, has_events: bool) {
-    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.execed(task, has_events)));
+extern "C" fn pmn_on_exec(task: &Task) {
+    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.execed(task)));
 }
 
 #[no_mangle]
