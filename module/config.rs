@@ -12,7 +12,7 @@ use core::mem::size_of;
 use kernel::prelude::*;
 
 pub(crate) const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
-pub(crate) const DEFAULT_THREADS: usize = 4096;
+const DEFAULT_THREADS: usize = 4096;
 pub(crate) const MAX_THREADS: usize = 1 << 18;
 pub(crate) const MIN_RING_SIZE: usize = PAGE_SIZE;
 pub(crate) const MAX_RING_SIZE: usize = 1 << 30;

@@ -11,6 +11,9 @@ use kernel::{prelude::*, sync::Arc};
 /// For a user without `CAP_PERFMON`.
 pub(crate) const MAX_MONITORS: usize = 2048;
 
+/// The bytes of per-thread state that each user may have before they count as locked memory.
+const FREE_TABLE_BYTES: usize = 64 << 20;
+
 /// How deeply shared values nest, and so how many grace periods a closed monitor takes to go.
 const RECLAIM_ROUNDS: usize = 4;
 
@@ -18,7 +21,15 @@ const RECLAIM_ROUNDS: usize = 4;
 struct Account {
     uid: u32,
     monitors: usize,
-    bytes: usize,
+    ring_bytes: usize,
+    table_bytes: usize,
+}
+
+impl Account {
+    fn locked_bytes(&self) -> usize {
+        let tables = self.table_bytes.saturating_sub(FREE_TABLE_BYTES);
+        tables.saturating_add(self.ring_bytes)
+    }
 }
 
 pub(crate) struct Ledger(Mutex<KVec<Account>>);
@@ -28,13 +39,27 @@ impl Ledger {
         Ok(Arc::new(Self(mutex!(KVec::new())?), GFP)?)
     }
 
-    /// Charges the calling user.
-    pub(crate) fn charge(ledger: &Arc<Self>, monitors: usize, bytes: usize) -> Outcome<Charge> {
+    /// Charges the calling user for a monitor, with its per-thread state.
+    pub(crate) fn charge_monitor(ledger: &Arc<Self>, table_bytes: usize) -> Outcome<Charge> {
         let amount = Account {
-            uid: caller::uid(),
-            monitors,
-            bytes,
+            monitors: 1,
+            table_bytes,
+            ..Account::default()
         };
+        Self::charge(ledger, amount)
+    }
+
+    /// Charges the calling user for rings.
+    pub(crate) fn charge_rings(ledger: &Arc<Self>, ring_bytes: usize) -> Outcome<Charge> {
+        let amount = Account {
+            ring_bytes,
+            ..Account::default()
+        };
+        Self::charge(ledger, amount)
+    }
+
+    fn charge(ledger: &Arc<Self>, mut amount: Account) -> Outcome<Charge> {
+        amount.uid = caller::uid();
         // A closed monitor is charged until it is really freed, which its user need not wait for.
         let mut rounds = 0..RECLAIM_ROUNDS;
         while let Err(refusal) = ledger.add(amount) {
@@ -53,7 +78,7 @@ impl Ledger {
         let own = accounts
             .iter()
             .position(|account| account.uid == amount.uid);
-        let idle = |account: &Account| account.monitors == 0 && account.bytes == 0;
+        let idle = |account: &Account| account.monitors == 0 && account.ring_bytes == 0;
         let index = own
             .or(accounts.iter().position(idle))
             .unwrap_or(accounts.len());
@@ -65,11 +90,13 @@ impl Ledger {
         let sum = Account {
             uid: amount.uid,
             monitors: account.monitors.saturating_add(amount.monitors),
-            bytes: account.bytes.saturating_add(amount.bytes),
+            ring_bytes: account.ring_bytes.saturating_add(amount.ring_bytes),
+            table_bytes: account.table_bytes.saturating_add(amount.table_bytes),
         };
         let too_many = amount.monitors != 0 && sum.monitors > MAX_MONITORS;
         Refusal::MONITORS.unless(!too_many || caller::has_perfmon())?;
-        Refusal::MEMLOCK.unless(amount.bytes == 0 || sum.bytes <= caller::memlock_limit())?;
+        let grows = sum.locked_bytes() > account.locked_bytes();
+        Refusal::MEMLOCK.unless(!grows || sum.locked_bytes() <= caller::memlock_limit())?;
         *account = sum;
         Ok(())
     }
@@ -89,7 +116,8 @@ impl Drop for Charge {
             .find(|account| account.uid == self.amount.uid)
         {
             account.monitors = account.monitors.saturating_sub(self.amount.monitors);
-            account.bytes = account.bytes.saturating_sub(self.amount.bytes);
+            account.ring_bytes = account.ring_bytes.saturating_sub(self.amount.ring_bytes);
+            account.table_bytes = account.table_bytes.saturating_sub(self.amount.table_bytes);
         }
     }
 }

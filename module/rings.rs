@@ -117,7 +117,7 @@ impl Rings {
         let tails_size = TAIL_STRIDE
             .saturating_mul(count)
             .next_multiple_of(PAGE_SIZE);
-        let charge = Ledger::charge(ledger, 0, data_size.saturating_add(tails_size))?;
+        let charge = Ledger::charge_rings(ledger, data_size.saturating_add(tails_size))?;
         let (data, tails) = (Area::new(data_size)?, Area::new(tails_size)?);
 
         let mut places = (0..data_size)

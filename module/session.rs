@@ -5,7 +5,7 @@
 
 use crate::{
     budget::Budget,
-    config::{Config, Target, DEFAULT_THREADS},
+    config::{Config, Target},
     counter::Counter,
     event::Spec,
     quota::{Charge, Ledger},
@@ -95,13 +95,10 @@ impl Session {
             Target::Cpus(_) => (None, false),
         };
 
-        // One table of the default size is free. More counts as locked memory.
-        let tables = if signals { config.overflowing() } else { 1 };
-        let slots = max_threads.unwrap_or(0).saturating_mul(tables);
-        let bytes = slots
-            .saturating_sub(DEFAULT_THREADS)
-            .saturating_mul(BYTES_PER_THREAD);
-        let charge = Ledger::charge(&registry.ledger, 1, bytes)?;
+        let signallers = if signals { config.overflowing() } else { 0 };
+        let per_slot = signallers.saturating_mul(BYTES_PER_THREAD);
+        let bytes = max_threads.map_or(0, |limit| Threads::bytes(limit, per_slot));
+        let charge = Ledger::charge_monitor(&registry.ledger, bytes)?;
 
         let waker = Arc::new(Waker::new(queue.clone(), &mut config.delivery, lanes)?, GFP)?;
         let cells = if config.target.is_process() {

@@ -39,6 +39,13 @@ impl Threads {
         })
     }
 
+    /// What a table for `limit` threads takes, with `per_slot` bytes that others keep for each.
+    pub(crate) fn bytes(limit: usize, per_slot: usize) -> usize {
+        let own = core::mem::size_of::<(AtomicUsize, Option<TaskRef>)>();
+        let slots = limit.checked_next_power_of_two().unwrap_or(usize::MAX);
+        slots.saturating_mul(per_slot.saturating_add(own))
+    }
+
     pub(crate) fn slots(&self) -> usize {
         self.keys.len()
     }

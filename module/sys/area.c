@@ -23,6 +23,9 @@ static const struct vm_operations_struct area_vm_ops = {
 
 void *pmn_area_new(unsigned long size)
 {
+	/* vmalloc() would warn, or wake the OOM killer. */
+	if (size >> PAGE_SHIFT > si_mem_available())
+		return NULL;
 	return vmalloc_user(size);
 }
 

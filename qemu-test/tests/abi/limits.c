@@ -70,6 +70,38 @@ TEST(a_mapping_that_outlives_its_monitor_is_still_charged)
 	expect_no_room_for(MEGABYTE);
 }
 
+TEST(rings_that_the_machine_has_no_memory_for_are_refused)
+{
+	long available = read_keyed_number("/proc/meminfo", "MemAvailable:");
+	struct pmu_notify_config config = with_ring(device_info().max_ring_size);
+
+	if (test_native() || available > 2L * (config.ring_size >> 10))
+		SKIP("this machine has too much memory");
+	if (available > config.ring_size >> 10)
+		monitor_configure(device_open(), config);
+	CHECK_REFUSED(device_open(), CONFIGURE, &config, ENOMEM, MEMORY, -1);
+}
+
+TEST(tables_of_threads_are_charged_beyond_an_allowance)
+{
+	struct pmu_notify_config config = with_ring(0);
+	long before = kernel_kilobytes();
+	int fd, last = -1, monitors = 0;
+
+	config.target = PMU_NOTIFY_TARGET_PROCESS;
+	config.delivery = PMU_NOTIFY_DELIVERY_SIGNAL;
+	config.signal = SIGPROF;
+	set_limit(RLIMIT_MEMLOCK, MEGABYTE);
+	become_new_user();
+	for (; !ioctl(fd = device_open(), PMU_NOTIFY_IOC_CONFIGURE, &config); last = fd)
+		CHECK_LT(++monitors, 300);
+	CHECK_GE(monitors, 200);
+	CHECK_REFUSED(fd, CONFIGURE, &config, ENOMEM, MEMLOCK, -1);
+	CHECK_LT(kernel_kilobytes() - before, 80 << 10);
+	close(last);
+	monitor_configure(fd, config);
+}
+
 TEST(a_user_has_only_so_many_monitors)
 {
 	uint32_t limit = device_info().max_monitors;
