@@ -277,6 +277,67 @@ TEST(a_setuid_program_is_out_of_reach)
 	}
 }
 
+static void configure_signals_as_user(size_t target)
+{
+	become(USER);
+	catch_signal(SIGPROF, NULL);
+	monitor_configure(shared.fd, CONFIG(EVENTS(event_faults(1)), BY_SIGNAL(SIGPROF), .target = target));
+}
+
+/* The program has no handler, so one signal would kill it. */
+TEST(a_file_that_is_kept_signals_no_setuid_program)
+{
+	open_device_to_all();
+	CHECK_EQ(system("cp \"$(command -v fault-pages)\" program && chmod 4755 program"), 0);
+	FOR_THREAD_AND_PROCESS(target) {
+		for (int started = 0; started < 2; started++) {
+			struct worker w;
+			int status;
+
+			shared = (struct monitor){ .fd = device_open() };
+			w = worker_process();
+			worker_run(&w, configure_signals_as_user, target);
+			if (started)
+				monitor_start(&shared);
+			worker_begin(&w, exec_program, 0);
+			CHECK_EQ(waitpid(w.pid, &status, WUNTRACED), w.pid);
+			CHECK(WIFSTOPPED(status));
+			in_child(try_to_attach_again, 0);
+			kill(w.pid, SIGCONT);
+			wait_for_child(w.pid);
+			CHECK_LT(monitor_stats(&shared).overflows, 100);
+		}
+	}
+}
+
+static int state_read_after_exec(void)
+{
+	pid_t pid = fork();
+	char fd[16];
+	int status;
+
+	if (!pid) {
+		become(USER);
+		shared = MONITOR(EVENTS(event_faults(0)));
+		monitor_start(&shared);
+		snprintf(fd, sizeof(fd), "%d", dup(shared.fd));
+		execl("./program", "program", fd, NULL);
+		FAIL("exec failed");
+	}
+	CHECK_EQ(waitpid(pid, &status, 0), pid);
+	CHECK(WIFEXITED(status));
+	return WEXITSTATUS(status);
+}
+
+TEST(a_setuid_program_that_reads_its_old_monitor_is_told_of_the_gap)
+{
+	open_device_to_all();
+	CHECK_EQ(system("cp \"$(command -v own-count-state)\" program && chmod 755 program"), 0);
+	CHECK_EQ(state_read_after_exec(), 0);
+	CHECK_EQ(system("chmod u+s program"), 0);
+	CHECK_EQ(state_read_after_exec(), PMU_NOTIFY_VALUE_INCOMPLETE);
+}
+
 static struct worker outsider;
 
 static void look_from_inside(size_t outer_pid)
@@ -331,6 +392,8 @@ TEST_ALONE(lockdown_closes_the_kernel_even_to_root)
 	CHECK_REFUSED(fd, CONFIGURE, &CONFIG(EVENTS(tracepoint)), EPERM, LOCKDOWN, 0);
 	CHECK_REFUSED(fd, CONFIGURE, &CONFIG(EVENTS(event_faults(1)), .ring_size = RING,
 					     .fields = PMU_NOTIFY_FIELD_KERNEL_STACK), EPERM, LOCKDOWN, -1);
+	CHECK_REFUSED(fd, CONFIGURE, &CONFIG(EVENTS(event_faults(0)), ON_ALL_CPUS), EPERM, LOCKDOWN, -1);
+	CHECK_REFUSED(fd, CONFIGURE, &CONFIG(EVENTS(event_faults(0)), .pid = getppid()), EPERM, LOCKDOWN, -1);
 	m = monitor_configure(fd, CONFIG(EVENTS(event_faults(0))));
 	prefault();
 	monitor_start(&m);

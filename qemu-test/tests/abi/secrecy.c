@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* No kernel address or stale byte reaches a caller without CAP_PERFMON. */
 #include <linux/hw_breakpoint.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -103,6 +104,35 @@ TEST(a_wild_frame_pointer_ends_the_stack)
 	CHECK_EQ(samples.length, LENGTH(frames));
 	FOR_EACH_SAMPLE(s, samples)
 		CHECK(s->user_stack.length == 1 && s->user_stack.at[0] == s->head.ip);
+}
+
+static sigjmp_buf after_fault;
+
+static void leave_fault(int number)
+{
+	siglongjmp(after_fault, number);
+}
+
+/* PEBS and IBS can report one for an event of user mode. A guest has only this way to do so. */
+TEST(a_data_address_in_the_kernel_reads_as_zero)
+{
+	const char *secret = (const char *)kernel_symbol("init_task");
+	struct samples samples;
+	struct monitor m;
+
+	become_plain_user();
+	signal(SIGSEGV, leave_fault);
+	m = MONITOR(EVENTS(event_faults(1)), .ring_size = RING, .fields = PMU_NOTIFY_FIELD_ADDR);
+	prefault();
+	monitor_start(&m);
+	if (!sigsetjmp(after_fault, true))
+		FAIL("the kernel's memory holds %d", *(const volatile char *)secret);
+	monitor_stop(&m);
+	samples = monitor_samples(&m);
+	if (!samples.length)
+		SKIP("this kernel does not count a fault on its own addresses");
+	CHECK_EQ(samples.length, 1);
+	CHECK_EQ(samples.at[0].addr, 0);
 }
 
 TEST(a_user_cannot_watch_a_kernel_address)
