@@ -23,10 +23,11 @@ static const struct vm_operations_struct area_vm_ops = {
 
 void *pmn_area_new(unsigned long size)
 {
-	/* vmalloc() would warn, or wake the OOM killer. */
+	/* A refusal is better than the OOM killer. */
 	if (size >> PAGE_SHIFT > si_mem_available())
 		return NULL;
-	return vmalloc_user(size);
+	/* vmalloc_user() is charged to no cgroup, and warns when it fails. */
+	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
 }
 
 void pmn_area_free(void *area)
@@ -34,18 +35,24 @@ void pmn_area_free(void *area)
 	vfree(area);
 }
 
-int pmn_area_map(struct vm_area_struct *vma, void *area, bool writable, void *owner)
+int pmn_area_map(struct vm_area_struct *vma, void *area, unsigned long size, bool writable,
+		 void *owner)
 {
-	int err;
+	unsigned long length = vma->vm_end - vma->vm_start;
 
-	if (!(vma->vm_flags & VM_MAYSHARE))
+	if (!(vma->vm_flags & VM_MAYSHARE) || length > size)
 		return -EINVAL;
 	if (vma->vm_flags & (writable ? VM_EXEC : VM_EXEC | VM_WRITE))
 		return -EPERM;
-	vm_flags_mod(vma, VM_DONTCOPY, writable ? VM_MAYEXEC : VM_MAYEXEC | VM_MAYWRITE);
-	err = remap_vmalloc_range(vma, area, 0);
-	if (err)
-		return err;
+	vm_flags_mod(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP,
+		     writable ? VM_MAYEXEC : VM_MAYEXEC | VM_MAYWRITE);
+	for (unsigned long at = 0; at < length; at += PAGE_SIZE) {
+		int err = vm_insert_page(vma, vma->vm_start + at, vmalloc_to_page(area + at));
+
+		if (err)
+			return err;
+		cond_resched();
+	}
 	vma->vm_private_data = owner;
 	vma->vm_ops = &area_vm_ops;
 	vma_open(vma);

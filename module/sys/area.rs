@@ -14,6 +14,7 @@ unsafe extern "C" {
     fn pmn_area_map(
         vma: *mut Foreign,
         area: *mut AtomicU64,
+        size: usize,
         writable: bool,
         owner: *mut Header,
     ) -> i32;
@@ -21,8 +22,8 @@ unsafe extern "C" {
 
 /// # Invariants
 ///
-/// The pointer came from `vmalloc_user`.
-struct Allocation(NonNull<AtomicU64>);
+/// The pointer came from `pmn_area_new`, for that many bytes.
+struct Allocation(NonNull<AtomicU64>, usize);
 
 // SAFETY: The memory is only used as atomics, and any thread may free it.
 unsafe impl Send for Allocation {}
@@ -58,7 +59,7 @@ impl Area {
         Ok(Self {
             start,
             length: bytes / 8,
-            allocation: Arc::new(Allocation(start), GFP)?,
+            allocation: Arc::new(Allocation(start, bytes), GFP)?,
         })
     }
 
@@ -128,11 +129,10 @@ impl Mapping<'_> {
         writable: bool,
         owner: &Shared<T>,
     ) -> Result {
+        let Allocation(start, size) = &*area.allocation;
         // SAFETY: By the invariants of `self` and `Allocation`. The shim checks the length, and
         // takes its own reference to `owner`.
-        to_result(unsafe {
-            pmn_area_map(self.0, area.allocation.0.as_ptr(), writable, owner.as_raw())
-        })
+        to_result(unsafe { pmn_area_map(self.0, start.as_ptr(), *size, writable, owner.as_raw()) })
     }
 }
 
