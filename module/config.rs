@@ -265,7 +265,11 @@ impl Config {
         }
 
         let privileged = !own || for_kernel.is_some();
-        Refusal::LOCKDOWN.unless(!privileged || !caller::is_locked_down())?;
+        let lockdown = Refusal {
+            index: for_kernel.map_or(-1, |refusal| refusal.index),
+            ..Refusal::LOCKDOWN
+        };
+        lockdown.unless(!privileged || !caller::is_locked_down())?;
         Ok(privileged)
     }
 }
