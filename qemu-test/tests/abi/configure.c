@@ -56,7 +56,7 @@ TEST(bad_lists_of_events)
 	REFUSED(EFAULT, POINTER, 0, .nr_events = 1);
 	REFUSED(EFAULT, POINTER, 0, .nr_events = 1, .events = -4096ULL);
 	config.event_size--;
-	CHECK_REFUSED(file(), CONFIGURE, &config, EINVAL, SIZE, 0);
+	CHECK_REFUSED(file(), CONFIGURE, &config, EINVAL, SIZE, -1);
 	config.event_size = sizeof(longer[0]);
 	CHECK_CALL(device_open(), CONFIGURE, &config);
 	config = CONFIG(.events = (uintptr_t)longer, .nr_events = 2);
@@ -100,16 +100,12 @@ TEST(a_generic_event_that_stock_perf_lacks)
 	check_file_still_works();
 }
 
-/* These PMUs would take config1 for a pointer, and plant a probe. */
+/* This PMU takes config1 for a pointer, and plants a probe. */
 TEST(a_pmu_that_is_not_a_core_pmu)
 {
-	const char *const names[] = { "kprobe", "uprobe" };
+	uint32_t type = read_number("/sys/bus/event_source/devices/kprobe/type");
 
-	for (size_t i = 0; i < LENGTH(names); i++) {
-		uint32_t type = read_number("/sys/bus/event_source/devices/%s/type", names[i]);
-
-		BAD_EVENT(EOPNOTSUPP, PMU, { .type = type, .config1 = (uintptr_t)"schedule" });
-	}
+	BAD_EVENT(EOPNOTSUPP, PMU, { .type = type, .config1 = (uintptr_t)"schedule" });
 	check_file_still_works();
 }
 

@@ -141,7 +141,7 @@ TEST(raw_and_sysfs_events)
 	uint32_t pmu;
 
 	need_icount();
-	pmu = read_number("/sys/bus/event_source/devices/armv8_pmuv3_0/type");
+	pmu = read_number("/sys/bus/event_source/devices/armv8_pmuv3/type");
 	m = MONITOR(EVENTS(event_user(PERF_TYPE_RAW, inst_retired, 0),
 			   event_user(pmu, inst_retired, 0),
 			   event_user(PERF_TYPE_HARDWARE,
