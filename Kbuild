@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmu_notify.o
-pmu_notify-y := pmu_notify_rs.o module/sys/shim.o
+pmu_notify-y := pmu_notify_rs.o module/sys/shim.o module/sys/sites.o
 
-ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(obj)/module/sys
+ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(obj)/module/sys -I$(src)/module/sys
 
 # Only Rust calls the shim, and declares what it calls. The shim runs inside
 # function probes, so it must not be traced itself.
-ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations $(CC_FLAGS_FTRACE)
+ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
+CFLAGS_REMOVE_module/sys/shim.o := $(CC_FLAGS_FTRACE)
 
 # The crate root shares its name with the module, so it needs a rule of its own.
 $(obj)/pmu_notify_rs.o: $(obj)/%.o: $(src)/pmu_notify.rs FORCE

@@ -14,6 +14,8 @@
 //! A [`monitor`] is one open file. What may sleep lives in its [`control`], behind a mutex. What
 //! interrupts and lock-free readers need lives in its [`session`], which does not change shape once
 //! configured. All unsafe code, and every difference between kernels, is in [`sys`].
+//!
+//! Kernel code reaches a monitor's counters through its [`region`]s, or by [`direct`] calls.
 
 #![deny(unsafe_code)]
 
@@ -25,6 +27,7 @@ mod common {
     use core::sync::atomic;
 
     pub(crate) mod abi;
+    pub(crate) mod histogram;
     pub(crate) mod ring;
 }
 
@@ -40,6 +43,7 @@ mod logic {
     pub(crate) mod config;
     pub(crate) mod control;
     pub(crate) mod counter;
+    pub(crate) mod direct;
     pub(crate) mod event;
     pub(crate) mod ioctl;
     pub(crate) mod list;
@@ -47,6 +51,7 @@ mod logic {
     pub(crate) mod placement;
     pub(crate) mod quota;
     pub(crate) mod refusal;
+    pub(crate) mod region;
     pub(crate) mod registry;
     pub(crate) mod rings;
     pub(crate) mod sample;
@@ -57,7 +62,7 @@ mod logic {
     pub(crate) mod waker;
 }
 
-use common::{abi, ring};
+use common::{abi, histogram, ring};
 use logic::*;
 
 module! {

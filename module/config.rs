@@ -147,6 +147,7 @@ pub(crate) enum Delivery {
     Wake(Option<EventFd>),
     Signal(Signal),
     None,
+    Kernel,
 }
 
 impl Delivery {
@@ -162,6 +163,7 @@ impl Delivery {
                 Self::Signal(Signal::new(raw.signal, raw.signal_id).ok_or(Refusal::SIGNAL)?)
             }
             abi::PMU_NOTIFY_DELIVERY_NONE => Self::None,
+            abi::PMU_NOTIFY_DELIVERY_KERNEL => Self::Kernel,
             _ => return Err(Refusal::DELIVERY),
         };
         Refusal::RESERVED.unless(has_eventfd || raw.eventfd == 0)?;
@@ -173,7 +175,7 @@ impl Delivery {
     pub(crate) fn signal(&self) -> Option<Signal> {
         match self {
             Self::Signal(signal) => Some(*signal),
-            Self::Wake(_) | Self::None => None,
+            Self::Wake(_) | Self::None | Self::Kernel => None,
         }
     }
 }
@@ -243,6 +245,11 @@ impl Config {
                 .is_some_and(|spec| spec.period() == 0);
             Refusal::ALARM.unless(only_counts && self.overflowing() == 1)?;
             Refusal::ALARM.unless(!self.target.is_process())?;
+        }
+        if let Delivery::Kernel = self.delivery {
+            Refusal::TARGET.unless(self.target.task().is_none())?;
+            Refusal::DELIVERY.unless(self.ring_size == 0)?;
+            Refusal::NO_PERIOD.unless(self.overflowing() != 0)?;
         }
         Refusal::NO_PERIOD.unless(self.delivery.signal().is_none() || self.overflowing() != 0)
     }

@@ -7,21 +7,25 @@ use crate::{
     abi::{self, pmu_notify_stats, pmu_notify_value as Value},
     config::{Config, Target},
     counter::Counter,
+    direct::{Name, Named},
     event::Spec,
     list::{List, Listed},
     placement::{Placement, Plan},
     refusal::{Outcome, Refusal},
+    region::{Regions, Request},
     registry::Registry,
     session::Session,
     signaller::Signaller,
-    sys::{IrqOff, Shared, TaskRef, WaitQueue},
+    sys::{IrqOff, Shared, TaskRef, WaitQueue, GFP},
     totals::Values,
 };
-use kernel::sync::Arc;
+use kernel::{prelude::*, sync::Arc};
 
 /// Dropping it releases every event, and ends all delivery.
 pub(crate) struct Control {
     session: Shared<Session>,
+    regions: Option<KBox<Regions>>,
+    name: Option<Listed<Named>>,
     placement: Placement,
     /// Nothing but counts comes of it, so its own thread can start and stop it by snapshots and
     /// leave the events enabled. That is several times cheaper.
@@ -54,6 +58,8 @@ impl Control {
             takes_snapshots: only_counts && config.target.is_thread(),
             placement: Placement::new(plan, config.target, &session)?,
             session,
+            regions: None,
+            name: None,
             _listed: listed,
         })
     }
@@ -93,6 +99,9 @@ impl Control {
             placement.disable(&mut raw, session);
         }
         placement.refresh(session)?;
+        if let Some(regions) = &mut self.regions {
+            regions.prepare(reset)?;
+        }
         if reset {
             placement.restart_periods(None, session)?;
         }
@@ -103,6 +112,9 @@ impl Control {
             return Err(refusal);
         }
         IrqOff::with(|irq_off| self.session.totals.start(&raw, reset, irq_off));
+        if let Some(regions) = &mut self.regions {
+            regions.open();
+        }
         Ok(())
     }
 
@@ -134,6 +146,9 @@ impl Control {
 
     #[inline(never)]
     fn pause(&mut self, values: &mut Values) {
+        if let Some(regions) = &mut self.regions {
+            regions.close();
+        }
         self.placement.disable(values, &self.session);
         IrqOff::with(|irq_off| self.session.totals.stop(values, irq_off));
     }
@@ -159,6 +174,9 @@ impl Control {
     pub(crate) fn reset(&mut self) -> Outcome {
         if self.placement.has_periods() {
             return self.restart(None, true);
+        }
+        if let Some(regions) = &mut self.regions {
+            regions.reset();
         }
         let mut raw = Values::new();
         self.placement.read(&mut raw, &self.session);
@@ -228,6 +246,37 @@ impl Control {
         Ok(())
     }
 
+    pub(crate) fn attach(&mut self, request: &Request) -> Outcome {
+        Refusal::ATTACHED.unless(self.regions.is_none())?;
+        Refusal::TARGET.unless(self.placement.target().task().is_none())?;
+        Refusal::RUNNING.unless(!self.session.totals.is_running())?;
+        if let Some(counter) = self.placement.first_with_period() {
+            return Err(Refusal::SAMPLING.of(counter));
+        }
+        let regions = Regions::new(request, &self.session, self.placement.target())?;
+        let mut regions = KBox::new(regions, GFP)?;
+
+        // While stopped, what the events count shows in no total.
+        let mut raw = Values::new();
+        self.placement.refresh(&self.session)?;
+        let calibrated = self
+            .enable(&mut raw)
+            .and_then(|()| Ok(regions.calibrate()?));
+        self.placement.disable(&mut raw, &self.session);
+        calibrated.map(|()| self.regions = Some(regions))
+    }
+
+    pub(crate) fn regions(&self) -> Outcome<&Regions> {
+        self.regions.as_deref().ok_or(Refusal::NO_REGION)
+    }
+
+    pub(crate) fn set_name(&mut self, name: Name) -> Outcome {
+        Refusal::TARGET.unless(self.placement.target().task().is_none())?;
+        Refusal::NAME.unless(self.name.is_none())?;
+        self.name = Some(Registry::get()?.names.add(name, &self.session)?);
+        Ok(())
+    }
+
     /// Fills in `stats`, whose figures must be zero, for the counter that it names.
     pub(crate) fn stats(&self, stats: &mut pmu_notify_stats) -> Outcome {
         let session = &*self.session;
@@ -255,7 +304,8 @@ impl Control {
 
     /// Catches up with CPUs and threads that have arrived. Nobody is there to hear of a failure.
     pub(crate) fn refresh(&mut self) {
-        if self.placement.refresh(&self.session).is_err() {
+        let regions = self.regions.as_mut().map_or(Ok(()), |all| all.refresh());
+        if self.placement.refresh(&self.session).is_err() || regions.is_err() {
             self.mark_incomplete();
         }
     }

@@ -11,6 +11,7 @@ use crate::{
     alarm::Alarm,
     budget::Budget,
     config::Config,
+    direct::{Notice, Outlet},
     event::{Kind, Spec},
     rings::Ring,
     sample::{Hit, Sampler},
@@ -76,6 +77,7 @@ pub(crate) struct Counter {
     signaller: Option<Signaller>,
     throttled: Arc<Throttled>,
     index: usize,
+    outlet: Option<Arc<Outlet>>,
 }
 
 impl Counter {
@@ -142,6 +144,7 @@ impl Counter {
             signaller,
             throttled: parts.throttled.clone(),
             index,
+            outlet: parts.outlet.clone(),
         })
     }
 
@@ -204,6 +207,9 @@ impl Counter {
         }
         if let Some(signaller) = &self.signaller {
             signaller.notify(overflow, hit);
+        } else if let Some(outlet) = &self.outlet {
+            let told = outlet.tell(&Notice::new(self.index as u32, overflow, hit), irq_off);
+            count(if told { &lane.stored } else { &lane.dropped });
         } else if !self.has_rings {
             count(&lane.stored);
             if lane.unread.fetch_add(1, Relaxed) == 0 {
@@ -282,7 +288,10 @@ impl Counter {
 
     /// Whether its overflows are counted for `read`, having neither a ring nor a signal.
     pub(crate) fn is_count_only(&self) -> bool {
-        !self.lanes.is_empty() && !self.has_rings && self.signaller.is_none()
+        !self.lanes.is_empty()
+            && !self.has_rings
+            && self.signaller.is_none()
+            && self.outlet.is_none()
     }
 
     pub(crate) fn has_unread(&self) -> bool {

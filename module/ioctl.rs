@@ -9,9 +9,10 @@ use crate::{
     monitor::Monitor,
     quota,
     refusal::{Outcome, Refusal},
+    region::{self, Request},
     ring::{pair, WORD},
     sample,
-    sys::{Plain, Shared, User, PAGE_SIZE},
+    sys::{self, Plain, Shared, User, PAGE_SIZE},
     totals::Values,
 };
 use core::mem::{offset_of, size_of};
@@ -50,6 +51,10 @@ fn dispatch_rare(monitor: &Shared<Monitor>, command: u32, user: User) -> i32 {
         abi::PMU_NOTIFY_IOC_LEAVE => {
             bare().and_then(|_| monitor.control(|control| control.leave()))
         }
+        abi::PMU_NOTIFY_IOC_ATTACH => attach(monitor, user),
+        abi::PMU_NOTIFY_IOC_RESULT => result(monitor, user),
+        abi::PMU_NOTIFY_IOC_MARKERS => markers(user),
+        abi::PMU_NOTIFY_IOC_NAME => name(monitor, user),
         _ => Err(ENOTTY.into()),
     })
 }
@@ -113,7 +118,8 @@ fn info(user: User) -> Outcome {
             | feature(
                 config::HAS_KERNEL_STACKS,
                 abi::PMU_NOTIFY_FEATURE_KERNEL_STACK,
-            ),
+            )
+            | feature(sys::HAS_PROBES, abi::PMU_NOTIFY_FEATURE_PROBES),
         max_counters: abi::PMU_NOTIFY_MAX_COUNTERS,
         max_monitors: quota::MAX_MONITORS as u32,
         max_threads: config::MAX_THREADS as u32,
@@ -183,4 +189,48 @@ fn stats(monitor: &Monitor, user: User) -> Outcome {
     };
     monitor.control(|control| control.stats(&mut stats))?;
     report(user, &stats)
+}
+
+#[inline(never)]
+fn attach(monitor: &Monitor, user: User) -> Outcome {
+    let request = Request::parse(&fetch(user, region::FLAGS)?, monitor.has_perfmon())?;
+    monitor.control(|control| control.attach(&request))
+}
+
+/// Copies out as many of `items` as there is room for.
+fn report_list<T: Plain>(to: u64, room: u32, items: &[T]) -> Outcome {
+    Ok(User::new(to).put_slice(items.get(..room as usize).unwrap_or(items))?)
+}
+
+#[inline(never)]
+fn result(monitor: &Monitor, user: User) -> Outcome {
+    let asked: abi::pmu_notify_result = fetch(user, 0)?;
+    Refusal::RESERVED.unless(asked.reserved == 0)?;
+    let mut result = abi::pmu_notify_result {
+        region: asked.region,
+        counter: asked.counter,
+        buckets: asked.buckets,
+        max_buckets: asked.max_buckets,
+        ..Default::default()
+    };
+    let buckets = monitor.control(|control| control.regions()?.result(&mut result))?;
+    report_list(asked.buckets, asked.max_buckets, &buckets)?;
+    report(user, &result)
+}
+
+fn markers(user: User) -> Outcome {
+    let mut markers: abi::pmu_notify_markers = fetch(user, 0)?;
+    let names = sys::markers()?;
+    markers.nr_names = names.len() as u32;
+    report_list(markers.names, markers.max_names, &names)?;
+    report(user, &markers)
+}
+
+fn name(monitor: &Monitor, user: User) -> Outcome {
+    check::<abi::pmu_notify_name>(user, 0)?;
+    Refusal::PERFMON_KERNEL.unless(monitor.has_perfmon())?;
+    let mut name = [0; abi::PMU_NOTIFY_NAME_SIZE as usize];
+    user.at(offset_of!(abi::pmu_notify_name, name))
+        .get_slice(&mut name, abi::PMU_NOTIFY_NAME_SIZE as usize)?;
+    monitor.control(|control| control.set_name(name))
 }

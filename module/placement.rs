@@ -125,7 +125,11 @@ impl Placement {
     }
 
     pub(crate) fn has_periods(&self) -> bool {
-        self.plan.specs.iter().any(|spec| spec.period() != 0)
+        self.first_with_period().is_some()
+    }
+
+    pub(crate) fn first_with_period(&self) -> Option<usize> {
+        self.plan.specs.iter().position(|spec| spec.period() != 0)
     }
 
     fn placed(&self) -> impl DoubleEndedIterator<Item = &Placed> {
@@ -235,6 +239,7 @@ impl Placement {
                 Err(error) => return Err(blame(error, index, session)),
             };
             if self.enabled {
+                session.epoch.fetch_add(1, Relaxed);
                 placed.event.enable();
             }
             *self.events.get_mut(cell).ok_or(Refusal::CPUS)? = Some(placed);
@@ -281,6 +286,7 @@ impl Placement {
             self.fill_threads(session)?;
             session.lineage.attached.store(true, Relaxed);
         } else {
+            session.epoch.fetch_add(1, Relaxed);
             self.placed().for_each(|placed| placed.event.enable());
         }
         match self.placed().find(|placed| placed.event.is_evicted()) {

@@ -70,6 +70,23 @@ refusals! {
     STRANGER = PMU_NOTIFY_REASON_STRANGER, EPERM;
     MEMLOCK = PMU_NOTIFY_REASON_MEMLOCK, ENOMEM;
     MONITORS = PMU_NOTIFY_REASON_MONITORS, EMFILE;
+
+    POINT = PMU_NOTIFY_REASON_POINT, EINVAL;
+    MARKER = PMU_NOTIFY_REASON_MARKER, ENOENT;
+    SYMBOL = PMU_NOTIFY_REASON_SYMBOL, ENOENT;
+    TRACEPOINT = PMU_NOTIFY_REASON_TRACEPOINT, ENOENT;
+    AMBIGUOUS = PMU_NOTIFY_REASON_AMBIGUOUS, ENOTUNIQ;
+    OFFSET = PMU_NOTIFY_REASON_OFFSET, ERANGE;
+    UNPROBEABLE = PMU_NOTIFY_REASON_UNPROBEABLE, EINVAL;
+    NO_PROBES = PMU_NOTIFY_REASON_NO_PROBES, EOPNOTSUPP;
+    NO_RING = PMU_NOTIFY_REASON_NO_RING, EINVAL;
+
+    REGIONS = PMU_NOTIFY_REASON_REGIONS, EINVAL;
+    NO_REGION = PMU_NOTIFY_REASON_NO_REGION, EINVAL;
+    ATTACHED = PMU_NOTIFY_REASON_ATTACHED, EBADFD;
+    SAMPLING = PMU_NOTIFY_REASON_SAMPLING, EINVAL;
+    NAME = PMU_NOTIFY_REASON_NAME, EINVAL;
+    NAME_TAKEN = PMU_NOTIFY_REASON_NAME_TAKEN, EEXIST;
 }
 
 impl Refusal {
@@ -85,6 +102,15 @@ impl Refusal {
     pub(crate) fn of(self, counter: usize) -> Self {
         let index = counter as i32;
         Self { index, ..self }
+    }
+
+    /// Blames a region's first or second point, if the reason is one of those about a point.
+    pub(crate) fn of_point(self, region: usize, end: bool) -> Self {
+        if (Self::POINT.reason..Self::REGIONS.reason).contains(&self.reason) {
+            self.of(region.wrapping_mul(2) | usize::from(end))
+        } else {
+            self
+        }
     }
 
     /// Refuses unless `condition` holds.

@@ -3,6 +3,7 @@
 //! What all monitors share. No fast path comes here.
 
 use crate::{
+    direct::Names,
     list::List,
     monitor::Monitor,
     quota::Ledger,
@@ -20,6 +21,7 @@ pub(crate) struct Registry {
     pub(crate) monitors: Arc<List<Monitor>>,
     /// The sessions that hear of fork, exec and exit.
     pub(crate) task_sessions: Arc<List<Session>>,
+    pub(crate) names: Names,
     /// The probes, and how many need them. An idle module has none.
     hooks: Mutex<(Option<TaskHooks>, usize)>,
 }
@@ -39,6 +41,7 @@ impl Installed {
             ledger: Ledger::new()?,
             monitors: List::new()?,
             task_sessions: List::new()?,
+            names: Names::new()?,
             hooks: mutex!((None, 0))?,
         })?));
         Ok(Self(()))

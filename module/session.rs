@@ -5,8 +5,9 @@
 
 use crate::{
     budget::Budget,
-    config::{Config, Target},
+    config::{Config, Delivery, Target},
     counter::Counter,
+    direct::Outlet,
     event::Spec,
     quota::{Charge, Ledger},
     refusal::Outcome,
@@ -32,6 +33,8 @@ pub(crate) struct Parts {
     pub(crate) budget: Arc<Budget>,
     pub(crate) throttled: Arc<Throttled>,
     pub(crate) waker: Arc<Waker>,
+    /// For delivery to the kernel.
+    pub(crate) outlet: Option<Arc<Outlet>>,
 }
 
 /// How the threads of a target are followed through fork and exec.
@@ -71,6 +74,8 @@ pub(crate) struct Session {
     pub(crate) lineage: Lineage,
     /// What it records is only for those with `CAP_PERFMON`.
     pub(crate) privileged: bool,
+    /// Raised before counters on CPUs are enabled: readings from two epochs have a gap between.
+    pub(crate) epoch: AtomicU64,
     _hooks: Option<HooksUse>,
     _charge: Charge,
 }
@@ -119,6 +124,9 @@ impl Session {
             budget: Arc::new(Budget::unlimited(), GFP)?,
             throttled: Arc::new(Throttled::default(), GFP)?,
             waker,
+            outlet: matches!(config.delivery, Delivery::Kernel)
+                .then(Outlet::new)
+                .transpose()?,
         };
         let mut counters = KVec::with_capacity(specs.len(), GFP)?;
         for (index, spec) in specs.iter().enumerate() {
@@ -144,6 +152,7 @@ impl Session {
                 ..Lineage::default()
             },
             privileged: config.privileged,
+            epoch: AtomicU64::new(0),
             _hooks: task.map(|_| HooksUse::new(registry)).transpose()?,
             _charge: charge,
         })

@@ -45,7 +45,7 @@ impl Waker {
     ) -> Result<Self> {
         let (eventfd, lanes) = match delivery {
             Delivery::Wake(eventfd) => (eventfd.take(), lanes),
-            Delivery::Signal(_) | Delivery::None => (None, 0),
+            Delivery::Signal(_) | Delivery::None | Delivery::Kernel => (None, 0),
         };
         let listeners = Arc::new(Listeners { queue, eventfd }, GFP)?;
         let work = |hang_up| {

@@ -95,4 +95,23 @@ static inline unsigned long compat_return_address(unsigned long saved)
 #endif
 }
 
+/* Whether perf has stopped the whole PMU of an active event of this CPU, to reprogram it. */
+static inline bool compat_pmu_disabled(struct perf_event *event)
+{
+#ifdef HAVE_CPC_DISABLE_COUNT
+	return container_of(event->pmu_ctx, struct perf_cpu_pmu_context, epc)->pmu_disable_count;
+#else
+	return *this_cpu_ptr(event->pmu->pmu_disable_count);
+#endif
+}
+
+/* Whether the trap of a kprobe counts as an NMI. */
+#define COMPAT_TRAP_IS_NMI (!IS_ENABLED(CONFIG_ARM64))
+
+#ifdef CONFIG_X86
+#define compat_kprobe_emulates(kprobe) ((kprobe)->ainsn.emulate_op)
+#else
+#define compat_kprobe_emulates(kprobe) ((kprobe)->ainsn.api.handler)
+#endif
+
 #endif

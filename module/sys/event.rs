@@ -227,6 +227,10 @@ impl Peeks {
         table(cells, |_| Ok(AtomicPtr::default())).map(Self)
     }
 
+    pub(super) fn cells(&self) -> &[AtomicPtr<Foreign>] {
+        &self.0
+    }
+
     #[inline(always)]
     fn event(&self, index: usize) -> Option<Raw> {
         NonNull::new(self.0.get(index)?.load(Acquire))

@@ -22,6 +22,17 @@
 #include "task.c"
 #include "uaccess.c"
 #include "wait.c"
+#include "words.c"
+#include "work.c"
 
 /* It needs overflow_handler(). */
 #include "event.c"
+
+/* Regions and direct calls. Each needs some of what comes before it. */
+#include "row.c"
+#include "point.c"
+#include "client.c"
+#include "marker.c"
+#include "probe.c"
+#include "sched.c"
+#include "trace.c"

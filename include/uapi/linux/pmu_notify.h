@@ -184,7 +184,7 @@ enum pmu_notify_delivery {
 	PMU_NOTIFY_DELIVERY_SIGNAL = 1,
 	/* Tell nobody. Rings and statistics still fill. */
 	PMU_NOTIFY_DELIVERY_NONE = 2,
-	/* Call the handler that a kernel module has set. The target is CPUs. */
+	/* Call the handler that a kernel module has set. For CPUs, without rings. */
 	PMU_NOTIFY_DELIVERY_KERNEL = 3,
 };
 
@@ -425,8 +425,8 @@ struct pmu_notify_region {
  * @nr_regions: its length
  * @region_size: sizeof(struct pmu_notify_region)
  * @pid: a process in the caller's pid namespace; 0 for the caller
- * @max_sleepers: the tasks to make room for that are off their CPU in
- *                mid-pass; 0 for 4096
+ * @max_sleepers: the open passes to make room for, at least, of tasks that are
+ *                off their CPU; 0 for 4096
  *
  * The monitor must be stopped, its target must be CPUs, and its counters must
  * have no period. Start, stop, reset and teardown then act on the regions too.

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Delivery to another module's handler: in the interrupt, or deferred to a workqueue.
+
+use crate::{
+    config::MAX_COUNTERS,
+    sample::Hit,
+    sys::{
+        self, Callback, IrqHandler, IrqOff, IrqWork, Overflow, RcuCell, Shared, Work, WorkHandler,
+        GFP,
+    },
+};
+use core::sync::atomic::{
+    AtomicBool, AtomicU32, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// A `struct pmu_notify_overflow`.
+#[repr(C)]
+pub(crate) struct Notice {
+    ip: u64,
+    overflows: u64,
+    counter: u32,
+    cpu: u32,
+    pid: u32,
+    flags: u32,
+}
+
+impl Notice {
+    pub(crate) fn new(counter: u32, overflow: &Overflow, hit: Hit) -> Self {
+        Self {
+            ip: hit.ip,
+            overflows: 1,
+            counter,
+            cpu: overflow.cpu,
+            pid: overflow.pid,
+            flags: hit.flags,
+        }
+    }
+}
+
+/// One counter's overflows on one CPU that wait for the handler. The fields tell of the first, and
+/// are written only while there is none.
+#[derive(Default)]
+struct Pending {
+    overflows: AtomicU64,
+    ip: AtomicU64,
+    pid: AtomicU32,
+    flags: AtomicU32,
+}
+
+/// Aligned, because each CPU writes its own.
+#[repr(align(64))]
+struct Backlog {
+    by_counter: [Pending; MAX_COUNTERS],
+    cpu: u32,
+    callback: Arc<Callback>,
+}
+
+impl Backlog {
+    fn add(&self, notice: &Notice) {
+        let Some(pending) = self.by_counter.get(notice.counter as usize) else {
+            return;
+        };
+        // The closure never refuses.
+        let _ = pending.overflows.fetch_update(Release, Acquire, |before| {
+            if before == 0 {
+                pending.ip.store(notice.ip, Relaxed);
+                pending.pid.store(notice.pid, Relaxed);
+                pending.flags.store(notice.flags, Relaxed);
+            }
+            Some(before.wrapping_add(1))
+        });
+    }
+}
+
+impl WorkHandler for Backlog {
+    fn run(&self) {
+        for (counter, pending) in self.by_counter.iter().enumerate() {
+            if pending.overflows.load(Acquire) != 0 {
+                self.callback.call(&Notice {
+                    ip: pending.ip.load(Relaxed),
+                    pid: pending.pid.load(Relaxed),
+                    flags: pending.flags.load(Relaxed),
+                    overflows: pending.overflows.swap(0, Release),
+                    counter: counter as u32,
+                    cpu: self.cpu,
+                });
+            }
+        }
+    }
+}
+
+impl IrqHandler for Work<Backlog> {
+    fn run(&self) {
+        self.queue();
+    }
+}
+
+enum Handler {
+    Immediate(Callback),
+    /// By CPU.
+    Deferred(KVVec<IrqWork<Work<Backlog>>>),
+}
+
+/// Where a monitor's overflows go, if its delivery is to the kernel.
+pub(crate) struct Outlet {
+    handler: RcuCell<Handler>,
+    taken: AtomicBool,
+}
+
+impl Outlet {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let outlet = Self {
+            handler: RcuCell::new(),
+            taken: AtomicBool::new(false),
+        };
+        Ok(Arc::new(outlet, GFP)?)
+    }
+
+    /// Returns false if there is no handler. Safe in NMI.
+    pub(crate) fn tell(&self, notice: &Notice, irq_off: &IrqOff) -> bool {
+        match self.handler.get(irq_off) {
+            Some(Handler::Immediate(callback)) => callback.call(notice),
+            Some(Handler::Deferred(lanes)) => {
+                let Some(lane) = lanes.get(notice.cpu as usize) else {
+                    return false;
+                };
+                lane.add(notice);
+                IrqWork::queue(lane);
+            }
+            None => return false,
+        }
+        true
+    }
+}
+
+/// A handler's place in an outlet. Dropping it waits for the handler's last call.
+pub(super) struct Plug {
+    outlet: Arc<Outlet>,
+    handler: Shared<Handler>,
+}
+
+impl Plug {
+    pub(super) fn new(outlet: &Arc<Outlet>, callback: Callback, deferred: bool) -> Result<Self> {
+        let handler = Shared::new(if deferred {
+            let callback = Arc::new(callback, GFP)?;
+            Handler::Deferred(sys::table(sys::cpu_ids(), |cpu| {
+                IrqWork::new(Work::new(Backlog {
+                    by_counter: Default::default(),
+                    cpu: cpu as u32,
+                    callback: callback.clone(),
+                })?)
+            })?)
+        } else {
+            Handler::Immediate(callback)
+        })?;
+        if outlet.taken.swap(true, Acquire) {
+            return Err(EBUSY);
+        }
+        outlet.handler.set(Some(handler.clone()));
+        let outlet = outlet.clone();
+        Ok(Self { outlet, handler })
+    }
+}
+
+impl Drop for Plug {
+    fn drop(&mut self) {
+        self.outlet.handler.set(None);
+        sys::wait_for_points();
+        if let Handler::Deferred(lanes) = &*self.handler {
+            for lane in lanes.iter() {
+                IrqWork::sync(lane);
+                Work::sync(lane);
+            }
+        }
+        self.outlet.taken.store(false, Release);
+    }
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one CPU keeps for a monitor's regions. Only that CPU writes it while they are open.
+
+use super::stack::Stack;
+use crate::{
+    config::MAX_COUNTERS,
+    histogram::{self, bump, Histogram},
+    rings::Ring,
+    session::Session,
+    sys::{self, Counts, Here, Missing, Row, Words},
+};
+use core::sync::atomic::{
+    compiler_fence, AtomicU64, AtomicUsize,
+    Ordering::{Relaxed, SeqCst},
+};
+use kernel::{prelude::*, sync::Arc};
+
+/// Task, softirq, interrupt and NMI.
+const LEVELS: usize = 4;
+
+/// What happens in a region, besides passes with a value.
+#[derive(Clone, Copy)]
+pub(super) enum Tally {
+    /// Passes that were dropped for want of room. Their ends then count as `Unmatched`.
+    NoSlot,
+    NoEnd,
+    Unmatched,
+    Reentered,
+    Marks,
+    OffPmu(usize),
+    Paused(usize),
+}
+
+impl Tally {
+    const WORDS: usize = 8 + 2 * MAX_COUNTERS;
+
+    fn word(self) -> usize {
+        match self {
+            Self::NoSlot => 0,
+            Self::NoEnd => 1,
+            Self::Unmatched => 2,
+            Self::Reentered => 3,
+            Self::Marks => 4,
+            Self::OffPmu(counter) => 8 + counter % MAX_COUNTERS,
+            Self::Paused(counter) => 8 + MAX_COUNTERS + counter % MAX_COUNTERS,
+        }
+    }
+}
+
+/// Aligned, because each CPU writes its own.
+#[repr(C, align(64))]
+pub(super) struct Lane {
+    /// 0, or one more than the level at which a point is being handled.
+    busy: AtomicUsize,
+    /// The CPU is in the monitor's target. Elsewhere no pass begins, and none has a value.
+    pub(super) targeted: bool,
+    pub(super) row: Row,
+    /// Region by region, one for each counter.
+    histograms: Words<{ histogram::WORDS }>,
+    tallies: Words<{ Tally::WORDS }>,
+    pub(super) ring: Option<Arc<Ring>>,
+    /// Scratch for whoever has made the lane busy.
+    pub(super) now: Counts,
+    /// What measuring has cost on this CPU. It is taken from every reading, so that a pass is not
+    /// charged for measuring those inside it.
+    pub(super) discount: Counts,
+    pub(super) stacks: [Stack; LEVELS],
+}
+
+impl Lane {
+    pub(super) fn new(
+        session: &Session,
+        cpu: usize,
+        targeted: bool,
+        regions: usize,
+    ) -> Result<Self> {
+        let (parts, width) = (&session.parts, session.width);
+        let histograms = if targeted { regions } else { 0 }.saturating_mul(width);
+        let stack = || Stack::new(cpu);
+        Ok(Self {
+            busy: AtomicUsize::new(0),
+            targeted,
+            row: Row::new(&parts.peeks, cpu, width)?,
+            histograms: Words::new(histograms, Some(cpu))?,
+            tallies: Words::new(regions, Some(cpu))?,
+            ring: parts
+                .rings
+                .as_ref()
+                .and_then(|all| all.of_lane(cpu))
+                .cloned(),
+            now: Counts::default(),
+            discount: Counts::default(),
+            stacks: [stack()?, stack()?, stack()?, stack()?],
+        })
+    }
+
+    /// Whether a point is being handled, which this one has interrupted or was called from.
+    #[inline(always)]
+    pub(super) fn is_busy(&self) -> bool {
+        self.busy.load(Relaxed) != 0
+    }
+
+    /// Whether that point is in this same context, and so has called this one.
+    pub(super) fn is_busy_at(&self, here: Here<'_>) -> bool {
+        self.busy.load(Relaxed) > here.level
+    }
+
+    /// Keeps other points away from the stacks and histograms. The lane must not be busy.
+    #[inline(always)]
+    pub(super) fn occupy<R>(&self, here: Here<'_>, body: impl FnOnce() -> R) -> R {
+        self.busy.store(here.level.wrapping_add(1), Relaxed);
+        compiler_fence(SeqCst);
+        let result = body();
+        compiler_fence(SeqCst);
+        self.busy.store(0, Relaxed);
+        result
+    }
+
+    /// For a point that needs neither, and so may interrupt another.
+    pub(super) fn share(&self, here: Here<'_>, body: impl FnOnce()) {
+        let outer = self.busy.swap(here.level.wrapping_add(1), Relaxed);
+        compiler_fence(SeqCst);
+        body();
+        compiler_fence(SeqCst);
+        self.busy.store(outer, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn stack(&self, here: Here<'_>) -> &Stack {
+        &self.stacks[here.level % LEVELS]
+    }
+
+    /// The counts, less the discount.
+    #[inline(always)]
+    pub(super) fn read(&self, to: &Counts, here: Here<'_>) -> Missing {
+        self.row.read(to, &self.discount, here)
+    }
+
+    /// Runs `body`, whose cost varies, without charging the open passes much for it.
+    pub(super) fn unobserved(&self, here: Here<'_>, body: impl FnOnce()) {
+        if self.stacks.iter().all(|stack| stack.depth() == 0) {
+            return body();
+        }
+        let [first, second, last] = <[Counts; 3]>::default();
+        let mut missing = self.read(&first, here).0 | self.read(&second, here).0;
+        body();
+        missing |= self.read(&last, here).0;
+        for counter in (0..self.row.width()).filter(|at| !Missing(missing).has(*at)) {
+            let since = |later: &Counts| {
+                let later = later[counter].load(Relaxed);
+                later.wrapping_sub(first[counter].load(Relaxed))
+            };
+            // What lies outside the first and the last reading adds up to one whole reading.
+            bump(
+                &self.discount[counter],
+                since(&last).wrapping_add(since(&second)),
+            );
+        }
+    }
+
+    /// One for each counter; none if the CPU is not in the target.
+    #[inline(always)]
+    pub(super) fn histograms(&self, region: usize) -> impl Iterator<Item = Histogram<'_>> {
+        let width = self.row.width();
+        let first = region.wrapping_mul(width);
+        let own = self.histograms.get(first..first.wrapping_add(width));
+        let own = own.unwrap_or_default().iter();
+        own.filter_map(|words| Histogram::new(words))
+    }
+
+    fn tally_word(&self, region: usize, tally: Tally) -> Option<&AtomicU64> {
+        self.tallies.get(region)?.get(tally.word())
+    }
+
+    #[cold]
+    pub(super) fn count(&self, region: usize, tally: Tally) {
+        if let Some(word) = self.tally_word(region, tally) {
+            word.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(super) fn tally(&self, region: usize, tally: Tally) -> u64 {
+        self.tally_word(region, tally)
+            .map_or(0, |word| word.load(Relaxed))
+    }
+
+    /// Counts every pass in `stack` as missed, and forgets them.
+    #[cold]
+    pub(super) fn abandon(&self, stack: &Stack, tally: Tally) {
+        for frame in stack.frames() {
+            self.count(frame.region(), tally);
+        }
+        stack.clear();
+    }
+
+    /// The regions must be closed. May sleep.
+    pub(super) fn forget_results(&self) {
+        let zero = |words: &[AtomicU64]| words.iter().for_each(|word| word.store(0, Relaxed));
+        zero(self.tallies.as_flattened());
+        for histogram in self.histograms.iter() {
+            zero(histogram);
+            sys::yield_cpu();
+        }
+    }
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The open passes of tasks that are off their CPUs.
+//!
+//! An open hash table, in which each slot has cache lines of its own. A pass is put there by the
+//! CPU that its task leaves, and taken by the next to run it; the scheduler orders the two.
+
+use super::stack::Stack;
+use crate::sys::{self, Counts, Missing, Task, Words};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use kernel::prelude::*;
+
+const LINE_WORDS: usize = 8;
+/// In a table that is half full, so many slots in a row are taken once in 2^64.
+const MAX_STEPS: u64 = 64;
+
+struct Slot<'a> {
+    /// 0 if the slot is free.
+    key: &'a AtomicU64,
+    /// The most steps that a key has needed whose search starts here.
+    reach: &'a AtomicU64,
+    /// As in a frame.
+    head: &'a AtomicU64,
+    /// Minus the events so far.
+    counts: &'a [AtomicU64],
+}
+
+pub(super) struct Sleepers {
+    lines: Words<LINE_WORDS>,
+    lines_per_slot: usize,
+    /// A power of two.
+    slots: usize,
+    width: usize,
+}
+
+/// A task is larger than any depth, so this is unique.
+fn key(task: &Task, depth: usize) -> u64 {
+    task.key().wrapping_add(depth) as u64
+}
+
+impl Sleepers {
+    pub(super) fn new(passes: usize, width: usize) -> Result<Self> {
+        let slots = passes.saturating_mul(2).checked_next_power_of_two();
+        let slots = slots.ok_or(ENOMEM)?;
+        let lines_per_slot = width.saturating_add(3).div_ceil(LINE_WORDS);
+        Ok(Self {
+            lines: Words::new(slots.saturating_mul(lines_per_slot), None)?,
+            lines_per_slot,
+            slots,
+            width,
+        })
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: usize) -> Option<Slot<'_>> {
+        let lines = self.lines.get(index.wrapping_mul(self.lines_per_slot)..)?;
+        let ([key, reach, head], rest) = lines.as_flattened().split_first_chunk()?;
+        let counts = rest.get(..self.width)?;
+        Some(Slot {
+            key,
+            reach,
+            head,
+            counts,
+        })
+    }
+
+    /// The `step`th place to look for `key`.
+    #[inline(always)]
+    fn place(&self, key: u64, step: u64) -> Option<Slot<'_>> {
+        let hash = (key ^ key >> 17).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let index = (hash >> 44).wrapping_add(step.wrapping_mul(hash >> 24 | 1));
+        self.slot(index as usize & self.slots.wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    fn find(&self, key: u64) -> Option<Slot<'_>> {
+        (0..self.place(key, 0)?.reach.load(Relaxed))
+            .filter_map(|step| self.place(key, step))
+            .find(|slot| slot.key.load(Relaxed) == key)
+    }
+
+    fn claim(&self, key: u64) -> Option<Slot<'_>> {
+        (0..MAX_STEPS).find_map(|step| {
+            let slot = self.place(key, step)?;
+            let take = |held| (held == 0).then_some(key);
+            slot.key.fetch_update(Acquire, Relaxed, take).ok()?;
+            let reach = self.place(key, 0)?.reach;
+            if reach.load(Relaxed) <= step {
+                reach.fetch_max(step.wrapping_add(1), Relaxed);
+            }
+            Some(slot)
+        })
+    }
+
+    /// Keeps all of a task's passes, or none: an end must never meet an outer pass's begin.
+    pub(super) fn put(&self, task: &Task, stack: &Stack, now: &Counts) -> bool {
+        for (depth, frame) in stack.frames().rev().enumerate() {
+            let Some(slot) = self.claim(key(task, depth)) else {
+                for slot in (0..depth).filter_map(|depth| self.find(key(task, depth))) {
+                    slot.key.store(0, Release);
+                }
+                return false;
+            };
+            slot.head.store(frame.head().load(Relaxed), Relaxed);
+            for ((count, start), now) in slot.counts.iter().zip(frame.start()).zip(now) {
+                count.store(start.load(Relaxed).wrapping_sub(now.load(Relaxed)), Relaxed);
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub(super) fn holds(&self, task: &Task) -> bool {
+        self.find(key(task, 0)).is_some()
+    }
+
+    /// Moves a task's passes to an empty stack, where they go on from what `read` then gives.
+    pub(super) fn take<'a>(
+        &self,
+        task: &Task,
+        stack: &Stack,
+        read: impl FnOnce() -> (&'a Counts, Missing),
+    ) {
+        while let Some(slot) = self.find(key(task, stack.depth())) {
+            let frame = stack.push();
+            frame.head().store(slot.head.load(Relaxed), Relaxed);
+            for (start, count) in frame.start().iter().zip(slot.counts) {
+                start.store(count.load(Relaxed), Relaxed);
+            }
+            slot.key.store(0, Release);
+        }
+        let (now, missing) = read();
+        for frame in stack.frames() {
+            frame.spoil(missing);
+            for (start, now) in frame.start().iter().zip(now).take(self.width) {
+                crate::histogram::bump(start, now.load(Relaxed));
+            }
+        }
+    }
+
+    /// Empties the table, and gives the region of each pass. The regions must be closed. May sleep.
+    pub(super) fn drain(&self, mut region: impl FnMut(usize)) {
+        for slot in (0..self.slots).filter_map(|index| self.slot(index)) {
+            if slot.key.load(Relaxed) != 0 {
+                region(slot.head.load(Relaxed) as u32 as usize);
+                slot.key.store(0, Relaxed);
+            }
+            slot.reach.store(0, Relaxed);
+        }
+        sys::yield_cpu();
+    }
+}

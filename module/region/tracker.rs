@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What happens at a begin, an end, a mark and a context switch.
+//!
+//! All of that runs with interrupts off, in any context up to NMI, and under any lock. A begin reads
+//! the counters last and an end reads them first, so that what lies between costs the same each time.
+
+use super::{
+    family::Family,
+    lane::{Lane, Tally},
+    sleepers::Sleepers,
+    stack::{Frame, Stack},
+};
+use crate::{
+    abi,
+    config::{Target, MAX_COUNTERS},
+    histogram::bump,
+    ring::{self, WORD},
+    session::Session,
+    sys::{self, Counts, Here, Missing, PidNamespace, Shared, Task},
+};
+use core::{
+    mem::size_of,
+    sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
+};
+use kernel::prelude::*;
+
+/// In a region's mode: its passes are being measured.
+pub(super) const OPEN: u32 = 1 << 0;
+/// Only the family's passes count.
+pub(super) const FILTERED: u32 = 1 << 1;
+pub(super) const RECORDS: u32 = 1 << 2;
+/// For calibration: the two before take their usual paths, but to no effect.
+pub(super) const TRIAL: u32 = 1 << 3;
+/// A second begin abandons the first.
+pub(super) const RESTARTS: u32 = 1 << 4;
+
+const RECORD_WORDS: usize = size_of::<abi::pmu_notify_record_region>() / WORD;
+
+/// What measuring a pass adds to one counter.
+#[derive(Default)]
+pub(super) struct Cost {
+    /// Between the two readings.
+    pub(super) inside: AtomicU64,
+    /// In all, as a pass around it sees it.
+    pub(super) whole: AtomicU64,
+}
+
+/// No point writes to it.
+#[derive(Default)]
+pub(super) struct Region {
+    pub(super) mode: AtomicU32,
+    pub(super) costs: [Cost; MAX_COUNTERS],
+}
+
+impl Region {
+    /// About what one of its points costs.
+    fn halves(&self) -> impl Iterator<Item = u64> + '_ {
+        self.costs.iter().map(|cost| cost.whole.load(Relaxed) / 2)
+    }
+}
+
+pub(crate) struct Tracker {
+    /// The user's, and then one for calibration.
+    pub(super) regions: KVVec<Region>,
+    pub(super) lanes: KVVec<Lane>,
+    pub(super) sleepers: Sleepers,
+    /// Set before any of the user's regions is open, and cleared after.
+    pub(super) follows_tasks: AtomicBool,
+    family: Option<Shared<Family>>,
+    namespace: Option<PidNamespace>,
+}
+
+impl Tracker {
+    pub(super) fn new(
+        session: &Session,
+        target: &Target,
+        regions: usize,
+        max_sleepers: usize,
+        family: Option<Shared<Family>>,
+    ) -> Result<Self> {
+        let regions = regions.saturating_add(1);
+        Ok(Self {
+            regions: sys::table(regions, |_| Ok(Region::default()))?,
+            lanes: sys::table(target.lanes(), |cpu| {
+                Lane::new(session, cpu, target.uses_lane(cpu), regions)
+            })?,
+            sleepers: Sleepers::new(max_sleepers, session.width)?,
+            follows_tasks: AtomicBool::new(false),
+            family,
+            namespace: PidNamespace::of_caller(),
+        })
+    }
+
+    #[inline(always)]
+    fn find(&self, index: usize, here: Here<'_>) -> Option<(&Region, &Lane)> {
+        Some((self.regions.get(index)?, self.lanes.get(here.cpu)?))
+    }
+
+    #[inline(always)]
+    fn wants(&self, mode: u32, lane: &Lane, here: Here<'_>) -> bool {
+        let counts = |family: &Shared<Family>| family.counts(here.task.process_id());
+        let passes = || self.family.as_ref().is_some_and(counts) | (mode & TRIAL != 0);
+        lane.targeted && (mode & FILTERED == 0 || passes())
+    }
+
+    /// Returns whether the end is of interest.
+    #[inline(always)]
+    pub(crate) fn begin(&self, index: usize, here: Here<'_>) -> bool {
+        let Some((region, lane)) = self.find(index, here) else {
+            return false;
+        };
+        let stack = lane.stack(here);
+        let usual = region.mode.load(Relaxed) == OPEN && lane.targeted;
+        if usual && !lane.is_busy() && !stack.is_full() {
+            lane.occupy(here, || push(lane, stack, index, here));
+            return true;
+        }
+        self.begin_in_full(index, here)
+    }
+
+    #[inline(never)]
+    fn begin_in_full(&self, index: usize, here: Here<'_>) -> bool {
+        let Some((region, lane)) = self.find(index, here) else {
+            return false;
+        };
+        let mode = region.mode.load(Relaxed);
+        let wanted = self.wants(mode, lane, here);
+        if !wanted || mode & OPEN == 0 {
+            // Measuring may start before the end, which is then a miss.
+            return wanted;
+        }
+        if lane.is_busy() {
+            lane.count(index, Tally::Reentered);
+            return false;
+        }
+        lane.occupy(here, || {
+            let stack = lane.stack(here);
+            if mode & RESTARTS != 0 && self.extract(lane, stack, index).is_some() {
+                lane.count(index, Tally::NoEnd);
+                discount_point(lane, region);
+            }
+            if stack.is_full() {
+                lane.count(stack.drop_oldest(), Tally::NoSlot);
+            }
+            push(lane, stack, index, here);
+        });
+        true
+    }
+
+    #[inline(always)]
+    pub(crate) fn end(&self, index: usize, here: Here<'_>) {
+        let Some((region, lane)) = self.find(index, here) else {
+            return;
+        };
+        let mode = region.mode.load(Relaxed);
+        // A begin that found the lane busy has been counted.
+        if mode & OPEN == 0 || lane.is_busy() {
+            return;
+        }
+        lane.occupy(here, || {
+            let missing = lane.read(&lane.now, here);
+            let frame = lane.stack(here).pop(index);
+            match frame {
+                Some(frame) if missing.0 | frame.missing().0 | mode & RECORDS == 0 => {
+                    settle(lane, region, index, frame, Missing::NONE);
+                }
+                _ => self.end_in_full(index, frame, missing, here),
+            }
+        });
+    }
+
+    #[inline(never)]
+    fn end_in_full(&self, index: usize, top: Option<Frame<'_>>, missing: Missing, here: Here<'_>) {
+        let Some((region, lane)) = self.find(index, here) else {
+            return;
+        };
+        let mode = region.mode.load(Relaxed);
+        let Some(frame) = top.or_else(|| self.extract(lane, lane.stack(here), index)) else {
+            if self.wants(mode, lane, here) {
+                lane.count(index, Tally::Unmatched);
+            }
+            return discount_point(lane, region);
+        };
+        frame.spoil(missing);
+        let missing = frame.missing();
+        for counter in (0..lane.row.width()).filter(|counter| missing.has(*counter)) {
+            let absent = Missing(missing.absent().into()).has(counter);
+            let cause = if absent { Tally::OffPmu } else { Tally::Paused };
+            lane.count(index, cause(counter));
+        }
+        settle(lane, region, index, frame, missing);
+        if mode & (RECORDS | TRIAL) == RECORDS {
+            let header = ring::header(abi::PMU_NOTIFY_RECORD_PASS, 0, 0, index as u16);
+            lane.unobserved(here, || {
+                self.record(lane, [header, 0], frame.start(), missing.any(), here);
+            });
+        }
+    }
+
+    /// Takes out the innermost pass of a region, from under any others.
+    fn extract<'a>(&self, lane: &Lane, stack: &'a Stack, index: usize) -> Option<Frame<'a>> {
+        let above = stack.frames().position(|frame| frame.region() == index)?;
+        let width = lane.row.width();
+        stack.raise(above, width);
+        let own = stack.pop(index)?;
+        // Each of those holds one point of this pass, and this pass holds one of theirs.
+        for other in stack.frames().take(above) {
+            let halves = self.regions.get(other.region())?.halves();
+            let halves = halves.zip(self.regions.get(index)?.halves()).take(width);
+            for ((own, other), (theirs, ours)) in own.start().iter().zip(other.start()).zip(halves)
+            {
+                bump(own, theirs);
+                bump(other, ours.wrapping_neg());
+            }
+        }
+        Some(own)
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark(&self, index: usize, ip: u64, here: Here<'_>) {
+        let Some((region, lane)) = self.find(index, here) else {
+            return;
+        };
+        let mode = region.mode.load(Relaxed);
+        if mode & OPEN == 0 || !self.wants(mode, lane, here) {
+            return;
+        }
+        if lane.is_busy_at(here) {
+            return lane.count(index, Tally::Reentered);
+        }
+        let header = ring::header(abi::PMU_NOTIFY_RECORD_MARK, 0, 0, index as u16);
+        let alone = !lane.is_busy();
+        let mark = || {
+            let values = Counts::default();
+            let missing = lane.row.read(&values, &sys::NO_COUNTS, here);
+            lane.count(index, Tally::Marks);
+            self.record(lane, [header, ip], &values, missing.absent(), here);
+        };
+        lane.share(here, || {
+            if alone {
+                lane.unobserved(here, mark);
+                discount_point(lane, region);
+            } else {
+                mark();
+            }
+        });
+    }
+
+    fn record(&self, lane: &Lane, start: [u64; 2], values: &Counts, missing: u16, here: Here<'_>) {
+        let Some(ring) = &lane.ring else {
+            return;
+        };
+        let ([header, ip], width) = (start, lane.row.width());
+        let words = RECORD_WORDS.wrapping_add(width);
+        let (pid, tid) = match &self.namespace {
+            Some(namespace) => namespace.current_ids(),
+            None => (here.task.process_id(), here.task.thread_id()),
+        };
+        let fixed: [u64; RECORD_WORDS] = [
+            header | ring::header(0, words, 0, 0),
+            ip,
+            sys::now(),
+            ring::pair(pid, tid),
+            ring::pair(here.cpu as u32, width as u32 | u32::from(missing) << 16),
+        ];
+        // A LOST record stands for one that finds no room.
+        ring.write(words, here.irq_off, |record| {
+            let slots = ring::fill(record, &fixed).iter().zip(values).enumerate();
+            for (counter, (slot, value)) in slots {
+                let has_none = Missing(missing.into()).has(counter);
+                slot.store(if has_none { 0 } else { value.load(Relaxed) }, Relaxed);
+            }
+        });
+    }
+
+    /// The CPU goes from the current task to `next`. The passes go with their tasks.
+    #[inline(always)]
+    pub(crate) fn switch(&self, next: &Task, dead: bool, here: Here<'_>) {
+        let lane = self.lanes.get(here.cpu);
+        let Some(lane) = lane.filter(|_| self.follows_tasks.load(Relaxed)) else {
+            return;
+        };
+        let any_open = lane.stacks.iter().fold(0, |any, stack| any | stack.depth());
+        if any_open != 0 || self.sleepers.holds(next) {
+            lane.occupy(here, || self.exchange(lane, next, dead, here));
+        }
+    }
+
+    #[inline(never)]
+    fn exchange(&self, lane: &Lane, next: &Task, dead: bool, here: Here<'_>) {
+        let [stack, ..] = &lane.stacks;
+        if lane.stacks.iter().any(|stack| stack.depth() != 0) {
+            let missing = lane.read(&lane.now, here);
+            // The passes of interrupts stay. A CPU that has come back online switches before it
+            // gets its new counters, so those that were left open hear of the gap.
+            if missing != Missing::NONE {
+                let frames = lane.stacks.iter().flat_map(Stack::frames);
+                frames.for_each(|frame| frame.spoil(missing));
+            }
+            if dead {
+                lane.abandon(stack, Tally::NoEnd);
+            } else if self.sleepers.put(here.task, stack, &lane.now) {
+                stack.clear();
+            } else {
+                lane.abandon(stack, Tally::NoSlot);
+            }
+        }
+        if self.sleepers.holds(next) {
+            let read = || (&lane.now, lane.read(&lane.now, here));
+            self.sleepers.take(next, stack, read);
+        }
+    }
+}
+
+/// Adds a pass that ends at `lane.now` to its histograms, and leaves its values in the frame.
+#[inline(always)]
+fn settle(lane: &Lane, region: &Region, index: usize, frame: Frame<'_>, missing: Missing) {
+    for (counter, histogram) in (0..lane.row.width()).zip(lane.histograms(index)) {
+        let (start, cost) = (&frame.start()[counter], &region.costs[counter]);
+        let raw = lane.now[counter]
+            .load(Relaxed)
+            .wrapping_sub(start.load(Relaxed));
+        let value = raw.wrapping_sub(cost.inside.load(Relaxed));
+        start.store(value, Relaxed);
+        bump(&lane.discount[counter], cost.whole.load(Relaxed));
+        if !missing.has(counter) {
+            histogram.record(value as i64);
+        }
+    }
+}
+
+#[inline(always)]
+fn push(lane: &Lane, stack: &Stack, index: usize, here: Here<'_>) {
+    let frame = stack.push();
+    frame.set(index, lane.read(frame.start(), here));
+}
+
+/// For a point that is not part of a whole pass.
+fn discount_point(lane: &Lane, region: &Region) {
+    let halves = region.halves().take(lane.row.width());
+    for (discount, half) in lane.discount.iter().zip(halves) {
+        bump(discount, half);
+    }
+}

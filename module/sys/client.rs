@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The functions that other modules call; `include/linux/pmu_notify.h` has their contracts.
+//!
+//! A `struct pmu_notify_monitor` is a boxed [`Client`], from the call that returns it until the put.
+
+use super::{point, Counts, Foreign, Here, Task, GFP};
+use crate::{
+    abi::pmu_notify_event,
+    direct::{Client, Interval, Notice},
+};
+use core::{mem::size_of, ptr::NonNull, slice};
+use kernel::prelude::*;
+
+extern "C" {
+    fn pmn_call_handler(handler: NonNull<Foreign>, notice: &Notice, data: *mut Foreign);
+}
+
+/// Another module's handler.
+///
+/// # Invariants
+///
+/// It may be called, on any CPU, until the client that it was given to has been dropped.
+pub(crate) struct Callback {
+    handler: NonNull<Foreign>,
+    data: *mut Foreign,
+}
+
+// SAFETY: By the invariant.
+unsafe impl Send for Callback {}
+// SAFETY: By the invariant.
+unsafe impl Sync for Callback {}
+
+impl Callback {
+    pub(crate) fn call(&self, notice: &Notice) {
+        // SAFETY: By the invariant: a client's drop waits for the last call.
+        unsafe { pmn_call_handler(self.handler, notice, self.data) };
+    }
+}
+
+fn hand_out(client: Result<Client>) -> *mut Foreign {
+    match client.and_then(|client| Ok(KBox::new(client, GFP)?)) {
+        Ok(client) => KBox::into_raw(client).cast(),
+        Err(error) => error.to_errno() as isize as *mut Foreign,
+    }
+}
+
+/// # Safety
+///
+/// `monitor` must come from `hand_out`, and not be put during `'a`.
+#[inline(always)]
+unsafe fn client<'a>(monitor: *mut Foreign) -> &'a Client {
+    // SAFETY: By the caller's promise.
+    unsafe { &*monitor.cast() }
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_find(name: *const u8, length: usize) -> *mut Foreign {
+    // SAFETY: The shim has measured the name.
+    hand_out(Client::find(unsafe { slice::from_raw_parts(name, length) }))
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_create(events: *const u8, count: usize, size: usize) -> *mut Foreign {
+    let event = |index: usize| {
+        // No event has grown yet, so none may be shorter than ours. A longer one must end in zeros.
+        let excess = size.checked_sub(size_of::<pmu_notify_event>());
+        let event = events.wrapping_add(index.wrapping_mul(size));
+        let end = event.wrapping_add(size_of::<pmu_notify_event>());
+        // SAFETY: The caller has `count` events of `size` bytes, and the index is below `count`.
+        let excess = unsafe { slice::from_raw_parts(end, excess.ok_or(EINVAL)?) };
+        if excess.iter().any(|byte| *byte != 0) {
+            return Err(E2BIG);
+        }
+        // SAFETY: As above; an event is made of integers.
+        Ok(unsafe { event.cast::<pmu_notify_event>().read_unaligned() })
+    };
+    hand_out(Client::create((0..count).map(event)))
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_put(monitor: *mut Foreign) {
+    // SAFETY: It came from `hand_out`, and its holder gives it up.
+    drop(unsafe { KBox::<Client>::from_raw(monitor.cast()) });
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_totals(
+    monitor: *mut Foreign,
+    values: *mut u64,
+    room: usize,
+    cpu: usize,
+    level: usize,
+    task: &Task,
+) -> i32 {
+    let counts = Counts::default();
+    // SAFETY: The caller holds the monitor, and the shim has turned interrupts off.
+    let read = unsafe {
+        let client = client(monitor);
+        point::at(cpu, level, task, |here| client.read(&counts, here))
+    };
+    read.map_or_else(Error::to_errno, |width| {
+        for (index, count) in counts.into_iter().enumerate().take(width.min(room)) {
+            // SAFETY: The caller has room for that many values.
+            unsafe { values.add(index).write(count.into_inner()) };
+        }
+        width.min(room) as i32
+    })
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_start(
+    monitor: *mut Foreign,
+    interval: &Interval,
+    cpu: usize,
+    level: usize,
+    task: &Task,
+) -> i32 {
+    // SAFETY: The caller holds the monitor.
+    let client = unsafe { client(monitor) };
+    let start = |here: Here<'_>| client.start(interval, here);
+    // SAFETY: The shim has turned interrupts off.
+    unsafe { point::at(cpu, level, task, start) }.map_or_else(Error::to_errno, |()| 0)
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_stop(
+    monitor: *mut Foreign,
+    interval: &Interval,
+    cpu: usize,
+    level: usize,
+    task: &Task,
+) -> i32 {
+    // SAFETY: The caller holds the monitor.
+    let client = unsafe { client(monitor) };
+    let stop = |here: Here<'_>| client.stop(interval, here);
+    // SAFETY: The shim has turned interrupts off.
+    unsafe { point::at(cpu, level, task, stop) }.map_or_else(Error::to_errno, |width| width as i32)
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_set_handler(
+    monitor: *mut Foreign,
+    handler: NonNull<Foreign>,
+    data: *mut Foreign,
+    deferred: bool,
+) -> i32 {
+    // SAFETY: The caller holds the monitor.
+    unsafe { client(monitor) }
+        .set_handler(Callback { handler, data }, deferred)
+        .map_or_else(Error::to_errno, |()| 0)
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What regions need to hear from the scheduler.
+
+use super::{point, shared::Header, Shared, Task};
+use crate::region::{Family, Tracker};
+use kernel::{error::to_result, prelude::*};
+
+unsafe extern "C" {
+    fn pmn_sched_hook_add(news: News, data: *mut Header) -> i32;
+    fn pmn_sched_hook_remove(news: News, data: *mut Header);
+    safe fn pmn_task_process(task: &Task) -> u32;
+    safe fn pmn_task_thread(task: &Task) -> u32;
+    fn pmn_family_gather(family: *mut Header, root: u32);
+}
+
+/// One more than the greatest pid that a 64-bit kernel can give.
+pub(crate) const PID_LIMIT: usize = 4 << 20;
+
+impl Task {
+    /// Its process's id in the initial pid namespace.
+    #[inline(always)]
+    pub(crate) fn process_id(&self) -> u32 {
+        pmn_task_process(self)
+    }
+
+    /// Its own id there.
+    pub(crate) fn thread_id(&self) -> u32 {
+        pmn_task_thread(self)
+    }
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq)]
+enum News {
+    Switch,
+    Fork,
+    Exec,
+}
+
+/// A probe on one of the scheduler's tracepoints. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// The probe is registered with `data`, whose type is the one that the probe for `news` expects.
+pub(crate) struct SchedHook<T: Send + Sync + 'static> {
+    news: News,
+    data: Shared<T>,
+}
+
+impl<T: Send + Sync> SchedHook<T> {
+    /// # Safety
+    ///
+    /// `T` must be the type that the probe for `news` expects.
+    unsafe fn add(news: News, data: &Shared<T>) -> Result<Self> {
+        // SAFETY: By the caller's promise; we keep `data` until the probe has gone.
+        to_result(unsafe { pmn_sched_hook_add(news, data.as_raw()) })?;
+        let data = data.clone();
+        Ok(Self { news, data })
+    }
+}
+
+impl SchedHook<Tracker> {
+    pub(crate) fn switches(tracker: &Shared<Tracker>) -> Result<Self> {
+        // SAFETY: `pmn_on_switch` expects a tracker.
+        unsafe { Self::add(News::Switch, tracker) }
+    }
+}
+
+impl SchedHook<Family> {
+    pub(crate) fn forks(family: &Shared<Family>) -> Result<Self> {
+        // SAFETY: `pmn_on_family_fork` expects a family.
+        unsafe { Self::add(News::Fork, family) }
+    }
+
+    pub(crate) fn execs(family: &Shared<Family>) -> Result<Self> {
+        // SAFETY: `pmn_on_family_exec` expects a family.
+        unsafe { Self::add(News::Exec, family) }
+    }
+
+    /// Adds the living descendants of process `root` to the family.
+    pub(crate) fn gather(&self, root: u32) {
+        // SAFETY: `pmn_on_family_member` expects a family, and we hold it.
+        let gather = || unsafe { pmn_family_gather(self.data.as_raw(), root) };
+        gather();
+        // A fork that looked at its parent too early may have undone some of that.
+        super::wait_for_probes();
+        gather();
+    }
+}
+
+impl<T: Send + Sync> Drop for SchedHook<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { pmn_sched_hook_remove(self.news, self.data.as_raw()) };
+        // A switch has interrupts off, so the data's own grace period covers it.
+        if self.news != News::Switch {
+            super::wait_for_probes();
+        }
+    }
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_switch(
+    tracker: *mut Header,
+    cpu: usize,
+    level: usize,
+    task: &Task,
+    next: &Task,
+    dead: bool,
+) {
+    // SAFETY: By the invariant of `SchedHook`, and its drop.
+    let tracker = unsafe { Shared::<Tracker>::borrow_raw(tracker) };
+    // SAFETY: The scheduler switches with interrupts off.
+    unsafe { point::at(cpu, level, task, |here| tracker.switch(next, dead, here)) };
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_family_fork(family: *mut Header, parent: u32, child: u32) {
+    // SAFETY: By the invariant of `SchedHook`, and its drop.
+    unsafe { Shared::<Family>::borrow_raw(family) }.forked(parent, child);
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_family_exec(family: *mut Header, process: u32) {
+    // SAFETY: By the invariant of `SchedHook`, and its drop.
+    unsafe { Shared::<Family>::borrow_raw(family) }.execed(process);
+}
+
+#[no_mangle]
+unsafe extern "C" fn pmn_on_family_member(family: *mut Header, process: u32) {
+    // SAFETY: `SchedHook::gather` holds the family meanwhile.
+    unsafe { Shared::<Family>::borrow_raw(family) }.set(process, true);
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "machine.h"
+#include "regions.h"
+
+static struct pmu_notify_point named(uint32_t kind, const char *name, uint64_t value)
+{
+	return (struct pmu_notify_point){ kind, name ? strlen(name) : 0, (uintptr_t)name, value };
+}
+
+struct pmu_notify_point instruction(const char *symbol, uint64_t offset)
+{
+	return named(PMU_NOTIFY_POINT_INSTRUCTION, symbol, offset);
+}
+
+struct pmu_notify_point tracepoint(const char *name)
+{
+	return named(PMU_NOTIFY_POINT_TRACEPOINT, NULL, event_tracepoint(name, 0).config);
+}
+
+struct pmu_notify_region marker(const char *name)
+{
+	return (struct pmu_notify_region){ .begin = named(PMU_NOTIFY_POINT_MARKER, name, 0) };
+}
+
+struct pmu_notify_region function(const char *symbol)
+{
+	return (struct pmu_notify_region){ .begin = named(PMU_NOTIFY_POINT_FUNCTION, symbol, 0) };
+}
+
+struct pmu_notify_region between(struct pmu_notify_point begin, struct pmu_notify_point end)
+{
+	return (struct pmu_notify_region){ .begin = begin, .end = end };
+}
+
+struct pmu_notify_region with_flags(struct pmu_notify_region region, uint32_t flags)
+{
+	region.flags = flags;
+	return region;
+}
+
+struct pmu_notify_event exact_instructions(void)
+{
+	need_icount();
+	return with_kernel(event_instructions(0));
+}
+
+struct pmu_notify_event all_faults(void)
+{
+	return with_kernel(event_faults(0));
+}
+
+struct monitor regions_start(struct pmu_notify_event event, struct pmu_notify_attach attach)
+{
+	struct monitor m = MONITOR(EVENTS(event), ON_ALL_CPUS);
+
+	CHECK_CALL(m.fd, ATTACH, &attach);
+	monitor_start(&m);
+	return m;
+}
+
+struct result region_result(const struct monitor *m, uint32_t region, uint32_t counter)
+{
+	static struct pmu_notify_bucket buckets[4096];
+	struct result r = { .total = ARGUMENT(result, .region = region, .counter = counter,
+					      .buckets = (uintptr_t)buckets,
+					      .max_buckets = LENGTH(buckets)) };
+	uint64_t passes = 0;
+
+	CHECK_CALL(m->fd, RESULT, &r.total);
+	CHECK_LE(r.total.nr_buckets, LENGTH(buckets));
+	for (const struct pmu_notify_bucket *b = buckets; b < buckets + r.total.nr_buckets; b++) {
+		CHECK_LE(b->min, b->max);
+		CHECK(b == buckets || b[-1].max < b->min);
+		if (passes <= r.total.passes / 2) {
+			r.median = b->min;
+			r.median_max = b->max;
+		}
+		passes += b->passes;
+	}
+	CHECK_EQ(passes, r.total.passes);
+	for (int cause = 0; cause < PMU_NOTIFY_MAX_MISSES; cause++)
+		r.missed += r.total.missed[cause];
+	return r;
+}
+
+static struct {
+	const char *name;
+	pid_t loader;
+} loaded[8];
+static size_t nr_loaded;
+static int subject_fd = -1;
+
+static void unload_all(void)
+{
+	close(subject_fd);
+	while (nr_loaded--)
+		if (loaded[nr_loaded].loader == getpid())
+			syscall(SYS_delete_module, loaded[nr_loaded].name, 0);
+}
+
+int module_try_load(const char *name, const char *parameters)
+{
+	char path[512];
+	size_t index = 0;
+	int fd, error;
+
+	snprintf(path, sizeof(path), "%s/%s.ko", getenv("MODULES"), name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		FAIL("cannot open %s", path);
+	/* A test that failed may have left it behind. */
+	syscall(SYS_delete_module, name, 0);
+	error = syscall(SYS_finit_module, fd, parameters, 0) ? errno : 0;
+	close(fd);
+
+	if (!nr_loaded)
+		atexit(unload_all);
+	while (index < nr_loaded && strcmp(loaded[index].name, name))
+		index++;
+	CHECK_LT(index, LENGTH(loaded));
+	loaded[index].name = name;
+	loaded[index].loader = getpid();
+	nr_loaded += index == nr_loaded;
+	return error;
+}
+
+void module_load(const char *name, const char *parameters)
+{
+	CHECK_EQ(module_try_load(name, parameters), 0);
+}
+
+void module_unload(const char *name)
+{
+	CHECK_EQ(syscall(SYS_delete_module, name, 0), 0);
+}
+
+void subject_load(void)
+{
+	if (subject_fd >= 0)
+		return;
+	module_load("subject", "");
+	subject_fd = open("/dev/subject", O_RDWR | O_CLOEXEC);
+	CHECK_GE(subject_fd, 0);
+}
+
+void subject_unload(void)
+{
+	CHECK_EQ(close(subject_fd), 0);
+	subject_fd = -1;
+	module_unload("subject");
+}
+
+long subject(enum subject_call call, unsigned long number)
+{
+	long result;
+
+	subject_load();
+	result = ioctl(subject_fd, call, number);
+	CHECK_GE(result, 0);
+	return result;
+}
+
+uint64_t symbol_address(const char *name)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "re");
+	size_t length = strlen(name);
+	char line[1024];
+
+	CHECK(symbols);
+	while (fgets(line, sizeof(line), symbols)) {
+		const char *found = line + strlen("ffffffffffffffff T ");
+
+		if (!strncmp(found, name, length) && strchr("\t\n", found[length])) {
+			fclose(symbols);
+			return strtoull(line, NULL, 16);
+		}
+	}
+	FAIL("the kernel has no symbol %s", name);
+}
