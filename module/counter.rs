@@ -104,6 +104,7 @@ impl Counter {
                 Some(Signaller::new(
                     signal,
                     flags,
+                    spec.kind(),
                     lanes,
                     threads,
                     &parts.budget,

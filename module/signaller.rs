@@ -14,6 +14,7 @@
 use crate::{
     abi,
     budget::Budget,
+    event::Kind,
     sample::Hit,
     sys::{self, Entry, IrqHandler, IrqWork, Outlook, Overflow, Signal, Task, TaskSlot, GFP},
     threads::Threads,
@@ -24,6 +25,52 @@ use core::sync::atomic::{
 };
 use kernel::{prelude::*, sync::Arc};
 
+/// Keeps signals from holding a thread in one place for ever.
+///
+/// Hardware and clocks are throttled, which lets a thread move on. Exact events are not, and a
+/// signal can bring their cause back: it makes the kernel abandon a page fault that needs a retry,
+/// it breaks off a system call that would sleep, and the return from its handler hits tracepoints.
+/// So some overflows at the place of the last signal get none.
+#[derive(Default)]
+struct Streak {
+    /// Where the thread was at its last signal, and the address that it faulted on.
+    ip: AtomicU64,
+    address: AtomicU64,
+    /// Further signals at that place in the high half, and overflows since the last in the low.
+    repeats: AtomicU64,
+}
+
+impl Streak {
+    /// Whether an overflow is to go without a signal. At least `least` follow each signal so.
+    #[inline(always)]
+    fn spares(&self, ip: u64, address: u64, least: u32) -> bool {
+        if self.address.load(Relaxed) == address && self.ip.load(Relaxed) == ip {
+            return self.spares_repeat(least);
+        }
+        self.ip.store(ip, Relaxed);
+        self.address.store(address, Relaxed);
+        self.repeats.store(0, Relaxed);
+        false
+    }
+
+    /// One attempt may cause many overflows, and other monitors may signal in our pauses. So the
+    /// 16th signal earns a pause of 1, the 32nd of 2, the 48th of 1, the 64th of 4, and so on:
+    /// some pause is long enough, and a loop that only looks stuck gives up few signals.
+    #[cold]
+    fn spares_repeat(&self, least: u32) -> bool {
+        let repeats = self.repeats.load(Relaxed);
+        let (signals, spared) = (((repeats >> 32) as u32).wrapping_add(1), repeats as u32);
+        let spares = spared < least.max((signals & signals.wrapping_neg()) / 16);
+        let next = if spares {
+            repeats.wrapping_add(1)
+        } else {
+            u64::from(signals) << 32
+        };
+        self.repeats.store(next, Relaxed);
+        spares
+    }
+}
+
 /// The state under one slot of [`Threads`]. Aligned, because each thread writes its own.
 #[derive(Default)]
 #[repr(align(64))]
@@ -31,9 +78,7 @@ struct Account {
     owed: AtomicU64,
     delivered: AtomicU64,
     merged: AtomicU64,
-    /// Where the thread was at its last signal, and the address that it faulted on.
-    last_ip: AtomicU64,
-    last_address: AtomicU64,
+    streak: Streak,
     /// An irq_work has found our signal still queued. An NMI cannot look for itself.
     seen_queued: AtomicBool,
 }
@@ -141,12 +186,14 @@ pub(crate) struct Signaller {
     lanes: KVVec<IrqWork<Deferred>>,
     /// `PMU_NOTIFY_SAMPLE_EXACT`, if every overflow has it.
     flags: u32,
+    is_tracepoint: bool,
 }
 
 impl Signaller {
     pub(crate) fn new(
         signal: Signal,
         flags: u32,
+        kind: Kind,
         lanes: usize,
         threads: &Arc<Threads>,
         budget: &Arc<Budget>,
@@ -172,6 +219,7 @@ impl Signaller {
             sender,
             lanes,
             flags,
+            is_tracepoint: kind == Kind::Tracepoint,
         })
     }
 
@@ -216,31 +264,21 @@ impl Signaller {
     }
 
     /// Whether a signal now could bring the thread straight back to this same overflow.
-    ///
-    /// Hardware and clocks are throttled, which lets a thread move on. Exact events are not. A
-    /// pending signal makes the kernel abandon a page fault that needs a retry, and the return
-    /// from a handler hits tracepoints; so at the place of the last signal, one is left out.
     #[inline(always)]
     fn would_repeat(&self, account: &Account, overflow: &Overflow) -> bool {
-        let mut ip = overflow.ip;
-        let mut in_syscall = false;
-        if overflow.in_kernel() {
-            (ip, in_syscall) = match overflow.entry() {
-                Entry::Outside(ip) => (ip, false),
-                Entry::Syscall(ip) => (ip, true),
-                Entry::RepeatingSyscall => return true,
+        let (mut ip, mut least) = (overflow.ip, 1);
+        // The tracepoints of system calls come with the registers of user mode.
+        if overflow.in_kernel() || self.is_tracepoint {
+            (ip, least) = match overflow.entry() {
+                Entry::Outside(ip) | Entry::Sleep(ip) => (ip, 1),
+                // Most system calls end whether or not a signal waits.
+                Entry::Syscall(ip) => (ip, 0),
+                Entry::Fragile(_) if overflow.in_kernel() => return true,
+                Entry::Fragile(ip) => (ip, 1),
             };
         }
-        if self.flags & abi::PMU_NOTIFY_SAMPLE_EXACT == 0 {
-            return false;
-        }
-        let address = overflow.address();
-        let repeats = !in_syscall
-            && account.last_address.load(Relaxed) == address
-            && account.last_ip.load(Relaxed) == ip;
-        account.last_ip.store(if repeats { 0 } else { ip }, Relaxed);
-        account.last_address.store(address, Relaxed);
-        repeats
+        self.flags & abi::PMU_NOTIFY_SAMPLE_EXACT != 0
+            && account.streak.spares(ip, overflow.address(), least)
     }
 
     /// Gives up what the thread in `slot` is owed.

@@ -6,6 +6,7 @@
 #include <linux/compat.h>
 #include <linux/perf_event.h>
 #include <linux/sched/task_stack.h>
+#include <linux/uaccess.h>
 #include <linux/unistd.h>
 #include <asm/syscall.h>
 
@@ -69,18 +70,37 @@ static inline int compat_syscall_nr(struct pt_regs *regs)
 	return syscall_get_nr(current, regs);
 }
 
-/* Whether a signal that is pending in this call would undo it, or come at once again. */
-static inline bool compat_syscall_repeats(int nr)
+/* Whether a signal that is pending in this call would undo it, come at once again, or never come. */
+static inline bool compat_syscall_is_fragile(int nr)
 {
-	/* i386 and arm agree: fork, sigreturn, clone, rt_sigreturn, vfork. */
+	/* i386 and arm agree: exit, fork, sigreturn, clone, rt_sigreturn, rt_sigprocmask, vfork. */
 	if (!IS_ENABLED(CONFIG_RISCV) && in_compat_syscall())
-		return nr == 2 || nr == 119 || nr == 120 || nr == 173 || nr == 190 ||
-		       nr == __NR_clone3;
+		return nr == 1 || nr == 2 || nr == 119 || nr == 120 || nr == 173 || nr == 175 ||
+		       nr == 190 || nr == __NR_clone3;
 #ifdef __NR_fork
 	if (nr == __NR_fork || nr == __NR_vfork)
 		return true;
 #endif
-	return nr == __NR_clone || nr == __NR_clone3 || nr == __NR_rt_sigreturn;
+	return nr == __NR_clone || nr == __NR_clone3 || nr == __NR_rt_sigreturn ||
+	       nr == __NR_rt_sigprocmask || nr == __NR_exit || nr == __NR_exit_group;
+}
+
+/*
+ * arm64 takes interrupts, skidding ones above all, before it notes which call a
+ * task is making. This may also hold just after such a call, which does no harm.
+ */
+static inline bool compat_enters_fragile_syscall(struct pt_regs *regs)
+{
+#ifdef CONFIG_ARM64
+	const u32 svc = 0xd4000001;
+	__le32 last;
+
+	return !is_compat_task() && compat_syscall_is_fragile(regs->regs[8]) &&
+	       !copy_from_user_nofault(&last, (void __user *)regs->pc - 4, 4) &&
+	       le32_to_cpu(last) == svc;
+#else
+	return false;
+#endif
 }
 
 /* Where a frame's saved frame pointer and return address lie, from its frame pointer. */

@@ -71,7 +71,8 @@ int pmn_signal_send(struct task_struct *task, int signal, int id, u32 tag, int o
 
 #define PMN_USER_OUTSIDE	0
 #define PMN_USER_IN_SYSCALL	1
-#define PMN_USER_REPEATS	2
+#define PMN_USER_SLEEPS		2
+#define PMN_USER_FRAGILE	3
 
 /* Why the current task, a user one, is in the kernel, and where it will go back to. */
 unsigned int pmn_user_entry(u64 *ip)
@@ -81,6 +82,8 @@ unsigned int pmn_user_entry(u64 *ip)
 
 	*ip = instruction_pointer(regs);
 	if (nr < 0)
-		return PMN_USER_OUTSIDE;
-	return compat_syscall_repeats(nr) ? PMN_USER_REPEATS : PMN_USER_IN_SYSCALL;
+		return compat_enters_fragile_syscall(regs) ? PMN_USER_FRAGILE : PMN_USER_OUTSIDE;
+	if (compat_syscall_is_fragile(nr))
+		return PMN_USER_FRAGILE;
+	return task_is_running(current) ? PMN_USER_IN_SYSCALL : PMN_USER_SLEEPS;
 }

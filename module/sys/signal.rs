@@ -35,8 +35,11 @@ pub(crate) enum Entry {
     Outside(u64),
     /// A system call that returns to this address.
     Syscall(u64),
-    /// `fork`, which a signal restarts, or `sigreturn`, which every signal causes.
-    RepeatingSyscall,
+    /// The same, about to sleep.
+    Sleep(u64),
+    /// `fork`, which a signal restarts; `sigreturn`, which every signal causes; or `exit` or
+    /// `sigprocmask`, after which the task may never take it.
+    Fragile(u64),
 }
 
 /// A signal as one counter sends it.
@@ -108,13 +111,14 @@ impl Overflow {
         unsafe { pmn_signal_queue_full() }
     }
 
-    /// It means something only for a user task that was in kernel mode.
+    /// It means something only for a user task that is in the kernel for a reason of its own.
     pub(crate) fn entry(&self) -> Entry {
         let mut ip = 0;
         match pmn_user_entry(&mut ip) {
             0 => Entry::Outside(ip),
             1 => Entry::Syscall(ip),
-            _ => Entry::RepeatingSyscall,
+            2 => Entry::Sleep(ip),
+            _ => Entry::Fragile(ip),
         }
     }
 }
