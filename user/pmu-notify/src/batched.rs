@@ -44,7 +44,8 @@ pub(crate) struct Source {
     pub(crate) device: Arc<Device>,
     pub(crate) layout: Arc<Layout>,
     pub(crate) rings: Rings,
-    pub(crate) latency: Duration,
+    /// How often to look for records below the watermark.
+    pub(crate) latency: Option<Duration>,
     /// Whether the thread would be part of the target.
     pub(crate) must_leave: bool,
 }
@@ -74,7 +75,7 @@ impl Source {
             let device = (!hung_up).then(|| self.device.as_fd());
             let [bell, device] = poll(
                 [Some(shared.bell.as_fd()), device],
-                (!hung_up).then_some(self.latency),
+                self.latency.filter(|_| !hung_up),
             )?;
             hung_up |= device & !libc::POLLIN != 0;
             if bell != 0 {

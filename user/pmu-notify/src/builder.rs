@@ -254,7 +254,8 @@ impl Builder {
             layout: inner.layout.clone(),
             rings: rings
                 .ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_RING_SIZE, libc::EINVAL))?,
-            latency,
+            // A watermark of one byte or none lets no record wait.
+            latency: Some(latency).filter(|_| self.watermark.is_none_or(|bytes| bytes > 1)),
             must_leave: self.target.is_this_process(),
         };
         inner.delivery = Delivery::Batched(Worker::spawn(source, handler)?);
@@ -386,7 +387,10 @@ impl Builder {
         let mut config = self.config(&layout, mode)?;
         let mut counters = Vec::new();
         for (event, period) in &self.events {
-            let period = period.map_or(0, |period| period.max(1));
+            let period = match *period {
+                Some(0) => event.encodings()[0].shortest_period(),
+                other => other.unwrap_or(0),
+            };
             counters.extend(
                 event
                     .encodings()

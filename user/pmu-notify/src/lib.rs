@@ -83,7 +83,6 @@ pub fn measure<T>(
 pub mod private {
     pub use crate::error::invalid;
     pub use crate::event::attr::{event_from_attr, ATTR_SIZE_IF_UNSET};
-    pub use crate::event::parse_in;
     pub use crate::monitor::{from_raw, into_raw};
     pub use crate::signals::AllBlocked;
 }

@@ -7,9 +7,10 @@ mod generic;
 mod machine;
 mod parse;
 mod pfm;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 
 use crate::{abi, Builder, Error, ErrorKind, Result, Target};
@@ -49,6 +50,15 @@ impl Encoding {
             type_,
             config,
             ..Self::default()
+        }
+    }
+
+    /// No shorter period can work. A PMU may ask for a longer one still.
+    pub(crate) fn shortest_period(&self) -> u64 {
+        match (self.type_, self.config) {
+            // The two clocks.
+            (TYPE_SOFTWARE, 0 | 1) => 10_000,
+            _ => 1,
         }
     }
 
@@ -225,11 +235,6 @@ impl Event {
     pub fn encodings(&self) -> &[Encoding] {
         &self.encodings
     }
-}
-
-/// Parses a name as on the machine whose `/sys` is at `sys`.
-pub fn parse_in(sys: &Path, name: &str) -> Result<Event> {
-    parse::event(&Machine::at(sys.into()), name)
 }
 
 /// A tracepoint's number, if there is one of that name.

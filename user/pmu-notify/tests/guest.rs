@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What only Rust programs meet. The C library's tests cover the rest of this crate.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{mpsc, Arc};
+use std::time::Duration;
+use std::{env, fs, ptr, thread};
+
+use pmu_notify::{Builder, ErrorKind, Event, Record, Support, Target};
+
+/// An event that nothing but `cause` causes.
+const GETPPID: &str = "syscalls:sys_enter_getppid";
+
+fn cause(events: u64) {
+    for _ in 0..events {
+        std::hint::black_box(std::os::unix::process::parent_id());
+    }
+}
+
+fn every(period: u64) -> Builder {
+    Builder::new().sample(GETPPID.parse().unwrap(), period)
+}
+
+fn fault(pages: usize) {
+    let size = pages * 65536;
+    let (rights, flags) = (libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is new, and the writes stay inside it.
+    unsafe {
+        let start = libc::mmap(ptr::null_mut(), size, rights, flags, -1, 0);
+        libc::madvise(start, size, libc::MADV_NOHUGEPAGE);
+        (0..pages).for_each(|page| start.cast::<u8>().add(page * 65536).write_volatile(1));
+    }
+}
+
+fn skip(reason: &str) -> ! {
+    eprintln!("SKIP: {reason}");
+    std::process::exit(77)
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn measure_counts_the_closure_and_gives_its_result() {
+    fault(1);
+    let (result, counts) = pmu_notify::measure([GETPPID, "Page-Faults:U"], || {
+        cause(12);
+        fault(300);
+        "done"
+    })
+    .unwrap();
+    assert_eq!((result, counts.len(), counts[0].value()), ("done", 2, 12));
+    assert!((300..303).contains(&counts[1].value()), "{counts:?}");
+    assert!(counts.iter().all(|count| count.is_whole()));
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn a_batched_closure_gets_every_record_and_is_dropped_with_its_monitor() {
+    let (sender, receiver) = mpsc::channel();
+    let monitor = every(1)
+        .sample(GETPPID.parse().unwrap(), 10)
+        .latency(Duration::from_secs(3600))
+        .open_batched(move |record| match record {
+            Record::Sample(sample) => sender.send((sample.event(), sample.period())).unwrap(),
+            other => panic!("{other:?}"),
+        })
+        .unwrap();
+    monitor.start().unwrap();
+    cause(50);
+    thread::spawn(|| cause(50)).join().unwrap();
+    assert_eq!(monitor.event_stats(1).unwrap().overflows, 10);
+    drop(monitor);
+    // This ends only if the sender has been dropped.
+    let got: Vec<_> = receiver.iter().collect();
+    let count = |kind| got.iter().filter(|&&seen| seen == kind).count();
+    assert_eq!((count((0, 1)), count((1, 10)), got.len()), (100, 10, 110));
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn a_panic_in_a_batched_handler_becomes_an_error() {
+    let monitor = every(1).open_batched(|_| panic!("on purpose")).unwrap();
+    monitor.start().unwrap();
+    cause(1);
+    let error = monitor.stop().unwrap_err();
+    assert!(error.reason().contains("panicked"), "{error}");
+    assert_eq!(monitor.read().unwrap()[0].value(), 1);
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn an_immediate_closure_runs_until_its_monitor_is_dropped() {
+    let total = Arc::new(AtomicU64::new(0));
+    let theirs = total.clone();
+    let builder = Builder::new()
+        .count(GETPPID.parse().unwrap())
+        .sample("page-faults:u".parse().unwrap(), 10);
+    // SAFETY: the handler only adds to an atomic.
+    let monitor = unsafe {
+        builder.open_immediate(move |n| {
+            if n.event() == 1 && n.is_exact() && !n.in_kernel() {
+                theirs.fetch_add(n.overflows() * n.period(), Relaxed);
+            }
+        })
+    }
+    .unwrap();
+    monitor.start().unwrap();
+    fault(200);
+    let faults = monitor.stop().unwrap()[1].value();
+    assert!(faults >= 200);
+    assert_eq!(total.load(Relaxed), faults / 10 * 10);
+    monitor.start().unwrap();
+    drop(monitor);
+    assert_eq!(Arc::strong_count(&total), 1);
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn smp_mio_waits_on_a_monitor_and_misses_no_edge() {
+    let monitor = every(1).watermark(0).open().unwrap();
+    let mut poll = mio::Poll::new().unwrap();
+    let fd = monitor.as_fd().as_raw_fd();
+    let (token, readable) = (mio::Token(0), mio::Interest::READABLE);
+    poll.registry()
+        .register(&mut mio::unix::SourceFd(&fd), token, readable)
+        .unwrap();
+    monitor.start().unwrap();
+    thread::spawn(|| cause(3000));
+    let (mut events, mut samples) = (mio::Events::with_capacity(1), 0);
+    while samples < 3000 {
+        poll.poll(&mut events, None).unwrap();
+        let mut count = |record: Record<'_>| samples += u32::from(matches!(record, Record::Sample(_)));
+        while monitor.drain(&mut count).unwrap() {}
+    }
+    assert_eq!(samples, 3000);
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn wait_reports_an_alarm_and_then_the_end_of_the_target() {
+    let monitor = thread::spawn(|| {
+        let monitor = every(1)
+            .alarm("page-faults:u".parse().unwrap(), 50)
+            .target(Target::CurrentThread)
+            .open_count_only()
+            .unwrap();
+        monitor.start().unwrap();
+        cause(3);
+        assert!(!monitor.wait(Some(Duration::ZERO)).unwrap().readable);
+        fault(50);
+        cause(3);
+        monitor
+    });
+    let monitor = monitor.join().unwrap();
+    assert!(monitor.wait(None).unwrap().readable);
+    assert_eq!(monitor.take_overflows().unwrap(), [1, 0]);
+    assert!(monitor.wait(None).unwrap().hung_up);
+    assert_eq!(monitor.read().unwrap()[0].value(), 6);
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn a_drop_leaves_no_file_and_no_thread() {
+    let entries = |folder| fs::read_dir(folder).unwrap().count();
+    let before = (entries("/proc/self/fd"), entries("/proc/self/task"));
+    let monitors = [every(1).open(), every(1).open_batched(|_| {})].map(Result::unwrap);
+    assert_eq!(entries("/proc/self/task"), before.1 + 1);
+    drop(monitors);
+    assert_eq!(entries("/proc/self/fd"), before.0);
+    // A joined thread is listed for a moment longer.
+    while entries("/proc/self/task") != before.1 {
+        thread::yield_now();
+    }
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn an_error_has_a_kind_an_event_a_cause_and_a_remedy() {
+    let builder = every(1).sample("cpu-clock".parse().unwrap(), 5);
+    let error = builder.open().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::PeriodTooShort);
+    assert_eq!((error.event(), error.errno()), (Some(1), libc::ERANGE));
+    let (reason, remedy) = (error.reason(), error.remedy().unwrap());
+    let text = format!("counter 1 (cpu-clock): {reason}; {remedy}");
+    assert_eq!(error.to_string(), text);
+
+    let gone = every(1).target(Target::Process(0x7fff_fff0)).open();
+    assert_eq!(gone.unwrap_err().kind(), ErrorKind::NoTarget);
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn listed_events_can_be_probed() {
+    let list = Event::list();
+    let probe = |name| list.iter().find(|e| e.name() == name).unwrap().probe();
+    assert_eq!(probe("page-faults").unwrap(), Support::Sample);
+    assert_eq!(probe("sched:sched_switch").unwrap(), Support::Sample);
+    let unknown: Event = "software/config=999/".parse().unwrap();
+    let error = unknown.probe().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::UnsupportedEvent);
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn every_spelling_of_instructions_counts_the_same() {
+    if env::var("ICOUNT").as_deref() != Ok("1") {
+        skip("instructions are exact only with icount");
+    }
+    // libpfm4 does not know the emulated CPU, whose events are the architecture's.
+    env::set_var("LIBPFM_FORCE_PMU", "arm_ac57");
+    let names = [
+        "instructions:u",
+        "r08:u",
+        "cpu/event=0x8/u",
+        "Inst_Retired:u",
+        "arm_ac57::INST_RETIRED:u",
+    ];
+    let work = || (0..100_000u64).map(std::hint::black_box).sum::<u64>();
+    let (_, counts) = pmu_notify::measure(names, work).unwrap();
+    assert!(counts[0].value() > 100_000);
+    for count in counts.iter() {
+        assert_eq!(count.value(), counts[0].value(), "{counts:?}");
+    }
+}
