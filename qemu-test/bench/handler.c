@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+// MACHINES: arm64 arm64-nmi
+// LIBS: -lpapi
+/*
+ * The cost of calling a handler: a workload's cost while it is watched, less its
+ * cost alone, over the calls made. Every handler only counts its calls, after
+ * doing what its interface needs to learn the IP. Ours go through the C library.
+ */
+#include <fcntl.h>
+#include <papi.h>
+#include <pmu_notify.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "machine.h"
+#include "stock.h"
+#include "workload.h"
+
+/* Enough to pass a ring's watermark several times. */
+#define FAULTS 20000
+#define PERIOD 100000
+#define PERIODS 1000
+
+struct load {
+	const char *suffix, *note, *papi_name;
+	struct pmu_notify_event event;
+	void (*work)(void *arg);
+	/* The cost of the work when nothing watches it. */
+	double alone;
+};
+
+static volatile uint64_t calls;
+static struct pmu_notify *batched;
+static struct perf_event_mmap_page *ring;
+
+static void faults(void *arg)
+{
+	(void)arg;
+	fault_pages(FAULTS);
+}
+
+static void instructions(void *arg)
+{
+	(void)arg;
+	spin((uint64_t)PERIODS * PERIOD);
+}
+
+static void work_and_flush(void *arg)
+{
+	const struct load *load = arg;
+
+	load->work(NULL);
+	if (batched)
+		CHECK_EQ(pmu_notify_flush(batched), 0);
+}
+
+/* Runs the work under whatever watches it now. */
+static double cost_per_call(struct load *load)
+{
+	double cost;
+
+	/* The first run takes the page faults of the handler and its library. */
+	work_and_flush(load);
+	calls = 0;
+	cost = bench_cost(work_and_flush, load) - load->alone;
+	if (load->work == faults)
+		CHECK_EQ(calls, BENCH_RUNS * FAULTS);
+	else if (test_icount())
+		CHECK_NEAR(calls, BENCH_RUNS * PERIODS, BENCH_RUNS * PERIODS / 50);
+	CHECK_GT(calls, 0);
+	return cost * BENCH_RUNS / calls;
+}
+
+static void on_sample(const struct pmu_notify_sample *sample, void *arg)
+{
+	(void)sample, (void)arg;
+	calls++;
+}
+
+static double through_library(struct load *load, struct pmu_notify *monitor)
+{
+	struct pmu_notify_statistics stats = { .size = sizeof(stats) };
+	double cost;
+
+	if (!monitor)
+		FAIL("%s", pmu_notify_error());
+	cost = cost_per_call(load);
+	CHECK_EQ(pmu_notify_get_statistics(monitor, &stats), 0);
+	CHECK_EQ(stats.lost, 0);
+	CHECK_EQ(pmu_notify_unregister(monitor), 0);
+	batched = NULL;
+	return cost;
+}
+
+static double immediate(struct load *load)
+{
+	struct perf_event_attr attr = stock_attr(load->event);
+
+	return through_library(load, pmu_notify_register(&attr, on_sample, NULL));
+}
+
+static double in_batches(struct load *load)
+{
+	struct perf_event_attr attr = stock_attr(load->event);
+	struct pmu_notify_options options = {
+		.size = sizeof(options),
+		.mode = PMU_NOTIFY_MODE_BATCHED,
+		.attr = &attr,
+		.handler = on_sample,
+	};
+
+	batched = pmu_notify_open(&options);
+	CHECK(!batched || !pmu_notify_start(batched, 0));
+	return through_library(load, batched);
+}
+
+static void catch(int signal, void (*handler)(int, siginfo_t *, void *))
+{
+	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_RESTART };
+
+	CHECK_EQ(sigaction(signal, &action, NULL), 0);
+}
+
+static void on_sigtrap(int signal, siginfo_t *info, void *context)
+{
+	(void)signal, (void)info, (void)context;
+	calls++;
+}
+
+static double sigtrap(struct load *load)
+{
+	struct perf_event_attr attr = stock_attr(load->event);
+	double cost;
+	int fd;
+
+	attr.sigtrap = attr.remove_on_exec = 1;
+	catch(SIGTRAP, on_sigtrap);
+	fd = stock_open(attr, 0, -1);
+	cost = cost_per_call(load);
+	close(fd);
+	return cost;
+}
+
+static void on_sigio(int signal, siginfo_t *info, void *context)
+{
+	(void)signal, (void)info, (void)context;
+	calls += stock_drain(ring).samples;
+}
+
+static double sigio(struct load *load)
+{
+	struct perf_event_attr attr = stock_attr(load->event);
+	struct f_owner_ex owner = { F_OWNER_TID, gettid() };
+	double cost;
+	int fd;
+
+	attr.sample_type = PERF_SAMPLE_IP;
+	attr.wakeup_events = attr.disabled = 1;
+	catch(SIGIO, on_sigio);
+	/* At period 1, a fault on a file's page would be signalled and retried for ever. */
+	prefault();
+	fd = stock_open(attr, 0, -1);
+	ring = stock_map(fd, getpagesize());
+	stock_drain(ring);
+	CHECK_EQ(fcntl(fd, F_SETOWN_EX, &owner), 0);
+	CHECK_EQ(fcntl(fd, F_SETFL, O_ASYNC), 0);
+	stock_enable(fd);
+	cost = cost_per_call(load);
+	stock_disable(fd);
+	stock_close(fd, ring);
+	return cost;
+}
+
+static void on_papi(int set, void *ip, long long vector, void *context)
+{
+	(void)set, (void)ip, (void)vector, (void)context;
+	calls++;
+}
+
+/* Why the peer gave no figure. */
+static char excuse[256];
+
+static bool papi_ok(const char *call, int status)
+{
+	if (status < 0)
+		snprintf(excuse, sizeof(excuse), "; %s: %s", call, PAPI_strerror(status));
+	return status >= 0;
+}
+
+#define TRY(call, ...) papi_ok(#call, call(__VA_ARGS__))
+
+static double papi(struct load *load)
+{
+	int set = PAPI_NULL, code;
+	long long count;
+	double cost;
+
+	if (!TRY(PAPI_library_init, PAPI_VER_CURRENT) || !TRY(PAPI_create_eventset, &set) ||
+	    !TRY(PAPI_event_name_to_code, load->papi_name, &code) ||
+	    !TRY(PAPI_add_event, set, code) ||
+	    !TRY(PAPI_overflow, set, code, load->event.period, 0, on_papi))
+		return NAN;
+	prefault();
+	CHECK_EQ(PAPI_start(set), PAPI_OK);
+	cost = cost_per_call(load);
+	CHECK_EQ(PAPI_stop(set, &count), PAPI_OK);
+	PAPI_shutdown();
+	return cost;
+}
+
+int main(void)
+{
+	struct load loads[] = {
+		{ "", "per page fault", "perf::PAGE-FAULTS", event_faults(1), faults, 0 },
+		{ "-cycles", "per overflow", "perf::CYCLES", event_cycles(PERIOD), instructions, 0 },
+	};
+	const struct row {
+		const char *name, *peer_name;
+		double (*ours)(struct load *load), (*peer)(struct load *load);
+		double target;
+	} rows[] = {
+		{ "handler", "attr.sigtrap", immediate, sigtrap, 1.00 },
+		{ "handler-vs-sigio", "SIGIO and a perf ring", immediate, sigio, 0.76 },
+		{ "handler-batched", "attr.sigtrap", in_batches, sigtrap, 0.10 },
+		{ "handler-vs-papi", "PAPI_overflow", immediate, papi, 0.70 },
+	};
+
+	prefault();
+	for (struct load *load = loads; load < loads + LENGTH(loads); load++) {
+		/* The targets are for page faults, with ordinary interrupts. */
+		bool judged = load->work == faults && !strstr(test_machine(), "nmi");
+
+		for (const struct row *row = rows; row < rows + LENGTH(rows); row++) {
+			double ours, peer;
+			char name[64];
+
+			snprintf(name, sizeof(name), "%s%s", row->name, load->suffix);
+			if (!bench_wanted(name))
+				continue;
+			if (!load->alone)
+				load->alone = bench_cost(load->work, NULL);
+			*excuse = 0;
+			peer = row->peer(load);
+			ours = row->ours(load);
+			bench_row(name, ours, peer, row->peer_name, judged ? row->target : NAN,
+				  "%s%s", load->note, excuse);
+		}
+	}
+	return 0;
+}
