@@ -10,6 +10,9 @@ ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(obj)/module/sys -I$(src)
 ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
 CFLAGS_REMOVE_module/sys/shim.o := $(CC_FLAGS_FTRACE)
 
+# Much of the shim only passes a call on, and needs no frame for that.
+ccflags-y += -foptimize-sibling-calls
+
 # The crate root shares its name with the module, so it needs a rule of its own.
 $(obj)/pmu_notify_rs.o: $(obj)/%.o: $(src)/pmu_notify.rs FORCE
 	+$(call if_changed_rule,rustc_o_rs)

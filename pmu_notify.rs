@@ -49,6 +49,7 @@ mod logic {
     pub(crate) mod list;
     pub(crate) mod monitor;
     pub(crate) mod placement;
+    pub(crate) mod quick;
     pub(crate) mod quota;
     pub(crate) mod refusal;
     pub(crate) mod region;

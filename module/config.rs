@@ -19,7 +19,9 @@ pub(crate) const MAX_RING_SIZE: usize = 1 << 30;
 pub(crate) const HAS_KERNEL_STACKS: bool = cfg!(CONFIG_STACKTRACE);
 
 /// The flags of `PMU_NOTIFY_IOC_CONFIGURE`.
-pub(crate) const FLAGS: u32 = abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD;
+pub(crate) const FLAGS: u32 = 
+    abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD | NO_TIMES;
+const NO_TIMES: u32 = abi::PMU_NOTIFY_CONFIG_NO_TIMES;
 
 pub(crate) enum Target {
     Thread(TaskRef),
@@ -191,6 +193,8 @@ pub(crate) struct Config {
     pub(crate) fields: u32,
     /// The counter to watch, and its threshold.
     pub(crate) alarm: Option<(usize, u64)>,
+    /// Its values come with their times.
+    pub(crate) timed: bool,
     /// It needs `CAP_PERFMON`.
     pub(crate) privileged: bool,
 }
@@ -208,6 +212,7 @@ impl Config {
             watermark: raw.watermark as usize,
             fields: raw.fields,
             alarm: (threshold != 0).then_some((raw.alarm_counter as usize, threshold)),
+            timed: raw.call.flags & NO_TIMES == 0,
             privileged: false,
         };
         config.check_rings()?;

@@ -68,6 +68,19 @@ impl Control {
         &self.session
     }
 
+    /// The session, if it is `running` or not, and its own thread can change that by a snapshot.
+    #[inline(always)]
+    pub(crate) fn for_snapshot(&self, running: bool) -> Option<&Session> {
+        let session = &*self.session;
+        // Of stopped monitors, only one that a snapshot stopped has its events enabled.
+        let can = if running {
+            self.takes_snapshots
+        } else {
+            self.placement.is_enabled()
+        };
+        (can && session.totals.is_running() == running).then_some(session)
+    }
+
     #[inline(always)]
     pub(crate) fn start(&mut self, reset: bool, on_exec: bool) -> Outcome {
         let session = &*self.session;
@@ -81,8 +94,7 @@ impl Control {
             }
             counting
         };
-        // Only a stop by snapshot leaves the events enabled.
-        if self.placement.is_enabled() && !on_exec && IrqOff::with(by_snapshot) {
+        if self.for_snapshot(false).is_some() && !on_exec && IrqOff::with(by_snapshot) {
             return Ok(());
         }
         self.start_events(reset, on_exec)

@@ -6,38 +6,75 @@ use crate::{
     abi::{self, pmu_notify_call, pmu_notify_config, pmu_notify_counts, pmu_notify_stats},
     config::{self, Config},
     event,
-    monitor::Monitor,
-    quota,
+    monitor::{Monitor, QUICK, UNTIMED},
+    quick, quota,
     refusal::{Outcome, Refusal},
     region::{self, Request},
     ring::{pair, WORD},
     sample,
     sys::{self, Plain, Shared, User, PAGE_SIZE},
-    totals::Values,
+    totals::{untimed, Values},
 };
-use core::mem::{offset_of, size_of};
+use core::mem::{offset_of, size_of, ManuallyDrop};
 use kernel::prelude::*;
 
 const REASON: usize = offset_of!(pmu_notify_call, reason);
-const VALUES: usize = offset_of!(pmu_notify_counts, values);
+pub(crate) const VALUES: usize = offset_of!(pmu_notify_counts, values);
+
+/// A monitor that its open file keeps alive, passed by value so that `dispatch` needs no frame.
+pub(crate) type Open = ManuallyDrop<Shared<Monitor>>;
 
 /// Returns 0 or a negative errno.
 #[inline(always)]
-pub(crate) fn dispatch(monitor: &Shared<Monitor>, command: u32, user: User) -> i32 {
-    match command {
-        abi::PMU_NOTIFY_IOC_READ => read(monitor, user),
-        abi::PMU_NOTIFY_IOC_START => start(monitor, user),
-        abi::PMU_NOTIFY_IOC_STOP => stop(monitor, user),
-        _ => dispatch_rare(monitor, command, user),
+pub(crate) fn dispatch(monitor: Open, command: u32, user: User) -> isize {
+    use abi::{
+        PMU_NOTIFY_IOC_READ as READ, PMU_NOTIFY_IOC_START as START, PMU_NOTIFY_IOC_STOP as STOP,
+    };
+    const QUICKEST: u8 = QUICK | UNTIMED;
+    let (style, m) = (monitor.style(), monitor);
+    if style == QUICKEST {
+        if command == READ {
+            return quickly(m, command, user, quick::read::<false>);
+        }
+        match command {
+            START => quickly(m, command, user, quick::start::<false>),
+            STOP => quickly(m, command, user, quick::stop::<false>),
+            _ => dispatch_in_full(m, command, user),
+        }
+    } else {
+        match (style, command) {
+            (QUICK, READ) => quickly(m, command, user, quick::read::<true>),
+            (QUICK, START) => quickly(m, command, user, quick::start::<true>),
+            (QUICK, STOP) => quickly(m, command, user, quick::stop::<true>),
+            _ => dispatch_in_full(m, command, user),
+        }
     }
 }
 
 #[inline(never)]
-fn dispatch_rare(monitor: &Shared<Monitor>, command: u32, user: User) -> i32 {
+fn quickly(
+    monitor: Open,
+    command: u32,
+    user: User,
+    call: impl FnOnce(&Monitor, User) -> Option<Result>,
+) -> isize {
+    match call(&monitor, user) {
+        Some(Ok(())) => 0,
+        Some(Err(error)) => refuse(user, error.into()),
+        None => dispatch_in_full(monitor, command, user),
+    }
+}
+
+#[inline(never)]
+fn dispatch_in_full(monitor: Open, command: u32, user: User) -> isize {
+    let monitor = &*monitor;
     let bare = || check::<pmu_notify_call>(user, 0);
     answer(user, || match command {
         abi::PMU_NOTIFY_IOC_INFO => info(user),
         abi::PMU_NOTIFY_IOC_CONFIGURE => configure(monitor, user),
+        abi::PMU_NOTIFY_IOC_START => start(monitor, user),
+        abi::PMU_NOTIFY_IOC_STOP => stop(monitor, user),
+        abi::PMU_NOTIFY_IOC_READ => read(monitor, user),
         abi::PMU_NOTIFY_IOC_RESET => {
             bare().and_then(|_| monitor.control(|control| control.reset()))
         }
@@ -60,12 +97,12 @@ fn dispatch_rare(monitor: &Shared<Monitor>, command: u32, user: User) -> i32 {
 }
 
 #[inline(always)]
-fn answer(user: User, call: impl FnOnce() -> Outcome) -> i32 {
+fn answer(user: User, call: impl FnOnce() -> Outcome) -> isize {
     call().map_or_else(|refusal| refuse(user, refusal), |()| 0)
 }
 
 #[cold]
-fn refuse(user: User, refusal: Refusal) -> i32 {
+fn refuse(user: User, refusal: Refusal) -> isize {
     let errno = refusal.error();
     // The argument of a foreign ioctl has no place for a reason. Where ours cannot be written, the
     // errno must do.
@@ -74,7 +111,7 @@ fn refuse(user: User, refusal: Refusal) -> i32 {
             .at(REASON)
             .put_word(pair(refusal.reason.into(), refusal.index as u32));
     }
-    errno.to_errno()
+    errno.to_errno() as isize
 }
 
 /// Checks the size and flags of an argument that is a `T`, and returns the flags.
@@ -145,35 +182,36 @@ fn configure(monitor: &Shared<Monitor>, user: User) -> Outcome {
 }
 
 #[inline(never)]
-fn start(monitor: &Monitor, user: User) -> i32 {
+fn start(monitor: &Monitor, user: User) -> Outcome {
     use abi::{PMU_NOTIFY_START_ON_EXEC as ON_EXEC, PMU_NOTIFY_START_RESET as RESET};
-    answer(user, || {
-        let flags = check::<pmu_notify_call>(user, RESET | ON_EXEC)?;
-        monitor.control(|control| control.start(flags & RESET != 0, flags & ON_EXEC != 0))
-    })
+    let flags = check::<pmu_notify_call>(user, RESET | ON_EXEC)?;
+    monitor.control(|control| control.start(flags & RESET != 0, flags & ON_EXEC != 0))
 }
 
 #[inline(never)]
-fn stop(monitor: &Monitor, user: User) -> i32 {
-    answer(user, || {
-        check::<pmu_notify_counts>(user, 0)?;
-        // A stop cannot be undone, so see first that the pages for its result are writable.
-        user.at(VALUES).put_word(0)?;
-        user.at(size_of::<pmu_notify_counts>() - WORD).put_word(0)?;
-        let mut values = Values::new();
-        monitor.control(|control| control.stop(&mut values))?;
-        Ok(user.at(VALUES).put_slice(&values)?)
-    })
+fn stop(monitor: &Monitor, user: User) -> Outcome {
+    check::<pmu_notify_counts>(user, 0)?;
+    // A stop cannot be undone, so see first that the pages for its result are writable.
+    user.at(VALUES).put_word(0)?;
+    user.at(size_of::<pmu_notify_counts>() - WORD).put_word(0)?;
+    let mut values = Values::new();
+    monitor.control(|control| control.stop(&mut values))?;
+    report_values(monitor, user, &mut values)
 }
 
 #[inline(never)]
-fn read(monitor: &Monitor, user: User) -> i32 {
-    answer(user, || {
-        check::<pmu_notify_counts>(user, 0)?;
-        let mut values = Values::new();
-        monitor.counts(&mut values)?;
-        Ok(user.at(VALUES).put_slice(&values)?)
-    })
+fn read(monitor: &Monitor, user: User) -> Outcome {
+    check::<pmu_notify_counts>(user, 0)?;
+    let mut values = Values::new();
+    monitor.counts(&mut values)?;
+    report_values(monitor, user, &mut values)
+}
+
+fn report_values(monitor: &Monitor, user: User, values: &mut Values) -> Outcome {
+    if monitor.style() & UNTIMED != 0 {
+        values.iter_mut().for_each(|value| *value = untimed(*value));
+    }
+    Ok(user.at(VALUES).put_slice(values)?)
 }
 
 fn set_period(monitor: &Monitor, user: User) -> Outcome {

@@ -20,8 +20,13 @@ use crate::{
     sys::{caller, mutex, IrqOff, Mapping, Mutex, Rcu, RcuCell, Shared, User, WaitQueue, GFP},
     totals::Values,
 };
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use kernel::{bindings, prelude::*, sync::Arc};
+
+/// It has one counter, on a thread.
+pub(crate) const QUICK: u8 = 1;
+/// Its values come without their times.
+pub(crate) const UNTIMED: u8 = 2;
 
 struct Configured {
     control: Control,
@@ -34,6 +39,8 @@ pub(crate) struct Monitor {
     session: RcuCell<Session>,
     /// Set under the mutex.
     torn_down: AtomicBool,
+    /// `QUICK` and `UNTIMED`. Set once, under the mutex.
+    style: AtomicU8,
     queue: Arc<WaitQueue>,
     opened_with_perfmon: bool,
 }
@@ -44,6 +51,7 @@ impl Monitor {
             configured: mutex!(None)?,
             session: RcuCell::new(),
             torn_down: AtomicBool::new(false),
+            style: AtomicU8::new(0),
             queue: Arc::new(WaitQueue::new()?, GFP)?,
             opened_with_perfmon: caller::has_perfmon(),
         })
@@ -70,6 +78,8 @@ impl Monitor {
         report: impl FnOnce(&Session) -> Outcome,
     ) -> Outcome {
         let registry = Registry::get()?;
+        let quick = config.specs.len() == 1 && config.target.is_thread();
+        let style = if quick { QUICK } else { 0 } | if config.timed { 0 } else { UNTIMED };
         let new = Configured {
             control: Control::new(config, &monitor.queue, &registry)?,
             _listed: List::add(&registry.monitors, monitor.clone())?,
@@ -79,6 +89,7 @@ impl Monitor {
 
         let mut configured = monitor.configured.lock();
         monitor.check_unconfigured()?;
+        monitor.style.store(style, Relaxed);
         monitor.session.set(Some(new.control.session().clone()));
         *configured = Some(new);
         Ok(())
@@ -99,6 +110,28 @@ impl Monitor {
             Some(configured) => call(&mut configured.control),
             None => Err(self.why_no_session()),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn style(&self) -> u8 {
+        self.style.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn session<'a>(&self, rcu: &'a Rcu) -> Option<&'a Session> {
+        self.session.get(rcu)
+    }
+
+    /// Runs `take` if the monitor is `running` or not, and a snapshot can change that.
+    #[inline(always)]
+    pub(crate) fn snapshot<T>(
+        &self,
+        running: bool,
+        take: impl FnOnce(&Session, &IrqOff) -> Option<T>,
+    ) -> Option<T> {
+        let configured = self.configured.lock();
+        let session = configured.as_ref()?.control.for_snapshot(running)?;
+        IrqOff::with(|irq_off| take(session, irq_off))
     }
 
     /// A thread that reads its own monitor does not sleep.

@@ -4,6 +4,7 @@
 //! `read`, and a thread that reads its own counts.
 
 use crate::{
+    abi::pmu_notify_value as Value,
     budget::Budget,
     config::{Config, Delivery, Target},
     counter::Counter,
@@ -174,18 +175,32 @@ impl Session {
     #[inline(always)]
     pub(crate) fn raw_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
         values.clear();
-        (0..self.width).all(|index| self.parts.peeks.read_own(index, values, irq_off))
+        (0..self.width).all(|index| {
+            let value = self.parts.peeks.read_own(index, irq_off);
+            value.is_some_and(|value| values.push(value))
+        })
+    }
+
+    /// Turns the target thread's own raw values into the user's.
+    #[inline(always)]
+    pub(crate) fn show(&self, values: &mut [Value]) {
+        self.parts.throttled.mark(values);
+        self.totals.show(values);
     }
 
     /// Like `raw_own`, but gives what the user is told.
     #[inline(always)]
     pub(crate) fn read_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
-        self.totals.consistently(|| {
+        let mut read = || {
             let own = self.raw_own(values, irq_off);
-            self.parts.throttled.mark(values);
-            self.totals.show(values);
-            own
-        })
+            self.show(values);
+            Some(own)
+        };
+        loop {
+            if let Some(own) = self.totals.unless_changed(&mut read) {
+                return own;
+            }
+        }
     }
 
     pub(crate) fn is_hung_up(&self) -> bool {

@@ -75,6 +75,15 @@ impl Offset {
 }
 
 #[inline(always)]
+pub(crate) fn untimed(value: Value) -> Value {
+    Value {
+        time_enabled: 0,
+        time_running: 0,
+        ..value
+    }
+}
+
+#[inline(always)]
 fn shown(mut value: Value) -> Value {
     if value.time_running | value.count == 0 {
         value.state |= abi::PMU_NOTIFY_VALUE_NEVER_RAN;
@@ -102,11 +111,11 @@ impl Throttled {
     #[inline(always)]
     pub(crate) fn mark(&self, values: &mut [Value]) {
         let mut counters = self.0.load(Relaxed);
-        while counters != 0 {
-            if let Some(value) = values.get_mut(counters.trailing_zeros() as usize) {
+        for value in values {
+            if counters & 1 != 0 {
                 value.state |= abi::PMU_NOTIFY_VALUE_THROTTLED;
             }
-            counters &= counters.wrapping_sub(1);
+            counters >>= 1;
         }
     }
 }
@@ -125,7 +134,7 @@ impl Totals {
         self.running.load(Relaxed)
     }
 
-    /// Turns raw values into the user's. The caller holds the mutex, or is inside `consistently`.
+    /// Turns raw values into the user's. The caller holds the mutex, or is in `unless_changed`.
     #[inline(always)]
     pub(crate) fn show(&self, values: &mut [Value]) {
         let running = self.is_running();
@@ -138,17 +147,13 @@ impl Totals {
         }
     }
 
-    /// Repeats `read` until no writer has come between.
+    /// What `read` gives, or `None` if a writer has come between.
     #[inline(always)]
-    pub(crate) fn consistently<T>(&self, mut read: impl FnMut() -> T) -> T {
-        loop {
-            let before = self.sequence.load(Acquire);
-            let result = read();
-            fence(Acquire);
-            if self.sequence.load(Relaxed) == before & !1 {
-                return result;
-            }
-        }
+    pub(crate) fn unless_changed<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let before = self.sequence.load(Acquire);
+        let result = read()?;
+        fence(Acquire);
+        (self.sequence.load(Relaxed) == before & !1).then_some(result)
     }
 
     /// Interrupts are off so that a reader never waits long.

@@ -128,7 +128,8 @@ impl<M: Memory> Writer<M> {
         } else {
             self.reserve_after_gap(words, SLACK_WORDS)
         };
-        let Some(record) = record else {
+        // Slicing again tells the compiler the length, so that `write` checks no bounds.
+        let Some(record) = record.and_then(|record| record.get(..words)) else {
             return self.drop_record(outer);
         };
         write(record);
@@ -217,20 +218,21 @@ impl<M: Memory> Writer<M> {
             let head = self.reserved.load(Relaxed);
             let at = (head as usize / WORD) & data.len().wrapping_sub(1);
             let rest = data.get(at..)?;
-            let padding = if words > rest.len() { rest.len() } else { 0 };
-            let end = head.wrapping_add(padding.wrapping_add(words).wrapping_mul(WORD) as u64);
-            if end.wrapping_add(slack.wrapping_mul(WORD) as u64) > limit {
-                return None;
-            }
-            let claim = self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
-            if claim.is_err() {
-                continue;
-            }
+            // `None` if there is no room, and false if another writer has come between.
+            let claim = |words: usize| {
+                let end = head.wrapping_add(words.wrapping_mul(WORD) as u64);
+                let fits = end.wrapping_add(slack.wrapping_mul(WORD) as u64) <= limit;
+                let swap = || self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
+                fits.then(|| swap().is_ok())
+            };
             if let Some(record) = rest.get(..words) {
-                return Some(record);
+                if claim(words)? {
+                    return Some(record);
+                }
+            } else if claim(rest.len().wrapping_add(words))? {
+                fill(rest, &[header(abi::PMU_NOTIFY_RECORD_PAD, rest.len(), 0, 0)]);
+                return data.get(..words);
             }
-            fill(rest, &[header(abi::PMU_NOTIFY_RECORD_PAD, padding, 0, 0)]);
-            return data.get(..words);
         }
     }
 

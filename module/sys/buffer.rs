@@ -21,9 +21,12 @@ pub(crate) struct Buffer<T: Copy, const N: usize> {
 impl<T: Copy, const N: usize> Buffer<T, N> {
     #[inline(always)]
     pub(crate) fn new() -> Self {
-        Self {
-            length: 0,
-            items: [const { MaybeUninit::uninit() }; N],
+        // From a struct literal, rustc makes a constant and zeroes all of it.
+        let mut this = MaybeUninit::<Self>::uninit();
+        // SAFETY: `length` lies within `this`, and is the only field that needs a value.
+        unsafe {
+            (&raw mut (*this.as_mut_ptr()).length).write(0);
+            this.assume_init()
         }
     }
 
@@ -36,23 +39,6 @@ impl<T: Copy, const N: usize> Buffer<T, N> {
         slot.write(item);
         self.length = self.length.wrapping_add(1);
         true
-    }
-
-    /// Has `write` make an item in place. Returns false if that fails, or if it is full.
-    ///
-    /// # Safety
-    ///
-    /// If `write` returns true, it must have initialised the item.
-    #[inline(always)]
-    pub(super) unsafe fn push_with(&mut self, write: impl FnOnce(*mut T) -> bool) -> bool {
-        let pushed = self
-            .items
-            .get_mut(self.length)
-            .is_some_and(|slot| write(slot.as_mut_ptr()));
-        if pushed {
-            self.length = self.length.wrapping_add(1);
-        }
-        pushed
     }
 
     #[inline(always)]

@@ -55,7 +55,7 @@ unsafe extern "C" fn pmn_on_release(data: *mut Header) {
 unsafe extern "C" fn pmn_on_ioctl(data: *mut Header, command: u32, argument: u64) -> isize {
     // SAFETY: The file is open during its operations.
     let monitor = unsafe { monitor(data) };
-    ioctl::dispatch(&monitor, command, User::new(argument)) as isize
+    ioctl::dispatch(monitor, command, User::new(argument))
 }
 
 #[no_mangle]

@@ -105,32 +105,38 @@ struct perf_event *pmn_event_own_copy(struct perf_event *event)
 }
 
 /*
- * As perf_event_read_local(), which is not exported, for the current task's own
- * event. Interrupts are off, and this is not an NMI.
+ * These two are as perf_event_read_local(), which is not exported, for the
+ * current task's own event. Interrupts are off, and this is not an NMI.
  */
+s64 pmn_event_count_own(struct perf_event *event)
+{
+	if (unlikely(event->hw.target != current || event->state != PERF_EVENT_STATE_ACTIVE))
+		return -1;
+	if (likely(!(event->hw.state & PERF_HES_STOPPED)))
+		event->pmu->read(event);
+	return local64_read(&event->count);
+}
+
 bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value)
 {
+	int state = event->state;
 	u64 delta = 0;
-	int state;
 
-	if (event->hw.target != current)
+	/* Below ERROR, an exec has taken it away. */
+	if (event->hw.target != current || state < PERF_EVENT_STATE_ERROR)
 		return false;
 
-	state = event->state;
+	pmn_event_count_own(event);
 	if (state >= PERF_EVENT_STATE_INACTIVE)
 		delta = local_clock() + compat_time_offset(event) - event->tstamp;
-	else if (state < PERF_EVENT_STATE_ERROR)
-		return false; /* An exec took it away. */
-	value->time_enabled = event->total_time_enabled + delta;
-	value->time_running = event->total_time_running;
-	value->state = state == PERF_EVENT_STATE_ERROR ? PMU_NOTIFY_VALUE_EVICTED : 0;
-	value->reserved = 0;
-	if (state == PERF_EVENT_STATE_ACTIVE) {
+	*value = (struct pmu_notify_value) {
+		.count = local64_read(&event->count),
+		.time_enabled = event->total_time_enabled + delta,
+		.time_running = event->total_time_running,
+		.state = state == PERF_EVENT_STATE_ERROR ? PMU_NOTIFY_VALUE_EVICTED : 0,
+	};
+	if (state == PERF_EVENT_STATE_ACTIVE)
 		value->time_running += delta;
-		if (!(event->hw.state & PERF_HES_STOPPED))
-			event->pmu->read(event);
-	}
-	value->count = local64_read(&event->count);
 	return true;
 }
 

@@ -9,9 +9,10 @@
 //!
 //! An [`Event`] is for callers that may sleep. [`Peeks`] lets any context read one.
 
-use super::{checked, shared::Header, table, Buffer, Foreign, IrqOff, Shared, Task};
+use super::{checked, shared::Header, table, Foreign, IrqOff, Shared, Task};
 use crate::{abi, counter::Counter};
 use core::{
+    mem::MaybeUninit,
     ptr::{self, NonNull},
     sync::atomic::{
         AtomicPtr,
@@ -37,6 +38,7 @@ extern "C" {
     fn pmn_event_find(task: &Task, counter: *mut Header) -> Option<Raw>;
     fn pmn_event_own_copy(event: Raw) -> Option<Raw>;
     fn pmn_event_read_own(event: Raw, value: *mut abi::pmu_notify_value) -> bool;
+    fn pmn_event_count_own(event: Raw) -> i64;
     fn pmn_event_peek(event: Raw, count: &mut u64) -> u32;
     fn perf_event_enable(event: Raw);
     fn perf_event_disable(event: Raw);
@@ -251,18 +253,18 @@ impl Peeks {
         }
     }
 
-    /// Adds what [`Event::read`] would give to `values`, if the event follows the current task.
-    /// For task context.
+    /// What [`Event::read`] would give, if the event follows the current task. For task context.
     #[inline(always)]
-    pub(crate) fn read_own<const N: usize>(
-        &self,
-        index: usize,
-        values: &mut Buffer<abi::pmu_notify_value, N>,
-        _irq_off: &IrqOff,
-    ) -> bool {
+    pub(crate) fn read_own(&self, index: usize, _: &IrqOff) -> Option<abi::pmu_notify_value> {
+        let (event, mut value) = (self.event(index)?, MaybeUninit::uninit());
         // SAFETY: By the invariant, with interrupts off. On success the shim has set every field.
-        self.event(index).is_some_and(|event| unsafe {
-            values.push_with(|value| pmn_event_read_own(event, value))
-        })
+        unsafe { pmn_event_read_own(event, value.as_mut_ptr()).then(|| value.assume_init()) }
+    }
+
+    /// The count alone, if the event is also on the PMU.
+    #[inline(always)]
+    pub(crate) fn count_own(&self, index: usize, _: &IrqOff) -> Option<u64> {
+        // SAFETY: By the invariant, with interrupts off.
+        u64::try_from(unsafe { pmn_event_count_own(self.event(index)?) }).ok()
     }
 }

@@ -7,8 +7,9 @@ use core::{mem, sync::atomic::AtomicU64};
 use kernel::prelude::*;
 
 extern "C" {
-    fn pmn_get_word(to: *mut u64, from: usize) -> i32;
+    fn pmn_word_or_zero(from: usize) -> u64;
     fn pmn_put_word(to: usize, word: u64) -> i32;
+    fn pmn_put_value(to: usize, count: u64, enabled: u64, running: u64, state: u64) -> i32;
     fn pmn_get_struct(to: *mut u8, size: usize, from: usize, user_size: usize) -> i32;
     fn pmn_put_bytes(to: usize, from: *const u8, size: usize) -> i32;
 }
@@ -71,12 +72,19 @@ impl User {
         Self(self.0.wrapping_add(offset))
     }
 
+    /// Gives 0 for a word that cannot be read.
+    #[inline(always)]
+    pub(crate) fn word_or_zero(self) -> u64 {
+        // SAFETY: The shim checks the address.
+        unsafe { pmn_word_or_zero(self.0) }
+    }
+
     #[inline(always)]
     pub(crate) fn get_word(self) -> Result<u64> {
-        let mut word = 0;
-        // SAFETY: `word` is writable, and the shim checks the address.
-        copied(unsafe { pmn_get_word(&mut word, self.0) })?;
-        Ok(word)
+        match self.word_or_zero() {
+            0 => self.get(mem::size_of::<u64>()),
+            word => Ok(word),
+        }
     }
 
     #[inline(always)]
@@ -106,6 +114,13 @@ impl User {
     pub(crate) fn put_slice<T: Plain>(self, items: &[T]) -> Result {
         // SAFETY: `items` has that many readable bytes, and none is padding.
         copied(unsafe { pmn_put_bytes(self.0, items.as_ptr().cast(), mem::size_of_val(items)) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn put_value(self, value: abi::pmu_notify_value) -> Result {
+        let (enabled, running) = (value.time_enabled, value.time_running);
+        // SAFETY: The shim checks the address.
+        copied(unsafe { pmn_put_value(self.0, value.count, enabled, running, value.state.into()) })
     }
 
     /// Writes the bytes of `item` from `offset` on, each to its place in the struct here.

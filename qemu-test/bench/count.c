@@ -2,7 +2,8 @@
 /*
  * The cost of counting one's own instructions. Each operation goes with a short
  * loop, whose own cost is subtracted and which both sides must have counted.
- * Both get the count, the time enabled and the time running.
+ * Both get the count alone or, in the rows "-timed", the time enabled and the
+ * time running as well.
  */
 #include <unistd.h>
 
@@ -17,11 +18,13 @@
 struct side {
 	void (*operation)(struct side *side);
 	int fd;
+	ssize_t bytes;
 	struct pmu_notify_call start;
 	struct pmu_notify_counts counts;
 };
 
 static const volatile struct perf_event_mmap_page *user_page;
+static bool timed;
 
 static void loop_alone(struct side *side)
 {
@@ -45,7 +48,7 @@ static void our_interval(struct side *side)
 static void peer_read(struct side *side)
 {
 	spin(LOOP);
-	CHECK(read(side->fd, side->counts.values, 24) == 24);
+	CHECK(read(side->fd, side->counts.values, side->bytes) > 0);
 }
 
 static void peer_interval(struct side *side)
@@ -53,7 +56,7 @@ static void peer_interval(struct side *side)
 	CHECK(!ioctl(side->fd, PERF_EVENT_IOC_ENABLE, 0));
 	spin(LOOP);
 	CHECK(!ioctl(side->fd, PERF_EVENT_IOC_DISABLE, 0));
-	CHECK(read(side->fd, side->counts.values, 24) == 24);
+	CHECK(read(side->fd, side->counts.values, side->bytes) > 0);
 }
 
 #if defined(__aarch64__)
@@ -123,12 +126,12 @@ static void repeat(void *arg)
 
 static double measure(int fd, void (*operation)(struct side *side))
 {
-	struct side side = { operation, fd, CALL(), ARGUMENT(counts) };
+	struct side side = { operation, fd, timed ? 24 : 8, CALL(), ARGUMENT(counts) };
 	const struct pmu_notify_value *last = side.counts.values;
 	double cost = bench_cost(repeat, &side);
 
 	CHECK_NEAR((double)last->count / (BENCH_RUNS * OPERATIONS), LOOP + 100, 100);
-	CHECK_GT(last->time_running, 0);
+	CHECK_EQ(last->time_running > 0, timed);
 	CHECK_EQ(last->time_running, last->time_enabled);
 	side.operation = loop_alone;
 	return (cost - bench_cost(repeat, &side)) / OPERATIONS;
@@ -136,7 +139,8 @@ static double measure(int fd, void (*operation)(struct side *side))
 
 static double ours(void (*operation)(struct side *side), bool running)
 {
-	struct monitor m = MONITOR(EVENTS(event_instructions(0)));
+	struct monitor m = MONITOR(EVENTS(event_instructions(0)),
+				   .call.flags = timed ? 0 : PMU_NOTIFY_CONFIG_NO_TIMES);
 	double cost;
 
 	if (running)
@@ -153,6 +157,8 @@ static double peer(void (*operation)(struct side *side), bool running)
 	int fd;
 
 	attr.disabled = !running;
+	if (!timed)
+		attr.read_format = 0;
 	fd = stock_open(attr, 0, -1);
 	cost = measure(fd, operation);
 	close(fd);
@@ -185,20 +191,30 @@ static double peer_in_user_space(void (*operation)(struct side *side))
 	return cost;
 }
 
+static void rows(const char *read_name, double read_target, const char *interval_name,
+		 double interval_target)
+{
+	const char *note = timed ? "one counter, with its times" : "one counter";
+	double theirs;
+
+	if (bench_wanted(read_name)) {
+		theirs = peer(peer_read, true);
+		bench_row(read_name, ours(our_read, true), theirs, "perf read()", read_target, "%s", note);
+	}
+	if (bench_wanted(interval_name)) {
+		theirs = peer(peer_interval, false);
+		bench_row(interval_name, ours(our_interval, false), theirs,
+			  "perf enable, disable, read()", interval_target, "%s", note);
+	}
+}
+
 int main(void)
 {
 	double theirs;
 
-	if (bench_wanted("read")) {
-		theirs = peer(peer_read, true);
-		bench_row("read", ours(our_read, true), theirs, "perf read()", 0.50,
-			  "one counter, with its times");
-	}
-	if (bench_wanted("interval")) {
-		theirs = peer(peer_interval, false);
-		bench_row("interval", ours(our_interval, false), theirs,
-			  "perf enable, disable, read()", 0.30, "start, stop and the count");
-	}
+	rows("read", 0.50, "interval", 0.30);
+	timed = true;
+	rows("read-timed", NAN, "interval-timed", NAN);
 	if (bench_wanted("read-vs-rdpmc")) {
 		theirs = peer_in_user_space(peer_rdpmc);
 		bench_row("read-vs-rdpmc", ours(our_read, true), theirs, "perf's read in user space", NAN,

@@ -54,6 +54,40 @@ TEST(only_started_time_counts_and_it_adds_up)
 	}
 }
 
+static void check_untimed(struct pmu_notify_value value, uint64_t count, uint32_t state)
+{
+	CHECK_EQ(value.count, count);
+	CHECK_EQ(value.state, state);
+	CHECK_EQ(value.time_enabled | value.time_running, 0);
+}
+
+TEST(without_times_the_counts_and_states_are_the_same)
+{
+	prefault();
+	FOR_THREAD_AND_PROCESS(target) {
+		struct monitor m = MONITOR(EVENTS(event_faults(0)), .target = target,
+					   .call.flags = PMU_NOTIFY_CONFIG_NO_TIMES);
+
+		check_untimed(monitor_read(&m).values[0], 0, PMU_NOTIFY_VALUE_NEVER_RAN);
+		for (uint64_t faults = 0; faults < 3; faults++) {
+			monitor_start_with(&m, PMU_NOTIFY_START_RESET);
+			check_untimed(monitor_read(&m).values[0], 0, 0);
+			fault_pages(faults + 1);
+			check_untimed(monitor_stop(&m).values[0], faults + 1, 0);
+			fault_pages(7);
+			monitor_start(&m);
+			fault_pages(2);
+			monitor_stop(&m);
+			check_untimed(monitor_read(&m).values[0], faults + 3, 0);
+		}
+		monitor_start_with(&m, PMU_NOTIFY_START_RESET);
+		check_untimed(monitor_stop(&m).values[0], 0, 0);
+		monitor_reset(&m);
+		check_untimed(monitor_read(&m).values[0], 0, PMU_NOTIFY_VALUE_NEVER_RAN);
+		monitor_close(&m);
+	}
+}
+
 TEST(a_reset_zeroes_the_counts)
 {
 	prefault();
