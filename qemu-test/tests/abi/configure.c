@@ -175,7 +175,7 @@ TEST(bad_deliveries)
 {
 	const int signals[] = { 0, -1, SIGKILL, SIGSTOP, SIGRTMAX + 1 };
 
-	BAD_CONFIG(EINVAL, DELIVERY, .delivery = 3);
+	BAD_CONFIG(EINVAL, DELIVERY, .delivery = PMU_NOTIFY_DELIVERY_KERNEL + 1);
 	for (size_t i = 0; i < LENGTH(signals); i++)
 		BAD_CONFIG(EINVAL, SIGNAL, BY_SIGNAL(signals[i]));
 	BAD_CONFIG(EBADF, EVENTFD, .call.flags = PMU_NOTIFY_CONFIG_EVENTFD, .eventfd = -1);

@@ -358,7 +358,8 @@ TEST(a_watchpoint_fires_once_for_each_access_or_is_refused)
 	CHECK_EQ(sample(m, write_watched, 25).length, 25);
 }
 
-TEST(precise_ip_is_refused_where_stock_perf_refuses_it)
+/* Only x86 has it. Other drivers take it, and ignore it. */
+TEST(precise_ip_is_refused_where_it_would_not_be_honoured)
 {
 	struct pmu_notify_event event = event_cycles(1000000);
 	struct pmu_notify_config config;
@@ -366,8 +367,11 @@ TEST(precise_ip_is_refused_where_stock_perf_refuses_it)
 	need_cycles();
 	event.precise_ip = 2;
 	config = CONFIG(EVENTS(event), .ring_size = RING);
-	if (stock_has(event))
+#ifdef __x86_64__
+	if (stock_has(event)) {
 		CHECK_CALL(device_open(), CONFIGURE, &config);
-	else
-		CHECK_REFUSED(device_open(), CONFIGURE, &config, EOPNOTSUPP, PRECISE, 0);
+		return;
+	}
+#endif
+	CHECK_REFUSED(device_open(), CONFIGURE, &config, EOPNOTSUPP, PRECISE, 0);
 }
