@@ -21,38 +21,37 @@ use kernel::prelude::*;
 const REASON: usize = offset_of!(pmu_notify_call, reason);
 pub(crate) const VALUES: usize = offset_of!(pmu_notify_counts, values);
 
+const READ: u32 = abi::PMU_NOTIFY_IOC_READ;
+const START: u32 = abi::PMU_NOTIFY_IOC_START;
+const STOP: u32 = abi::PMU_NOTIFY_IOC_STOP;
+const QUICKEST: u8 = QUICK | UNTIMED;
+
 /// A monitor that its open file keeps alive, passed by value so that `dispatch` needs no frame.
 pub(crate) type Open = ManuallyDrop<Shared<Monitor>>;
 
 /// Returns 0 or a negative errno.
 #[inline(always)]
 pub(crate) fn dispatch(monitor: Open, command: u32, user: User) -> isize {
-    use abi::{
-        PMU_NOTIFY_IOC_READ as READ, PMU_NOTIFY_IOC_START as START, PMU_NOTIFY_IOC_STOP as STOP,
-    };
-    const QUICKEST: u8 = QUICK | UNTIMED;
-    let (style, m) = (monitor.style(), monitor);
-    if style == QUICKEST {
-        if command == READ {
-            return quickly(m, command, user, quick::read::<false>);
-        }
-        match command {
-            START => quickly(m, command, user, quick::start::<false>),
-            STOP => quickly(m, command, user, quick::stop::<false>),
-            _ => dispatch_in_full(m, command, user),
-        }
-    } else {
-        match (style, command) {
-            (QUICK, READ) => quickly(m, command, user, quick::read::<true>),
-            (QUICK, START) => quickly(m, command, user, quick::start::<true>),
-            (QUICK, STOP) => quickly(m, command, user, quick::stop::<true>),
-            _ => dispatch_in_full(m, command, user),
-        }
+    if command == READ && monitor.style() == QUICKEST {
+        return attempt(monitor, READ, user, quick::read::<false>);
     }
+    dispatch_rest(monitor, command, user)
 }
 
 #[inline(never)]
-fn quickly(
+fn dispatch_rest(monitor: Open, command: u32, user: User) -> isize {
+    match (monitor.style(), command) {
+        (QUICKEST, START) => attempt(monitor, command, user, quick::start::<false>),
+        (QUICKEST, STOP) => attempt(monitor, command, user, quick::stop::<false>),
+        (QUICK, READ) => attempt(monitor, command, user, quick::read::<true>),
+        (QUICK, START) => attempt(monitor, command, user, quick::start::<true>),
+        (QUICK, STOP) => attempt(monitor, command, user, quick::stop::<true>),
+        _ => dispatch_in_full(monitor, command, user),
+    }
+}
+
+#[inline(always)]
+fn attempt(
     monitor: Open,
     command: u32,
     user: User,
@@ -72,9 +71,9 @@ fn dispatch_in_full(monitor: Open, command: u32, user: User) -> isize {
     answer(user, || match command {
         abi::PMU_NOTIFY_IOC_INFO => info(user),
         abi::PMU_NOTIFY_IOC_CONFIGURE => configure(monitor, user),
-        abi::PMU_NOTIFY_IOC_START => start(monitor, user),
-        abi::PMU_NOTIFY_IOC_STOP => stop(monitor, user),
-        abi::PMU_NOTIFY_IOC_READ => read(monitor, user),
+        START => start(monitor, user),
+        STOP => stop(monitor, user),
+        READ => read(monitor, user),
         abi::PMU_NOTIFY_IOC_RESET => {
             bare().and_then(|_| monitor.control(|control| control.reset()))
         }

@@ -23,7 +23,7 @@ use crate::{
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use kernel::{bindings, prelude::*, sync::Arc};
 
-/// It has one counter, on a thread.
+/// It has one counter, on a thread, with no period.
 pub(crate) const QUICK: u8 = 1;
 /// Its values come without their times.
 pub(crate) const UNTIMED: u8 = 2;
@@ -78,7 +78,7 @@ impl Monitor {
         report: impl FnOnce(&Session) -> Outcome,
     ) -> Outcome {
         let registry = Registry::get()?;
-        let quick = config.specs.len() == 1 && config.target.is_thread();
+        let quick = config.specs.len() == 1 && config.overflowing() == 0 && config.target.is_thread();
         let style = if quick { QUICK } else { 0 } | if config.timed { 0 } else { UNTIMED };
         let new = Configured {
             control: Control::new(config, &monitor.queue, &registry)?,

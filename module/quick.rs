@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Read, start and stop, for a thread that counts one event of its own.
+//! Read, start and stop, for a thread that only counts one event of its own.
 //!
 //! That is the common case, and whatever these calls cost ends up in the user's numbers. With one
 //! counter the value stays in registers, and unless `TIMED` no clock is read. Each call either does
@@ -51,9 +51,10 @@ pub(crate) fn read<const TIMED: bool>(monitor: &Monitor, user: User) -> Option<R
         |irq_off| {
             let session = monitor.session(irq_off)?;
             session.totals.unless_changed(|| {
-                let mut value = raw::<TIMED>(session, 1, irq_off)?;
-                session.show(slice::from_mut(&mut value));
-                Some(value)
+                let raw = raw::<TIMED>(session, 0, irq_off)?;
+                // One that is not counting may never have run, and must say so.
+                let counting = raw.state == 0 && (!TIMED || raw.time_running != 0);
+                session.totals.running_value(raw).filter(|_| counting)
             })
         },
     )?;

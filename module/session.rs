@@ -4,7 +4,6 @@
 //! `read`, and a thread that reads its own counts.
 
 use crate::{
-    abi::pmu_notify_value as Value,
     budget::Budget,
     config::{Config, Delivery, Target},
     counter::Counter,
@@ -181,19 +180,13 @@ impl Session {
         })
     }
 
-    /// Turns the target thread's own raw values into the user's.
-    #[inline(always)]
-    pub(crate) fn show(&self, values: &mut [Value]) {
-        self.parts.throttled.mark(values);
-        self.totals.show(values);
-    }
-
     /// Like `raw_own`, but gives what the user is told.
     #[inline(always)]
     pub(crate) fn read_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
         let mut read = || {
             let own = self.raw_own(values, irq_off);
-            self.show(values);
+            self.parts.throttled.mark(values);
+            self.totals.show(values);
             Some(own)
         };
         loop {

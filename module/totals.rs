@@ -147,6 +147,13 @@ impl Totals {
         }
     }
 
+    /// What `show` gives for a first counter that is counting, if running.
+    #[inline(always)]
+    pub(crate) fn running_value(&self, raw: Value) -> Option<Value> {
+        let [offset, ..] = &self.offsets;
+        self.is_running().then(|| add(offset.get(), raw))
+    }
+
     /// What `read` gives, or `None` if a writer has come between.
     #[inline(always)]
     pub(crate) fn unless_changed<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {

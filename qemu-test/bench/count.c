@@ -28,8 +28,9 @@ static bool timed;
 
 static void loop_alone(struct side *side)
 {
-	(void)side;
 	spin(LOOP);
+	/* Not a tail call, as it is not in the others. */
+	__asm__ volatile("" : : "r"(side));
 }
 
 static void our_read(struct side *side)
