@@ -19,7 +19,7 @@ pub(crate) const MAX_RING_SIZE: usize = 1 << 30;
 pub(crate) const HAS_KERNEL_STACKS: bool = cfg!(CONFIG_STACKTRACE);
 
 /// The flags of `PMU_NOTIFY_IOC_CONFIGURE`.
-pub(crate) const FLAGS: u32 = 
+pub(crate) const FLAGS: u32 =
     abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD | NO_TIMES;
 const NO_TIMES: u32 = abi::PMU_NOTIFY_CONFIG_NO_TIMES;
 

@@ -29,6 +29,9 @@ const QUICKEST: u8 = QUICK | UNTIMED;
 /// A monitor that its open file keeps alive, passed by value so that `dispatch` needs no frame.
 pub(crate) type Open = ManuallyDrop<Shared<Monitor>>;
 
+trait QuickCall: FnOnce(&Monitor, User) -> Option<Result> {}
+impl<F: FnOnce(&Monitor, User) -> Option<Result>> QuickCall for F {}
+
 /// Returns 0 or a negative errno.
 #[inline(always)]
 pub(crate) fn dispatch(monitor: Open, command: u32, user: User) -> isize {
@@ -41,22 +44,23 @@ pub(crate) fn dispatch(monitor: Open, command: u32, user: User) -> isize {
 #[inline(never)]
 fn dispatch_rest(monitor: Open, command: u32, user: User) -> isize {
     match (monitor.style(), command) {
-        (QUICKEST, START) => attempt(monitor, command, user, quick::start::<false>),
-        (QUICKEST, STOP) => attempt(monitor, command, user, quick::stop::<false>),
-        (QUICK, READ) => attempt(monitor, command, user, quick::read::<true>),
-        (QUICK, START) => attempt(monitor, command, user, quick::start::<true>),
-        (QUICK, STOP) => attempt(monitor, command, user, quick::stop::<true>),
+        (QUICKEST, START) => apart(monitor, command, user, quick::start::<false>),
+        (QUICKEST, STOP) => apart(monitor, command, user, quick::stop::<false>),
+        (QUICK, READ) => apart(monitor, command, user, quick::read::<true>),
+        (QUICK, START) => apart(monitor, command, user, quick::start::<true>),
+        (QUICK, STOP) => apart(monitor, command, user, quick::stop::<true>),
         _ => dispatch_in_full(monitor, command, user),
     }
 }
 
+/// `attempt`, in a frame no larger than that one call needs.
+#[inline(never)]
+fn apart(monitor: Open, command: u32, user: User, call: impl QuickCall) -> isize {
+    attempt(monitor, command, user, call)
+}
+
 #[inline(always)]
-fn attempt(
-    monitor: Open,
-    command: u32,
-    user: User,
-    call: impl FnOnce(&Monitor, User) -> Option<Result>,
-) -> isize {
+fn attempt(monitor: Open, command: u32, user: User, call: impl QuickCall) -> isize {
     match call(&monitor, user) {
         Some(Ok(())) => 0,
         Some(Err(error)) => refuse(user, error.into()),

@@ -78,7 +78,8 @@ impl Monitor {
         report: impl FnOnce(&Session) -> Outcome,
     ) -> Outcome {
         let registry = Registry::get()?;
-        let quick = config.specs.len() == 1 && config.overflowing() == 0 && config.target.is_thread();
+        let quick =
+            config.specs.len() == 1 && config.overflowing() == 0 && config.target.is_thread();
         let style = if quick { QUICK } else { 0 } | if config.timed { 0 } else { UNTIMED };
         let new = Configured {
             control: Control::new(config, &monitor.queue, &registry)?,

@@ -54,7 +54,10 @@ pub(crate) fn read<const TIMED: bool>(monitor: &Monitor, user: User) -> Option<R
                 let raw = raw::<TIMED>(session, 0, irq_off)?;
                 // One that is not counting may never have run, and must say so.
                 let counting = raw.state == 0 && (!TIMED || raw.time_running != 0);
-                session.totals.running_value(raw).filter(|_| counting)
+                session
+                    .totals
+                    .running_value(raw, TIMED)
+                    .filter(|_| counting)
             })
         },
     )?;

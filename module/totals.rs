@@ -149,9 +149,19 @@ impl Totals {
 
     /// What `show` gives for a first counter that is counting, if running.
     #[inline(always)]
-    pub(crate) fn running_value(&self, raw: Value) -> Option<Value> {
+    pub(crate) fn running_value(&self, raw: Value, timed: bool) -> Option<Value> {
         let [offset, ..] = &self.offsets;
-        self.is_running().then(|| add(offset.get(), raw))
+        self.is_running().then_some(())?;
+        let offset = if timed {
+            offset.get()
+        } else {
+            Value {
+                count: offset.count.load(Relaxed),
+                state: offset.state.load(Relaxed),
+                ..Value::default()
+            }
+        };
+        Some(add(offset, raw))
     }
 
     /// What `read` gives, or `None` if a writer has come between.

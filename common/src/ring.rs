@@ -230,7 +230,10 @@ impl<M: Memory> Writer<M> {
                     return Some(record);
                 }
             } else if claim(rest.len().wrapping_add(words))? {
-                fill(rest, &[header(abi::PMU_NOTIFY_RECORD_PAD, rest.len(), 0, 0)]);
+                fill(
+                    rest,
+                    &[header(abi::PMU_NOTIFY_RECORD_PAD, rest.len(), 0, 0)],
+                );
                 return data.get(..words);
             }
         }

@@ -112,8 +112,8 @@ s64 pmn_event_count_own(struct perf_event *event)
 {
 	if (unlikely(event->hw.target != current || event->state != PERF_EVENT_STATE_ACTIVE))
 		return -1;
-	if (likely(!(event->hw.state & PERF_HES_STOPPED)))
-		event->pmu->read(event);
+	/* It has no period, so it is never throttled. */
+	event->pmu->read(event);
 	return local64_read(&event->count);
 }
 
@@ -126,7 +126,8 @@ bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value
 	if (event->hw.target != current || state < PERF_EVENT_STATE_ERROR)
 		return false;
 
-	pmn_event_count_own(event);
+	if (state == PERF_EVENT_STATE_ACTIVE && !(event->hw.state & PERF_HES_STOPPED))
+		event->pmu->read(event);
 	if (state >= PERF_EVENT_STATE_INACTIVE)
 		delta = local_clock() + compat_time_offset(event) - event->tstamp;
 	*value = (struct pmu_notify_value) {

@@ -261,7 +261,7 @@ impl Peeks {
         unsafe { pmn_event_read_own(event, value.as_mut_ptr()).then(|| value.assume_init()) }
     }
 
-    /// The count alone, if the event is also on the PMU.
+    /// The count alone, if the event is also on the PMU. It must have no period.
     #[inline(always)]
     pub(crate) fn count_own(&self, index: usize, _: &IrqOff) -> Option<u64> {
         // SAFETY: By the invariant, with interrupts off.
