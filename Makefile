@@ -4,7 +4,7 @@
 #   make demo            see it work, in an emulator
 #   make test            [MACHINE=a,b|all] [FILTER=regex] [CPUS=n] [V=1] [NATIVE=1]
 #   make bench           [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
-#   make soak            stress and fuzz the module on the debug kernel
+#   make soak            [SOAK="all|stress|fuzz SECONDS SEED"] [CPUS=n] [OUT=folder]
 #   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi"]
 #   make format          run rustfmt
 #   make clean           remove what plain "make" built
@@ -28,7 +28,8 @@ test bench lint:
 	@scripts/$@
 
 soak:
-	@scripts/vm --machine arm64-debug --tools --timeout 0 --add qemu-test/soak.sh -- sh soak.sh $(SOAK)
+	@scripts/vm --machine arm64-debug --tools --timeout 0 $(addprefix --cpus ,$(CPUS)) \
+		$(addprefix --out ,$(OUT)) --add qemu-test/soak.sh -- sh soak.sh $(SOAK)
 
 format:
 	@scripts/lint --format

@@ -27,9 +27,13 @@ helpers.a: $(HELPERS) top/qemu-test/lib
 	rm -f $@
 	ar rcs $@ $(HELPERS)
 
-out/%: obj/%.o helpers.a $(LIBRARY)
+# A program x.c may have more sources in a folder x.
+parts = $(patsubst top/%.c,obj/%.o,$(wildcard top/$(1)/*.c))
+
+.SECONDEXPANSION:
+out/%: obj/%.o $$(call parts,$$*) helpers.a $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) -pthread -o $@ $< helpers.a $(call own,LIBS,top/$*.c) $(LDLIBS)
+	$(CC) -pthread -o $@ $(filter %.o,$^) helpers.a $(call own,LIBS,top/$*.c) $(LDLIBS)
 
 out/%.bpf.o: top/%.bpf.c
 	@mkdir -p $(@D)

@@ -40,19 +40,24 @@ struct pmu_notify_info device_info(void)
 	return info;
 }
 
+void monitor_map(struct monitor *m)
+{
+	if (!m->config.ring_size)
+		return;
+	m->tails = mmap(NULL, m->config.tails_size, PROT_READ | PROT_WRITE, MAP_SHARED, m->fd,
+			PMU_NOTIFY_MMAP_TAILS);
+	CHECK(m->tails != MAP_FAILED);
+	m->rings = mmap(NULL, m->config.nr_rings * m->config.ring_stride, PROT_READ, MAP_SHARED,
+			m->fd, PMU_NOTIFY_MMAP_RINGS);
+	CHECK(m->rings != MAP_FAILED);
+}
+
 struct monitor monitor_configure(int fd, struct pmu_notify_config config)
 {
 	struct monitor m = { .fd = fd, .config = config };
 
 	CHECK_CALL(fd, CONFIGURE, &m.config);
-	if (!config.ring_size)
-		return m;
-	m.tails = mmap(NULL, m.config.tails_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-		       PMU_NOTIFY_MMAP_TAILS);
-	CHECK(m.tails != MAP_FAILED);
-	m.rings = mmap(NULL, m.config.nr_rings * m.config.ring_stride, PROT_READ, MAP_SHARED, fd,
-		       PMU_NOTIFY_MMAP_RINGS);
-	CHECK(m.rings != MAP_FAILED);
+	monitor_map(&m);
 	return m;
 }
 

@@ -74,6 +74,7 @@ struct pmu_notify_info device_info(void);
 /* Configures an open file, and maps its rings if it has any. */
 struct monitor monitor_configure(int fd, struct pmu_notify_config config);
 #define MONITOR(...) monitor_configure(device_open(), CONFIG(__VA_ARGS__))
+void monitor_map(struct monitor *m);
 void monitor_close(struct monitor *m);
 
 void monitor_start(const struct monitor *m);

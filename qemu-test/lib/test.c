@@ -60,6 +60,11 @@ bool test_native(void)
 	return variable("NATIVE", "")[0];
 }
 
+int test_slowness(void)
+{
+	return atoi(variable("SLOW", "1"));
+}
+
 void test_timeout(int seconds)
 {
 	char path[256];

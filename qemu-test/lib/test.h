@@ -91,6 +91,9 @@ bool test_icount(void);
 /* Whether this is somebody's own machine, whose module must stay loaded. */
 bool test_native(void);
 
+/* The machine's factor on time-outs. */
+int test_slowness(void);
+
 /* Lets this test run for so long in all; a slow machine multiplies it. */
 void test_timeout(int seconds);
 

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+#include <stdlib.h>
+
+#include "audit.h"
+
+#define REASON(name, error) [PMU_NOTIFY_REASON_##name] = error
+
+static const int errors[] = {
+	REASON(SIZE, EINVAL), REASON(TOO_NEW, E2BIG), REASON(FLAGS, EINVAL),
+	REASON(RESERVED, EINVAL), REASON(POINTER, EFAULT), REASON(MEMORY, ENOMEM),
+
+	REASON(UNCONFIGURED, EBADFD), REASON(CONFIGURED, EBADFD), REASON(RUNNING, EBADFD),
+	REASON(STOPPED, EBADFD), REASON(TORN_DOWN, EBADFD),
+
+	REASON(COUNTERS, EINVAL), REASON(INDEX, EINVAL), REASON(EVENT, ENOENT),
+	REASON(PMU, EOPNOTSUPP), REASON(MODES, EINVAL), REASON(PRECISE, EOPNOTSUPP),
+	REASON(BREAKPOINT, EOPNOTSUPP), REASON(PERIOD, EINVAL), REASON(PERIOD_SHORT, ERANGE),
+	REASON(NO_PERIOD, EINVAL), REASON(NO_INTERRUPT, EOPNOTSUPP), REASON(NO_FREE_COUNTER, EBUSY),
+
+	REASON(TARGET, EINVAL), REASON(PID, ESRCH), REASON(CPUS, EINVAL), REASON(THREADS, ENOSPC),
+
+	REASON(RING_SIZE, EINVAL), REASON(WATERMARK, EINVAL), REASON(FIELDS, EINVAL),
+	REASON(DELIVERY, EINVAL), REASON(SIGNAL, EINVAL), REASON(EVENTFD, EBADF),
+	REASON(ALARM, EINVAL),
+
+	REASON(PERFMON_KERNEL, EACCES), REASON(PERFMON_TARGET, EACCES), REASON(LOCKDOWN, EPERM),
+	REASON(STRANGER, EPERM), REASON(MEMLOCK, ENOMEM), REASON(MONITORS, EMFILE),
+
+	REASON(POINT, EINVAL), REASON(MARKER, ENOENT), REASON(SYMBOL, ENOENT),
+	REASON(TRACEPOINT, ENOENT), REASON(AMBIGUOUS, ENOTUNIQ), REASON(OFFSET, ERANGE),
+	REASON(UNPROBEABLE, EINVAL), REASON(NO_PROBES, EOPNOTSUPP), REASON(NO_RING, EINVAL),
+
+	REASON(REGIONS, EINVAL), REASON(NO_REGION, EINVAL), REASON(ATTACHED, EBADFD),
+	REASON(SAMPLING, EINVAL), REASON(NAME, EINVAL), REASON(NAME_TAKEN, EEXIST),
+};
+
+int errno_of_reason(uint32_t reason)
+{
+	if (reason == PMU_NOTIFY_REASON_KERNEL)
+		return 0;
+	return reason < LENGTH(errors) && errors[reason] ? errors[reason] : -1;
+}
+
+uint32_t attempt(int fd, unsigned long request, void *argument)
+{
+	const struct pmu_notify_call *call = argument;
+
+	if (!ioctl(fd, request, argument))
+		return 0;
+	if (errno_of_reason(call->reason) && errno_of_reason(call->reason) != errno)
+		FAIL("ioctl %lu gave reason %u with the wrong errno", _IOC_NR(request), call->reason);
+	return call->reason;
+}
+
+void audit_counts(const struct pmu_notify_counts *counts, uint32_t counters)
+{
+	for (uint32_t i = 0; i < counters; i++) {
+		struct pmu_notify_value value = counts->values[i];
+
+		CHECK_LE(value.count, INT64_MAX);
+		CHECK_LE(value.time_enabled, INT64_MAX);
+		CHECK_LE(value.time_running, value.time_enabled);
+	}
+}
+
+struct pmu_notify_result audit_region(int fd, uint32_t region, uint32_t counter)
+{
+	struct pmu_notify_result result = ARGUMENT(result, .region = region, .counter = counter);
+	struct pmu_notify_bucket *buckets;
+	uint64_t passes = 0;
+
+	CHECK_CALL(fd, RESULT, &result);
+	result.max_buckets = result.nr_buckets;
+	buckets = calloc(result.max_buckets + 1, sizeof(*buckets));
+	result.buckets = (uintptr_t)buckets;
+	CHECK_CALL(fd, RESULT, &result);
+	CHECK_EQ(result.nr_buckets, result.max_buckets);
+
+	for (uint32_t i = 0; i < result.nr_buckets; i++) {
+		CHECK_GT(buckets[i].passes, 0);
+		CHECK_LE(buckets[i].min, buckets[i].max);
+		if (i)
+			CHECK_LT(buckets[i - 1].max, buckets[i].min);
+		passes += buckets[i].passes;
+	}
+	CHECK_EQ(passes, result.passes);
+	CHECK_EQ(result.min, buckets[0].min);
+	CHECK_EQ(result.max, buckets[passes ? result.nr_buckets - 1 : 0].max);
+	CHECK_GE(result.sum, (__int128)result.min * passes);
+	CHECK_LE(result.sum, (__int128)result.max * passes);
+	free(buckets);
+	return result;
+}
+
+uint64_t all_passes(const struct pmu_notify_result *result)
+{
+	uint64_t passes = result->passes;
+
+	for (size_t i = 0; i < LENGTH(result->missed); i++)
+		passes += result->missed[i];
+	return passes;
+}

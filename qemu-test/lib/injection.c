@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "injection.h"
+#include "machine.h"
+#include "test.h"
+
+static _Thread_local int file;
+
+bool injection_prepare(void)
+{
+	static const char *const settings[] = {
+		"failslab/verbose", "failslab/ignore-gfp-wait",
+		"fail_page_alloc/verbose", "fail_page_alloc/ignore-gfp-wait",
+		"fail_page_alloc/ignore-gfp-highmem", "fail_page_alloc/min-order",
+		"fail_usercopy/verbose",
+	};
+
+	if (access("/sys/kernel/debug/fail_usercopy", F_OK))
+		return false;
+	for (size_t i = 0; i < sizeof(settings) / sizeof(settings[0]); i++)
+		write_text("0", "/sys/kernel/debug/%s", settings[i]);
+	return true;
+}
+
+void injection_begin(unsigned int nth)
+{
+	char text[16];
+	int size = sprintf(text, "%u", nth);
+
+	file = open("/proc/thread-self/fail-nth", O_RDWR | O_CLOEXEC);
+	CHECK_GE(file, 0);
+	CHECK_EQ(write(file, text, size), size);
+}
+
+bool injection_end(void)
+{
+	int error = errno;
+	char left[16] = "";
+	bool came;
+
+	/* The failure can fall on these copies too, and then it did not come earlier. */
+	came = pread(file, left, sizeof(left) - 1, 0) > 0 && !atoi(left);
+	if (!came && pwrite(file, "0", 1, 0) != 1)
+		CHECK_EQ(pwrite(file, "0", 1, 0), 1);
+	close(file);
+	errno = error;
+	return came;
+}
