@@ -158,7 +158,15 @@ impl Monitor {
         })
     }
 
-    pub(crate) fn refresh(&self) {
+    /// Takes the mutex only if there may be work, so that a busy monitor holds up no other.
+    pub(crate) fn refresh(&self, cpus: bool) {
+        let wanted = |session: &Session| match session.parts.threads {
+            None => cpus,
+            Some(_) => !cpus && session.lineage.has_straggler.load(Relaxed),
+        };
+        if !Rcu::read(|rcu| self.session.get(rcu).is_some_and(wanted)) {
+            return;
+        }
         if let Some(configured) = &mut *self.configured.lock() {
             configured.control.refresh();
         }

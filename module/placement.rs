@@ -162,12 +162,11 @@ impl Placement {
         })
     }
 
-    /// Gives `task` the events that it has neither been given nor inherited. Returns whether any.
-    fn attach(&mut self, task: &Task, session: &Session) -> Outcome<bool> {
-        let before = self.events.len();
+    /// Gives `task` the events that it has neither been given nor inherited.
+    fn attach(&mut self, task: &Task, session: &Session) -> Outcome {
         // This keeps off the exec lock where there is nothing to do.
         if session.has_events(task) {
-            return Ok(false);
+            return Ok(());
         }
         task.without_exec(|| {
             if !session.lineage.may_attach(task) {
@@ -191,26 +190,24 @@ impl Placement {
                 }
             }
             Ok(())
-        })??;
-        Ok(self.events.len() != before)
+        })?
     }
 
-    /// Attaches to every thread of a process. Returns how many needed it.
-    fn fill_threads(&mut self, session: &Session) -> Outcome<usize> {
+    /// Attaches to every thread of a process.
+    fn fill_threads(&mut self, session: &Session) -> Outcome {
         let (lineage, Some(threads)) = (&session.lineage, &session.parts.threads) else {
-            return Ok(0);
+            return Ok(());
         };
-        let mut attached = 0usize;
         loop {
             lineage.has_straggler.store(false, Relaxed);
             // Pairs with `Threads::join`: either we find a new thread, or it sees `inheriting`.
             fence(SeqCst);
             for task in (0..threads.slots()).filter_map(|slot| threads.member(slot)) {
-                attached = attached.saturating_add(self.attach(&task, session)?.into());
+                self.attach(&task, session)?;
                 sys::yield_cpu();
             }
             if !lineage.has_straggler.load(Relaxed) {
-                return Ok(attached);
+                return Ok(());
             }
         }
     }
@@ -252,12 +249,8 @@ impl Placement {
         if let Target::Cpus(_) = self.target {
             return self.fill_cpus(session);
         }
-        let lineage = &session.lineage;
-        if let (true, Some(threads)) = (self.enabled, &session.parts.threads) {
-            if lineage.has_straggler.load(Relaxed) {
-                // They have run for a moment without events.
-                (0..self.fill_threads(session)?).for_each(|_| threads.count_missed());
-            }
+        if self.enabled && session.lineage.has_straggler.load(Relaxed) {
+            self.fill_threads(session)?;
         }
         Ok(())
     }
@@ -285,6 +278,9 @@ impl Placement {
             session.lineage.inheriting.store(true, Relaxed);
             self.fill_threads(session)?;
             session.lineage.attached.store(true, Relaxed);
+            // Pairs with `Session::forked`, which counts a straggler as missed from now on.
+            fence(SeqCst);
+            self.refresh(session)?;
         } else {
             session.epoch.fetch_add(1, Relaxed);
             self.placed().for_each(|placed| placed.event.enable());

@@ -89,9 +89,9 @@ pub(crate) fn each_task_session(rcu: &Rcu, visit: impl FnMut(&Session)) {
     }
 }
 
-/// Gives events to the CPUs and threads that lack them. Runs in a workqueue.
-pub(crate) fn refresh() {
+/// Gives events to the CPUs, or else the threads, that lack them. Runs in a workqueue.
+pub(crate) fn refresh(cpus: bool) {
     if let Ok(registry) = Registry::get() {
-        registry.monitors.for_each(|monitor| monitor.refresh());
+        registry.monitors.for_each(|monitor| monitor.refresh(cpus));
     }
 }

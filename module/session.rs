@@ -20,7 +20,10 @@ use crate::{
     totals::{Throttled, Totals, Values},
     waker::Waker,
 };
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{
+    fence, AtomicBool, AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 use kernel::{prelude::*, sync::Arc};
 
 /// What a session shares with its counters.
@@ -48,7 +51,7 @@ pub(crate) struct Lineage {
     ends_at_exec: bool,
     /// New threads should be inheriting events.
     pub(crate) inheriting: AtomicBool,
-    /// Every thread has its events, so perf decides what happens to them at an exec.
+    /// Every thread has been given its events.
     pub(crate) attached: AtomicBool,
     /// A new thread lacks events, because its clone began before they were made.
     pub(crate) has_straggler: AtomicBool,
@@ -267,6 +270,11 @@ impl Session {
         }
         if lineage.inheriting.load(Relaxed) && !self.has_events(child) {
             lineage.has_straggler.store(true, Relaxed);
+            // Pairs with `Placement::enable`: either that gives it events, or we see that it is late.
+            fence(SeqCst);
+            if lineage.attached.load(Relaxed) {
+                threads.count_missed();
+            }
             sys::refresh_soon();
         }
     }

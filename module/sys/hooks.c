@@ -7,7 +7,7 @@
 void pmn_on_fork(struct task_struct *parent, struct task_struct *child);
 void pmn_on_exec(struct task_struct *task);
 void pmn_on_exit(struct task_struct *task);
-void pmn_on_refresh(void);
+void pmn_on_refresh(bool cpus);
 
 /* Unlike sched_process_fork, task_newtask also sees io_uring's workers. */
 static void probe_fork(void *data, struct task_struct *child, u64 clone_flags)
@@ -80,22 +80,29 @@ void pmn_wait_for_probes(void)
 	tracepoint_synchronize_unregister();
 }
 
-static void run_refresh(struct work_struct *work)
+static void refresh_cpus(struct work_struct *work)
 {
-	pmn_on_refresh();
+	pmn_on_refresh(true);
 }
 
-static DECLARE_WORK(refresh_work, run_refresh);
+static void refresh_threads(struct work_struct *work)
+{
+	pmn_on_refresh(false);
+}
+
+/* Two, because any user's exec can hold up the second for as long as they like. */
+static DECLARE_WORK(cpus_work, refresh_cpus);
+static DECLARE_WORK(threads_work, refresh_threads);
 
 void pmn_refresh_soon(void)
 {
-	queue_work(system_highpri_wq, &refresh_work);
+	queue_work(system_highpri_wq, &threads_work);
 }
 
 /* Creating an event can take the hotplug lock, which this callback runs under. */
 static int cpu_came_online(unsigned int cpu)
 {
-	pmn_refresh_soon();
+	queue_work(system_highpri_wq, &cpus_work);
 	return 0;
 }
 
@@ -108,5 +115,6 @@ int pmn_hotplug_add(void)
 void pmn_hotplug_remove(int state)
 {
 	cpuhp_remove_state_nocalls(state);
-	disable_work_sync(&refresh_work);
+	disable_work_sync(&cpus_work);
+	disable_work_sync(&threads_work);
 }

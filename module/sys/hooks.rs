@@ -54,14 +54,14 @@ impl Drop for Hotplug {
     }
 }
 
-/// Has `registry::refresh` run in a workqueue. Not in NMI, nor under the scheduler's locks.
+/// Has `registry::refresh` run for threads. Not in NMI, nor under the scheduler's locks.
 pub(crate) fn refresh_soon() {
     pmn_refresh_soon();
 }
 
 #[no_mangle]
-extern "C" fn pmn_on_refresh() {
-    registry::refresh();
+extern "C" fn pmn_on_refresh(cpus: bool) {
+    registry::refresh(cpus);
 }
 
 /// `child` is complete, and has not run yet.
