@@ -112,7 +112,7 @@ impl Control {
         }
         placement.refresh(session)?;
         if let Some(regions) = &mut self.regions {
-            regions.prepare(reset)?;
+            regions.refresh()?;
         }
         if reset {
             placement.restart_periods(None, session)?;
@@ -125,6 +125,9 @@ impl Control {
         }
         IrqOff::with(|irq_off| self.session.totals.start(&raw, reset, irq_off));
         if let Some(regions) = &mut self.regions {
+            if reset {
+                regions.reset();
+            }
             regions.open();
         }
         Ok(())

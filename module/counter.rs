@@ -76,6 +76,7 @@ pub(crate) struct Counter {
     waker: Arc<Waker>,
     signaller: Option<Signaller>,
     throttled: Arc<Throttled>,
+    epoch: Arc<AtomicU64>,
     index: usize,
     outlet: Option<Arc<Outlet>>,
 }
@@ -144,6 +145,7 @@ impl Counter {
             waker: parts.waker.clone(),
             signaller,
             throttled: parts.throttled.clone(),
+            epoch: parts.epoch.clone(),
             index,
             outlet: parts.outlet.clone(),
         })
@@ -226,6 +228,7 @@ impl Counter {
         if flags & abi::PMU_NOTIFY_SAMPLE_THROTTLED != 0 {
             count(&lane.throttled);
             self.throttled.add(self.index);
+            count(&self.epoch);
             if self.needs_limiter {
                 self.limit(lane, overflow);
             }

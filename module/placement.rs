@@ -236,7 +236,7 @@ impl Placement {
                 Err(error) => return Err(blame(error, index, session)),
             };
             if self.enabled {
-                session.epoch.fetch_add(1, Relaxed);
+                session.parts.epoch.fetch_add(1, Relaxed);
                 placed.event.enable();
             }
             *self.events.get_mut(cell).ok_or(Refusal::CPUS)? = Some(placed);
@@ -282,7 +282,7 @@ impl Placement {
             fence(SeqCst);
             self.refresh(session)?;
         } else {
-            session.epoch.fetch_add(1, Relaxed);
+            session.parts.epoch.fetch_add(1, Relaxed);
             self.placed().for_each(|placed| placed.event.enable());
         }
         match self.placed().find(|placed| placed.event.is_evicted()) {

@@ -36,6 +36,9 @@ pub(crate) struct Parts {
     pub(crate) budget: Arc<Budget>,
     pub(crate) throttled: Arc<Throttled>,
     pub(crate) waker: Arc<Waker>,
+    /// Raised when counters on CPUs are enabled or throttled: readings from two epochs have a gap
+    /// between them.
+    pub(crate) epoch: Arc<AtomicU64>,
     /// For delivery to the kernel.
     pub(crate) outlet: Option<Arc<Outlet>>,
 }
@@ -77,8 +80,6 @@ pub(crate) struct Session {
     pub(crate) lineage: Lineage,
     /// What it records is only for those with `CAP_PERFMON`.
     pub(crate) privileged: bool,
-    /// Raised before counters on CPUs are enabled: readings from two epochs have a gap between.
-    pub(crate) epoch: AtomicU64,
     _hooks: Option<HooksUse>,
     _charge: Charge,
 }
@@ -127,6 +128,7 @@ impl Session {
             budget: Arc::new(Budget::unlimited(), GFP)?,
             throttled: Arc::new(Throttled::default(), GFP)?,
             waker,
+            epoch: Arc::new(AtomicU64::new(0), GFP)?,
             outlet: matches!(config.delivery, Delivery::Kernel)
                 .then(Outlet::new)
                 .transpose()?,
@@ -155,7 +157,6 @@ impl Session {
                 ..Lineage::default()
             },
             privileged: config.privileged,
-            epoch: AtomicU64::new(0),
             _hooks: task.map(|_| HooksUse::new(registry)).transpose()?,
             _charge: charge,
         })

@@ -161,7 +161,7 @@ struct pmu_notify_monitor *__pmu_notify_create(const struct pmu_notify_event *ev
 
 /**
  * pmu_notify_put() - give up a monitor, and the handler that was set through it
- * @monitor: from pmu_notify_find() or pmu_notify_create()
+ * @monitor: from pmu_notify_find() or pmu_notify_create(); NULL and errors are ignored
  *
  * Context: may sleep; not in the handler, which it waits for.
  */

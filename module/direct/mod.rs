@@ -157,7 +157,7 @@ impl Client {
         interval.origin.store(0, Relaxed);
         interval
             .epoch
-            .store(self.session.epoch.load(Acquire), Relaxed);
+            .store(self.session.parts.epoch.load(Acquire), Relaxed);
         let missing = self.take(&interval.values, &NO_COUNTS, here)?;
         if missing.paused() != 0 {
             return Err(EBUSY);
@@ -178,7 +178,7 @@ impl Client {
             None => Err(EINVAL),
             Some(cpu) if cpu != here.cpu => Err(EXDEV),
             Some(_) if missing?.paused() != 0 => Err(EBUSY),
-            Some(_) if interval.epoch.load(Relaxed) != self.session.epoch.load(Relaxed) => {
+            Some(_) if interval.epoch.load(Relaxed) != self.session.parts.epoch.load(Relaxed) => {
                 Err(error(bindings::ESTALE))
             }
             Some(_) => Ok(missing?.any() | Missing((origin >> 32) as u32).any()),

@@ -21,7 +21,7 @@ const PASSES: usize = 31;
 struct Trial {
     /// As the region saw it.
     inside: u64,
-    /// As seen from before it and after it.
+    /// As a pass around it would see it.
     outside: u64,
 }
 
@@ -39,9 +39,7 @@ fn try_here(feed: Feed<'_>, sites: Sites, cpu: usize, trials: &mut [[Trial; PASS
     let Some(lane) = feed.tracker.lanes.get(cpu) else {
         return u16::MAX;
     };
-    let read = |to: &Counts| {
-        IrqOff::with(|irq_off| lane.row.read(to, &sys::NO_COUNTS, Here::new(irq_off)).any())
-    };
+    let read = |to: &Counts| IrqOff::with(|irq_off| lane.read(to, Here::new(irq_off)).any());
     let sums = || lane.histograms(feed.region).map(|all| all.sum() as u64);
     let [before, after, earlier] = <[Counts; 3]>::default();
     let mut missing = 0;

@@ -137,9 +137,13 @@ impl Lane {
         self.row.read(to, &self.discount, here)
     }
 
-    /// Runs `body`, whose cost varies, without charging the open passes much for it.
-    pub(super) fn unobserved(&self, here: Here<'_>, body: impl FnOnce()) {
-        if self.stacks.iter().all(|stack| stack.depth() == 0) {
+    pub(super) fn has_open_pass(&self) -> bool {
+        self.stacks.iter().fold(0, |any, stack| any | stack.depth()) != 0
+    }
+
+    /// Runs `body`, whose cost varies. If `hide`, the open passes are charged a constant instead.
+    pub(super) fn unobserved(&self, hide: bool, here: Here<'_>, body: impl FnOnce()) {
+        if !hide {
             return body();
         }
         let [first, second, last] = <[Counts; 3]>::default();
@@ -159,14 +163,16 @@ impl Lane {
         }
     }
 
-    /// One for each counter; none if the CPU is not in the target.
+    /// `None` if the CPU is not in the target.
     #[inline(always)]
+    pub(super) fn histogram(&self, index: usize) -> Option<Histogram<'_>> {
+        Histogram::new(self.histograms.get(index)?)
+    }
+
+    /// Those of a region, counter by counter.
     pub(super) fn histograms(&self, region: usize) -> impl Iterator<Item = Histogram<'_>> {
-        let width = self.row.width();
-        let first = region.wrapping_mul(width);
-        let own = self.histograms.get(first..first.wrapping_add(width));
-        let own = own.unwrap_or_default().iter();
-        own.filter_map(|words| Histogram::new(words))
+        let first = region.wrapping_mul(self.row.width());
+        (0..self.row.width()).map_while(move |counter| self.histogram(first.wrapping_add(counter)))
     }
 
     fn tally_word(&self, region: usize, tally: Tally) -> Option<&AtomicU64> {

@@ -38,10 +38,18 @@ use kernel::prelude::*;
 use lane::Tally;
 use request::Wanted;
 use source::{Feed, Source};
-use tracker::{FILTERED, OPEN, RECORDS, RESTARTS};
+use tracker::{FILTERED, OPEN, RECORDS, RESTARTS, WIDE};
 
 /// Calls of a function that can be under way on each CPU, besides those that sleep.
 const CALLS_PER_CPU: usize = 2 * abi::PMU_NOTIFY_MAX_DEPTH as usize;
+
+fn bit(on: bool, bit: u32) -> u32 {
+    if on {
+        bit
+    } else {
+        0
+    }
+}
 
 struct Attached {
     begin: Source,
@@ -55,7 +63,7 @@ struct Attached {
 }
 
 impl Attached {
-    fn new(feed: Feed<'_>, wanted: &Wanted, filtered: bool) -> Outcome<Self> {
+    fn new(feed: Feed<'_>, wanted: &Wanted, common_mode: u32) -> Outcome<Self> {
         let has = |flag| wanted.flags & flag != 0;
         let source = |point, role| {
             Source::new(feed, point, role, has(abi::PMU_NOTIFY_REGION_WAIT))
@@ -65,11 +73,10 @@ impl Attached {
         let begin = source(&wanted.begin, Role::Begin)?;
         let end = wanted.end.as_ref().map(|end| source(end, Role::End));
         let restarts = end.is_some() && !has(abi::PMU_NOTIFY_REGION_RECURSIVE);
-        let bit = |on: bool, bit: u32| if on { bit } else { 0 };
         Ok(Self {
             begin,
             end: end.transpose()?,
-            mode: bit(filtered, FILTERED)
+            mode: common_mode
                 | bit(restarts, RESTARTS)
                 | bit(has(abi::PMU_NOTIFY_REGION_RECORD), RECORDS),
             calibrated: 0,
@@ -120,9 +127,14 @@ impl Regions {
             width: session.width,
             calls: sleepers.saturating_add(running) as u32,
         };
+        let mode = bit(request.filter.is_some(), FILTERED) | bit(session.width > 1, WIDE);
         for (wanted, region) in request.regions.iter().zip(this.tracker.regions.iter()) {
+            // Each probe takes a while.
+            if sys::caller_is_killed() {
+                return Err(EINTR.into());
+            }
             let feed = feed(&this.tracker, this.attached.len(), this.calls);
-            let attached = Attached::new(feed, wanted, request.filter.is_some())?;
+            let attached = Attached::new(feed, wanted, mode)?;
             region.mode.store(attached.mode, Relaxed);
             this.attached.push(attached, GFP)?;
         }
@@ -161,14 +173,6 @@ impl Regions {
 
     fn is_open(&self) -> bool {
         self.tracker.follows_tasks.load(Relaxed)
-    }
-
-    /// What comes before the counters start.
-    pub(crate) fn prepare(&mut self, reset: bool) -> Result {
-        if reset {
-            self.reset();
-        }
-        self.refresh()
     }
 
     /// The counters must be on.

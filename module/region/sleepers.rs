@@ -6,7 +6,10 @@
 //! CPU that its task leaves, and taken by the next to run it; the scheduler orders the two.
 
 use super::stack::Stack;
-use crate::sys::{self, Counts, Missing, Task, Words};
+use crate::{
+    histogram::bump,
+    sys::{self, Counts, Missing, Task, Words},
+};
 use core::sync::atomic::{
     AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
@@ -125,7 +128,9 @@ impl Sleepers {
         read: impl FnOnce() -> (&'a Counts, Missing),
     ) {
         while let Some(slot) = self.find(key(task, stack.depth())) {
-            let frame = stack.push();
+            let Some(frame) = stack.push() else {
+                break;
+            };
             frame.head().store(slot.head.load(Relaxed), Relaxed);
             for (start, count) in frame.start().iter().zip(slot.counts) {
                 start.store(count.load(Relaxed), Relaxed);
@@ -136,7 +141,7 @@ impl Sleepers {
         for frame in stack.frames() {
             frame.spoil(missing);
             for (start, now) in frame.start().iter().zip(now).take(self.width) {
-                crate::histogram::bump(start, now.load(Relaxed));
+                bump(start, now.load(Relaxed));
             }
         }
     }

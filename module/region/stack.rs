@@ -40,6 +40,12 @@ impl<'a> Frame<'a> {
         Missing((self.head().load(Relaxed) >> 32) as u32)
     }
 
+    /// Whether it is of `region`, and no counter has failed it.
+    #[inline(always)]
+    pub(super) fn is_sound(self, region: usize) -> bool {
+        self.head().load(Relaxed) == region as u64
+    }
+
     pub(super) fn spoil(self, missing: Missing) {
         self.set(self.region(), Missing(self.missing().0 | missing.0));
     }
@@ -86,26 +92,23 @@ impl Stack {
         (0..self.depth()).map(move |above| self.at(top.wrapping_sub(above).wrapping_sub(1)))
     }
 
+    /// `None` if it is full.
     #[inline(always)]
-    pub(super) fn is_full(&self) -> bool {
-        self.depth() == DEPTH
-    }
-
-    /// It must not be full.
-    #[inline(always)]
-    pub(super) fn push(&self) -> Frame<'_> {
+    pub(super) fn push(&self) -> Option<Frame<'_>> {
         let top = self.top.load(Relaxed);
-        self.top.store(top.wrapping_add(1), Relaxed);
-        self.at(top)
+        (top.wrapping_sub(self.bottom.load(Relaxed)) != DEPTH).then(|| {
+            self.top.store(top.wrapping_add(1), Relaxed);
+            self.at(top)
+        })
     }
 
-    /// Takes the innermost pass if it is of `region`. The frame lasts until the next push.
+    /// Takes the innermost pass, if it is `wanted`. The frame lasts until the next push.
     #[inline(always)]
-    pub(super) fn pop(&self, region: usize) -> Option<Frame<'_>> {
-        let top = self.top.load(Relaxed).wrapping_sub(1);
-        let frame = self.at(top);
-        (self.depth() != 0 && frame.region() == region).then(|| {
-            self.top.store(top, Relaxed);
+    pub(super) fn pop_if(&self, wanted: impl FnOnce(Frame<'_>) -> bool) -> Option<Frame<'_>> {
+        let top = self.top.load(Relaxed);
+        let frame = self.at(top.wrapping_sub(1));
+        (top != self.bottom.load(Relaxed) && wanted(frame)).then(|| {
+            self.top.store(top.wrapping_sub(1), Relaxed);
             frame
         })
     }

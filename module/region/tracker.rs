@@ -17,7 +17,7 @@ use crate::{
     histogram::bump,
     ring::{self, WORD},
     session::Session,
-    sys::{self, Counts, Here, Missing, PidNamespace, Shared, Task},
+    sys::{self, Counts, Here, Missing, PidNamespace, Reading, Shared, Task},
 };
 use core::{
     mem::size_of,
@@ -34,6 +34,8 @@ pub(super) const RECORDS: u32 = 1 << 2;
 pub(super) const TRIAL: u32 = 1 << 3;
 /// A second begin abandons the first.
 pub(super) const RESTARTS: u32 = 1 << 4;
+/// There is more than one counter.
+pub(super) const WIDE: u32 = 1 << 5;
 
 const RECORD_WORDS: usize = size_of::<abi::pmu_notify_record_region>() / WORD;
 
@@ -99,7 +101,7 @@ impl Tracker {
 
     #[inline(always)]
     fn wants(&self, mode: u32, lane: &Lane, here: Here<'_>) -> bool {
-        let counts = |family: &Shared<Family>| family.counts(here.task.process_id());
+        let counts = |family: &Shared<Family>| family.counts(here.task().process_id());
         let passes = || self.family.as_ref().is_some_and(counts) | (mode & TRIAL != 0);
         lane.targeted && (mode & FILTERED == 0 || passes())
     }
@@ -110,13 +112,16 @@ impl Tracker {
         let Some((region, lane)) = self.find(index, here) else {
             return false;
         };
-        let stack = lane.stack(here);
-        let usual = region.mode.load(Relaxed) == OPEN && lane.targeted;
-        if usual && !lane.is_busy() && !stack.is_full() {
-            lane.occupy(here, || push(lane, stack, index, here));
-            return true;
-        }
-        self.begin_in_full(index, here)
+        let usual = region.mode.load(Relaxed) == OPEN && lane.targeted && !lane.is_busy();
+        let begin = || {
+            let frame = lane.stack(here).push()?;
+            let Reading { count, missing } = lane.row.read_one(0, here);
+            let start = count.wrapping_sub(lane.discount[0].load(Relaxed));
+            frame.start()[0].store(start, Relaxed);
+            frame.set(index, missing);
+            Some(())
+        };
+        (usual && lane.occupy(here, begin).is_some()) || self.begin_in_full(index, here)
     }
 
     #[inline(never)]
@@ -140,10 +145,13 @@ impl Tracker {
                 lane.count(index, Tally::NoEnd);
                 discount_point(lane, region);
             }
-            if stack.is_full() {
+            let make_room = || {
                 lane.count(stack.drop_oldest(), Tally::NoSlot);
+                stack.push()
+            };
+            if let Some(frame) = stack.push().or_else(make_room) {
+                frame.set(index, lane.read(frame.start(), here));
             }
-            push(lane, stack, index, here);
         });
         true
     }
@@ -153,30 +161,53 @@ impl Tracker {
         let Some((region, lane)) = self.find(index, here) else {
             return;
         };
-        let mode = region.mode.load(Relaxed);
         // A begin that found the lane busy has been counted.
-        if mode & OPEN == 0 || lane.is_busy() {
+        if lane.is_busy() {
             return;
         }
+        if region.mode.load(Relaxed) & (OPEN | RECORDS | WIDE) != OPEN {
+            return self.end_in_full(index, region, lane, here);
+        }
         lane.occupy(here, || {
-            let missing = lane.read(&lane.now, here);
-            let frame = lane.stack(here).pop(index);
-            match frame {
-                Some(frame) if missing.0 | frame.missing().0 | mode & RECORDS == 0 => {
-                    settle(lane, region, index, frame, Missing::NONE);
+            let Reading { count, missing } = lane.row.read_one(0, here);
+            let now = count.wrapping_sub(lane.discount[0].load(Relaxed));
+            let sound = |frame: Frame<'_>| missing == Missing::NONE && frame.is_sound(index);
+            match lane.stack(here).pop_if(sound) {
+                Some(frame) => {
+                    let value = settle(lane, region, frame, 0, now);
+                    if let Some(histogram) = lane.histogram(index) {
+                        histogram.record(value as i64);
+                    }
                 }
-                _ => self.end_in_full(index, frame, missing, here),
+                None => {
+                    lane.now[0].store(now, Relaxed);
+                    self.conclude(index, region, lane, missing, here);
+                }
             }
         });
     }
 
     #[inline(never)]
-    fn end_in_full(&self, index: usize, top: Option<Frame<'_>>, missing: Missing, here: Here<'_>) {
-        let Some((region, lane)) = self.find(index, here) else {
-            return;
-        };
+    fn end_in_full(&self, index: usize, region: &Region, lane: &Lane, here: Here<'_>) {
+        if region.mode.load(Relaxed) & OPEN != 0 {
+            lane.occupy(here, || {
+                self.conclude(index, region, lane, lane.read(&lane.now, here), here);
+            });
+        }
+    }
+
+    /// Ends the innermost pass of a region at `lane.now`.
+    #[inline(never)]
+    fn conclude(
+        &self,
+        index: usize,
+        region: &Region,
+        lane: &Lane,
+        missing: Missing,
+        here: Here<'_>,
+    ) {
         let mode = region.mode.load(Relaxed);
-        let Some(frame) = top.or_else(|| self.extract(lane, lane.stack(here), index)) else {
+        let Some(frame) = self.extract(lane, lane.stack(here), index) else {
             if self.wants(mode, lane, here) {
                 lane.count(index, Tally::Unmatched);
             }
@@ -184,26 +215,43 @@ impl Tracker {
         };
         frame.spoil(missing);
         let missing = frame.missing();
-        for counter in (0..lane.row.width()).filter(|counter| missing.has(*counter)) {
-            let absent = Missing(missing.absent().into()).has(counter);
-            let cause = if absent { Tally::OffPmu } else { Tally::Paused };
-            lane.count(index, cause(counter));
+        let mut histograms = lane.histograms(index);
+        for counter in 0..lane.row.width() {
+            let value = settle(
+                lane,
+                region,
+                frame,
+                counter,
+                lane.now[counter].load(Relaxed),
+            );
+            lane.now[counter].store(value, Relaxed);
+            match histograms.next() {
+                Some(histogram) if !missing.has(counter) => histogram.record(value as i64),
+                _ if missing.is_absent(counter) => lane.count(index, Tally::OffPmu(counter)),
+                _ => lane.count(index, Tally::Paused(counter)),
+            }
         }
-        settle(lane, region, index, frame, missing);
-        if mode & (RECORDS | TRIAL) == RECORDS {
+        if mode & RECORDS != 0 {
             let header = ring::header(abi::PMU_NOTIFY_RECORD_PASS, 0, 0, index as u16);
-            lane.unobserved(here, || {
-                self.record(lane, [header, 0], frame.start(), missing.any(), here);
+            let trial = mode & TRIAL != 0;
+            lane.unobserved(lane.has_open_pass() | trial, here, || {
+                if !trial {
+                    self.record(lane, [header, 0], &lane.now, missing.any(), here);
+                }
             });
         }
     }
 
     /// Takes out the innermost pass of a region, from under any others.
     fn extract<'a>(&self, lane: &Lane, stack: &'a Stack, index: usize) -> Option<Frame<'a>> {
-        let above = stack.frames().position(|frame| frame.region() == index)?;
+        let is_ours = |frame: Frame<'_>| frame.region() == index;
+        if let Some(innermost) = stack.pop_if(is_ours) {
+            return Some(innermost);
+        }
+        let above = stack.frames().position(is_ours)?;
         let width = lane.row.width();
         stack.raise(above, width);
-        let own = stack.pop(index)?;
+        let own = stack.pop_if(is_ours)?;
         // Each of those holds one point of this pass, and this pass holds one of theirs.
         for other in stack.frames().take(above) {
             let halves = self.regions.get(other.region())?.halves();
@@ -239,7 +287,7 @@ impl Tracker {
         };
         lane.share(here, || {
             if alone {
-                lane.unobserved(here, mark);
+                lane.unobserved(lane.has_open_pass(), here, mark);
                 discount_point(lane, region);
             } else {
                 mark();
@@ -255,7 +303,7 @@ impl Tracker {
         let words = RECORD_WORDS.wrapping_add(width);
         let (pid, tid) = match &self.namespace {
             Some(namespace) => namespace.current_ids(),
-            None => (here.task.process_id(), here.task.thread_id()),
+            None => (here.task().process_id(), here.task().thread_id()),
         };
         let fixed: [u64; RECORD_WORDS] = [
             header | ring::header(0, words, 0, 0),
@@ -264,14 +312,15 @@ impl Tracker {
             ring::pair(pid, tid),
             ring::pair(here.cpu as u32, width as u32 | u32::from(missing) << 16),
         ];
-        // A LOST record stands for one that finds no room.
-        ring.write(words, here.irq_off, |record| {
+        let fill = |record: &[AtomicU64]| {
             let slots = ring::fill(record, &fixed).iter().zip(values).enumerate();
             for (counter, (slot, value)) in slots {
                 let has_none = Missing(missing.into()).has(counter);
                 slot.store(if has_none { 0 } else { value.load(Relaxed) }, Relaxed);
             }
-        });
+        };
+        // A LOST record stands for one that finds no room.
+        here.with_irq_off(|irq_off| ring.write(words, irq_off, fill));
     }
 
     /// The CPU goes from the current task to `next`. The passes go with their tasks.
@@ -281,8 +330,7 @@ impl Tracker {
         let Some(lane) = lane.filter(|_| self.follows_tasks.load(Relaxed)) else {
             return;
         };
-        let any_open = lane.stacks.iter().fold(0, |any, stack| any | stack.depth());
-        if any_open != 0 || self.sleepers.holds(next) {
+        if lane.has_open_pass() || self.sleepers.holds(next) {
             lane.occupy(here, || self.exchange(lane, next, dead, here));
         }
     }
@@ -290,7 +338,7 @@ impl Tracker {
     #[inline(never)]
     fn exchange(&self, lane: &Lane, next: &Task, dead: bool, here: Here<'_>) {
         let [stack, ..] = &lane.stacks;
-        if lane.stacks.iter().any(|stack| stack.depth() != 0) {
+        if lane.has_open_pass() {
             let missing = lane.read(&lane.now, here);
             // The passes of interrupts stay. A CPU that has come back online switches before it
             // gets its new counters, so those that were left open hear of the gap.
@@ -300,7 +348,7 @@ impl Tracker {
             }
             if dead {
                 lane.abandon(stack, Tally::NoEnd);
-            } else if self.sleepers.put(here.task, stack, &lane.now) {
+            } else if self.sleepers.put(here.task(), stack, &lane.now) {
                 stack.clear();
             } else {
                 lane.abandon(stack, Tally::NoSlot);
@@ -313,27 +361,13 @@ impl Tracker {
     }
 }
 
-/// Adds a pass that ends at `lane.now` to its histograms, and leaves its values in the frame.
+/// The value of a pass that ends at `now`, for one counter. The passes around it get their discount.
 #[inline(always)]
-fn settle(lane: &Lane, region: &Region, index: usize, frame: Frame<'_>, missing: Missing) {
-    for (counter, histogram) in (0..lane.row.width()).zip(lane.histograms(index)) {
-        let (start, cost) = (&frame.start()[counter], &region.costs[counter]);
-        let raw = lane.now[counter]
-            .load(Relaxed)
-            .wrapping_sub(start.load(Relaxed));
-        let value = raw.wrapping_sub(cost.inside.load(Relaxed));
-        start.store(value, Relaxed);
-        bump(&lane.discount[counter], cost.whole.load(Relaxed));
-        if !missing.has(counter) {
-            histogram.record(value as i64);
-        }
-    }
-}
-
-#[inline(always)]
-fn push(lane: &Lane, stack: &Stack, index: usize, here: Here<'_>) {
-    let frame = stack.push();
-    frame.set(index, lane.read(frame.start(), here));
+fn settle(lane: &Lane, region: &Region, frame: Frame<'_>, counter: usize, now: u64) -> u64 {
+    let cost = &region.costs[counter];
+    bump(&lane.discount[counter], cost.whole.load(Relaxed));
+    let raw = now.wrapping_sub(frame.start()[counter].load(Relaxed));
+    raw.wrapping_sub(cost.inside.load(Relaxed))
 }
 
 /// For a point that is not part of a whole pass.

@@ -6,11 +6,12 @@
 struct pmu_notify_monitor *pmn_on_find(const char *name, size_t length);
 struct pmu_notify_monitor *pmn_on_create(const void *events, size_t nr_events, size_t event_size);
 void pmn_on_put(struct pmu_notify_monitor *monitor);
-int pmn_on_totals(struct pmu_notify_monitor *monitor, u64 *values, size_t nr_values, HERE_PROTO);
+int pmn_on_totals(struct pmu_notify_monitor *monitor, u64 *values, size_t nr_values,
+		  struct pmn_here here);
 int pmn_on_start(struct pmu_notify_monitor *monitor, struct pmu_notify_interval *interval,
-		 HERE_PROTO);
+		 struct pmn_here here);
 int pmn_on_stop(struct pmu_notify_monitor *monitor, struct pmu_notify_interval *interval,
-		HERE_PROTO);
+		struct pmn_here here);
 int pmn_on_set_handler(struct pmu_notify_monitor *monitor, pmu_notify_handler_t *handler,
 		       void *data, bool deferred);
 
@@ -40,21 +41,21 @@ EXPORT_SYMBOL_GPL(pmu_notify_put);
 int pmu_notify_read(struct pmu_notify_monitor *monitor, u64 *values, unsigned int nr_values)
 {
 	guard(irqsave)();
-	return pmn_on_totals(monitor, values, nr_values, HERE(preempt_count()));
+	return pmn_on_totals(monitor, values, nr_values, here(preempt_count()));
 }
 EXPORT_SYMBOL_GPL(pmu_notify_read);
 
 int pmu_notify_start(struct pmu_notify_monitor *monitor, struct pmu_notify_interval *interval)
 {
 	guard(irqsave)();
-	return pmn_on_start(monitor, interval, HERE(preempt_count()));
+	return pmn_on_start(monitor, interval, here(preempt_count()));
 }
 EXPORT_SYMBOL_GPL(pmu_notify_start);
 
 int pmu_notify_stop(struct pmu_notify_monitor *monitor, struct pmu_notify_interval *interval)
 {
 	guard(irqsave)();
-	return pmn_on_stop(monitor, interval, HERE(preempt_count()));
+	return pmn_on_stop(monitor, interval, here(preempt_count()));
 }
 EXPORT_SYMBOL_GPL(pmu_notify_stop);
 

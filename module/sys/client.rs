@@ -4,7 +4,7 @@
 //!
 //! A `struct pmu_notify_monitor` is a boxed [`Client`], from the call that returns it until the put.
 
-use super::{point, Counts, Foreign, Here, Task, GFP};
+use super::{Counts, Foreign, Here, GFP};
 use crate::{
     abi::pmu_notify_event,
     direct::{Client, Interval, Notice},
@@ -89,16 +89,11 @@ unsafe extern "C" fn pmn_on_totals(
     monitor: *mut Foreign,
     values: *mut u64,
     room: usize,
-    cpu: usize,
-    level: usize,
-    task: &Task,
+    here: Here<'_>,
 ) -> i32 {
     let counts = Counts::default();
-    // SAFETY: The caller holds the monitor, and the shim has turned interrupts off.
-    let read = unsafe {
-        let client = client(monitor);
-        point::at(cpu, level, task, |here| client.read(&counts, here))
-    };
+    // SAFETY: The caller holds the monitor.
+    let read = unsafe { client(monitor) }.read(&counts, here);
     read.map_or_else(Error::to_errno, |width| {
         for (index, count) in counts.into_iter().enumerate().take(width.min(room)) {
             // SAFETY: The caller has room for that many values.
@@ -112,30 +107,22 @@ unsafe extern "C" fn pmn_on_totals(
 unsafe extern "C" fn pmn_on_start(
     monitor: *mut Foreign,
     interval: &Interval,
-    cpu: usize,
-    level: usize,
-    task: &Task,
+    here: Here<'_>,
 ) -> i32 {
     // SAFETY: The caller holds the monitor.
-    let client = unsafe { client(monitor) };
-    let start = |here: Here<'_>| client.start(interval, here);
-    // SAFETY: The shim has turned interrupts off.
-    unsafe { point::at(cpu, level, task, start) }.map_or_else(Error::to_errno, |()| 0)
+    let started = unsafe { client(monitor) }.start(interval, here);
+    started.map_or_else(Error::to_errno, |()| 0)
 }
 
 #[no_mangle]
 unsafe extern "C" fn pmn_on_stop(
     monitor: *mut Foreign,
     interval: &Interval,
-    cpu: usize,
-    level: usize,
-    task: &Task,
+    here: Here<'_>,
 ) -> i32 {
     // SAFETY: The caller holds the monitor.
-    let client = unsafe { client(monitor) };
-    let stop = |here: Here<'_>| client.stop(interval, here);
-    // SAFETY: The shim has turned interrupts off.
-    unsafe { point::at(cpu, level, task, stop) }.map_or_else(Error::to_errno, |width| width as i32)
+    let stopped = unsafe { client(monitor) }.stop(interval, here);
+    stopped.map_or_else(Error::to_errno, |width| width as i32)
 }
 
 #[no_mangle]

@@ -100,11 +100,11 @@ static void marker_hit(struct pmu_notify_listener *listener, unsigned long what)
 	struct pmn_hook *hook = &container_of(listener, struct pmn_listener, listener)->hook;
 
 	if (what == __PMU_NOTIFY_BEGIN)
-		pmn_on_begin(hook, HERE(preempt_count()));
+		pmn_on_begin(hook, here(preempt_count()));
 	else if (what == __PMU_NOTIFY_END)
-		pmn_on_end(hook, HERE(preempt_count()));
+		pmn_on_end(hook, here(preempt_count()));
 	else
-		pmn_on_mark(hook, HERE(preempt_count()), what);
+		pmn_on_mark(hook, here(preempt_count()), what);
 }
 
 static void listener_link(struct pmn_listener *self, struct pmu_notify_marker *marker)

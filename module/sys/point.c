@@ -9,42 +9,40 @@ struct pmn_hook {
 	unsigned long region;
 };
 
-/* What pmn_on_*() make a struct Here of. */
-#define HERE(count) raw_smp_processor_id(), context_level(count), current
-#define HERE_PROTO unsigned long cpu, unsigned long level, struct task_struct *task
+/* struct Here in point.rs. */
+struct pmn_here {
+	unsigned long cpu;
+	unsigned long level;
+};
 
-bool pmn_on_begin(const struct pmn_hook *hook, HERE_PROTO);
-void pmn_on_end(const struct pmn_hook *hook, HERE_PROTO);
-void pmn_on_mark(const struct pmn_hook *hook, HERE_PROTO, unsigned long ip);
+bool pmn_on_begin(const struct pmn_hook *hook, struct pmn_here here);
+void pmn_on_end(const struct pmn_hook *hook, struct pmn_here here);
+void pmn_on_mark(const struct pmn_hook *hook, struct pmn_here here, unsigned long ip);
 
-/* 0 in a task, 1 in a softirq, 2 in an interrupt, 3 in an NMI. It costs the same in each. */
-static __always_inline unsigned long context_level(unsigned long count)
+/* @count is the preempt count of the code that was probed. It costs the same in each context. */
+static __always_inline struct pmn_here here(unsigned long count)
 {
+	unsigned long level = count & HARDIRQ_MASK ? 2 : !!(count & SOFTIRQ_OFFSET);
+
 	/* An NMI counts as an interrupt too. */
-	return (count & HARDIRQ_MASK ? 2 : !!(count & SOFTIRQ_OFFSET)) + !!(count & NMI_MASK);
+	return (struct pmn_here){ raw_smp_processor_id(), level + !!(count & NMI_MASK) };
 }
 
-/* @count is the preempt count of the code that was probed. */
 static __always_inline bool fire_begin(const struct pmn_hook *hook, unsigned long count)
 {
 	guard(irqsave)();
-	return pmn_on_begin(hook, HERE(count));
+	return pmn_on_begin(hook, here(count));
 }
 
 static __always_inline void fire_end(const struct pmn_hook *hook, unsigned long count)
 {
 	guard(irqsave)();
-	pmn_on_end(hook, HERE(count));
+	pmn_on_end(hook, here(count));
 }
 
-unsigned long pmn_this_cpu(void)
+struct pmn_here pmn_here(void)
 {
-	return raw_smp_processor_id();
-}
-
-unsigned long pmn_this_level(void)
-{
-	return context_level(preempt_count());
+	return here(preempt_count());
 }
 
 void pmn_wait_for_points(void)

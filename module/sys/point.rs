@@ -10,8 +10,7 @@ use core::{marker::PhantomData, ptr::NonNull};
 
 unsafe extern "C" {
     safe fn pmn_current() -> NonNull<Task>;
-    safe fn pmn_this_cpu() -> usize;
-    safe fn pmn_this_level() -> usize;
+    fn pmn_here<'a>() -> Here<'a>;
     safe fn pmn_wait_for_points();
     #[allow(improper_ctypes)]
     fn pmn_run_on_cpu(cpu: i32, errand: &mut Errand<'_>);
@@ -42,66 +41,52 @@ impl<'a> Hook<'a> {
     }
 }
 
-/// Where the code runs, for as long as interrupts stay off.
+/// Where the code runs.
+///
+/// # Invariants
+///
+/// Interrupts are off for `'a`. The shim passes one only then.
+#[repr(C)]
 #[derive(Clone, Copy)]
 pub(crate) struct Here<'a> {
     pub(crate) cpu: usize,
     /// 0 in a task, 1 in a softirq, 2 in an interrupt, 3 in an NMI.
     pub(crate) level: usize,
-    pub(crate) task: &'a Task,
-    pub(crate) irq_off: &'a IrqOff,
+    _irq_off: PhantomData<&'a IrqOff>,
 }
 
 impl<'a> Here<'a> {
-    pub(crate) fn new(irq_off: &'a IrqOff) -> Self {
-        Self {
-            cpu: pmn_this_cpu(),
-            level: pmn_this_level(),
-            // SAFETY: The current task is alive, and stays current while interrupts are off.
-            task: unsafe { pmn_current().as_ref() },
-            irq_off,
-        }
+    pub(crate) fn new(_irq_off: &'a IrqOff) -> Self {
+        // SAFETY: The token shows that interrupts are off.
+        unsafe { pmn_here() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn task(self) -> &'a Task {
+        // SAFETY: The current task is alive, and stays current while interrupts are off.
+        unsafe { pmn_current().as_ref() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_irq_off<R>(self, body: impl FnOnce(&IrqOff) -> R) -> R {
+        // SAFETY: By the invariant.
+        body(&unsafe { IrqOff::assume() })
     }
 }
 
-/// # Safety
-///
-/// Interrupts must be off.
-#[inline(always)]
-pub(super) unsafe fn at<R>(
-    cpu: usize,
-    level: usize,
-    task: &Task,
-    body: impl FnOnce(Here<'_>) -> R,
-) -> R {
-    body(Here {
-        cpu,
-        level,
-        task,
-        // SAFETY: By the caller's promise.
-        irq_off: &unsafe { IrqOff::assume() },
-    })
+#[no_mangle]
+extern "C" fn pmn_on_begin(hook: &Hook<'_>, here: Here<'_>) -> bool {
+    hook.tracker().begin(hook.region, here)
 }
 
 #[no_mangle]
-unsafe extern "C" fn pmn_on_begin(hook: &Hook<'_>, cpu: usize, level: usize, task: &Task) -> bool {
-    let begin = |here: Here<'_>| hook.tracker().begin(hook.region, here);
-    // SAFETY: The shim calls this with interrupts off.
-    unsafe { at(cpu, level, task, begin) }
+extern "C" fn pmn_on_end(hook: &Hook<'_>, here: Here<'_>) {
+    hook.tracker().end(hook.region, here);
 }
 
 #[no_mangle]
-unsafe extern "C" fn pmn_on_end(hook: &Hook<'_>, cpu: usize, level: usize, task: &Task) {
-    let end = |here: Here<'_>| hook.tracker().end(hook.region, here);
-    // SAFETY: The shim calls this with interrupts off.
-    unsafe { at(cpu, level, task, end) }
-}
-
-#[no_mangle]
-unsafe extern "C" fn pmn_on_mark(hook: &Hook<'_>, cpu: usize, level: usize, task: &Task, ip: u64) {
-    let mark = |here: Here<'_>| hook.tracker().mark(hook.region, ip, here);
-    // SAFETY: The shim calls this with interrupts off.
-    unsafe { at(cpu, level, task, mark) }
+extern "C" fn pmn_on_mark(hook: &Hook<'_>, here: Here<'_>, ip: u64) {
+    hook.tracker().mark(hook.region, ip, here);
 }
 
 /// Waits until whatever was running with interrupts off, on any CPU, has ended. May sleep.

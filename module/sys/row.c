@@ -8,19 +8,21 @@
  * look active all the while.
  */
 #if defined(CONFIG_ARM64)
+#include <linux/perf/arm_pmu.h>
 #include <linux/perf/arm_pmuv3.h>
 
 /* Apple's CPUs have another PMU, and no PMCR. */
-static bool has_pmcr __read_mostly;
+static DEFINE_STATIC_KEY_FALSE(lacks_pmcr);
 
 void pmn_row_init(void)
 {
-	has_pmcr = pmuv3_implemented(read_pmuver());
+	if (!pmuv3_implemented(read_pmuver()))
+		static_branch_enable(&lacks_pmcr);
 }
 
 static __always_inline bool pmu_paused(struct perf_event *event, unsigned long level)
 {
-	if (likely(has_pmcr))
+	if (!static_branch_unlikely(&lacks_pmcr))
 		return !(read_pmcr() & ARMV8_PMU_PMCR_E);
 	return level >= 2 || compat_pmu_disabled(event);
 }
@@ -42,26 +44,47 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 }
 #endif
 
-/* Returns a struct Missing of row.rs. Interrupts are off, and each event is this CPU's. */
-u32 pmn_row_read(struct perf_event *const *cells, size_t width, u64 *to, const u64 *less,
-		 unsigned long level)
+/* struct Reading in row.rs. */
+struct pmn_reading {
+	u64 count;
+	u32 missing;
+};
+
+static noinline struct pmn_reading read_through_perf(struct perf_event *event, unsigned long level)
 {
-	u32 missing = 0;
-	size_t i = 0;
+	u64 count = 0;
+	unsigned int found = pmn_event_peek(event, &count);
 
-	do {
-		struct perf_event *event = READ_ONCE(cells[i]);
-		unsigned int found = PMN_PEEK_ABSENT;
-		u64 count = 0;
+	if (unlikely(found == PMN_PEEK_ABSENT))
+		return (struct pmn_reading){ 0, 1 };
+	if (unlikely(found == PMN_PEEK_PAUSED ||
+		     (!is_software_event(event) && pmu_paused(event, level))))
+		return (struct pmn_reading){ count, 1 << PMU_NOTIFY_MAX_COUNTERS };
+	return (struct pmn_reading){ count, 0 };
+}
 
-		if (likely(event))
-			found = pmn_event_peek(event, &count);
-		if (unlikely(found == PMN_PEEK_ABSENT))
-			missing |= BIT(i);
-		else if (unlikely(found == PMN_PEEK_PAUSED ||
-				  (!is_software_event(event) && pmu_paused(event, level))))
-			missing |= BIT(i + PMU_NOTIFY_MAX_COUNTERS);
-		WRITE_ONCE(to[i], count - READ_ONCE(less[i]));
-	} while (++i < width);
-	return missing;
+/* Interrupts are off. */
+struct pmn_reading pmn_row_read(struct perf_event *event, unsigned long level)
+{
+#if defined(CONFIG_ARM64) && defined(CONFIG_ARM_PMUV3)
+	/*
+	 * The driver's read folds the register into the count, with three atomic operations. The
+	 * sum alone needs none. On arm64 only a struct arm_pmu has this capability.
+	 */
+	if (likely(event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE &&
+		   READ_ONCE(event->oncpu) == raw_smp_processor_id() &&
+		   !(event->hw.state & PERF_HES_STOPPED) && event->hw.idx >= 0 &&
+		   !static_branch_unlikely(&lacks_pmcr) && !pmu_paused(event, level))) {
+		u64 count = local64_read(&event->count);
+		u64 since = to_arm_pmu(event->pmu)->read_counter(event);
+
+		since -= local64_read(&event->hw.prev_count);
+		if (!(event->hw.flags & ARMPMU_EVT_64BIT))
+			since = (u32)since;
+		/* Unless an NMI has done the folding meanwhile. */
+		if (likely(local64_read(&event->count) == count))
+			return (struct pmn_reading){ count + since, 0 };
+	}
+#endif
+	return read_through_perf(event, level);
 }

@@ -6,19 +6,23 @@ use super::{Foreign, Here, Peeks};
 use crate::config::MAX_COUNTERS;
 use core::{
     ptr::NonNull,
-    sync::atomic::{AtomicPtr, AtomicU64},
+    sync::atomic::{
+        AtomicPtr, AtomicU64,
+        Ordering::{Acquire, Relaxed},
+    },
 };
 use kernel::{prelude::*, sync::Arc};
 
 unsafe extern "C" {
     safe fn pmn_row_init();
-    fn pmn_row_read(
-        cells: NonNull<AtomicPtr<Foreign>>,
-        width: usize,
-        to: &Counts,
-        less: &Counts,
-        level: usize,
-    ) -> u32;
+    fn pmn_row_read(event: NonNull<Foreign>, level: usize) -> Reading;
+}
+
+/// One counter's count, and its bits of a [`Missing`] as if it were the first.
+#[repr(C)]
+pub(crate) struct Reading {
+    pub(crate) count: u64,
+    pub(crate) missing: Missing,
 }
 
 /// A word for each counter.
@@ -29,6 +33,7 @@ pub(crate) static NO_COUNTS: Counts = [const { AtomicU64::new(0) }; MAX_COUNTERS
 
 /// The counters whose readings are of no use for a difference: a bit for each that is absent, and
 /// then a bit for each that is paused.
+#[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Missing(pub(crate) u32);
 
@@ -47,6 +52,10 @@ impl Missing {
 
     pub(crate) fn any(self) -> u16 {
         self.absent() | self.paused()
+    }
+
+    pub(crate) fn is_absent(self, counter: usize) -> bool {
+        self.absent().wrapping_shr(counter as u32) & 1 != 0
     }
 
     pub(crate) fn has(self, counter: usize) -> bool {
@@ -71,7 +80,7 @@ unsafe impl Send for Row {}
 unsafe impl Sync for Row {}
 
 impl Row {
-    /// `peeks` must hold events that follow CPUs, `width` for each.
+    /// `peeks` holds `width` events for each CPU. May sleep.
     pub(crate) fn new(peeks: &Arc<Peeks>, cpu: usize, width: usize) -> Result<Self> {
         pmn_row_init();
         let fits = (1..=MAX_COUNTERS).contains(&width);
@@ -91,10 +100,33 @@ impl Row {
         self.width
     }
 
-    /// Sets `to` to the counts minus `less`. Away from the row's own CPU, they are all absent.
+    /// Away from the row's own CPU, every counter is absent.
     #[inline(always)]
+    pub(crate) fn read_one(&self, counter: usize, here: Here<'_>) -> Reading {
+        // SAFETY: By the invariant.
+        let cells = unsafe { NonNull::slice_from_raw_parts(self.cells, self.width()).as_ref() };
+        match cells
+            .get(counter)
+            .and_then(|cell| NonNull::new(cell.load(Acquire)))
+        {
+            // SAFETY: By the invariant of `Peeks`; `here` shows that interrupts are off.
+            Some(event) => unsafe { pmn_row_read(event, here.level) },
+            None => Reading {
+                count: 0,
+                missing: Missing(1),
+            },
+        }
+    }
+
+    /// Sets `to` to the counts minus `less`.
+    #[inline(never)]
     pub(crate) fn read(&self, to: &Counts, less: &Counts, here: Here<'_>) -> Missing {
-        // SAFETY: By the invariant and that of `Peeks`; `here` shows that interrupts are off.
-        Missing(unsafe { pmn_row_read(self.cells, self.width, to, less, here.level) })
+        let mut all = 0;
+        for counter in 0..self.width() {
+            let Reading { count, missing } = self.read_one(counter, here);
+            to[counter].store(count.wrapping_sub(less[counter].load(Relaxed)), Relaxed);
+            all |= missing.0 << counter;
+        }
+        Missing(all)
     }
 }

@@ -3,15 +3,16 @@
 #include <linux/sched/signal.h>
 #include <linux/tracepoint.h>
 
-void pmn_on_switch(void *tracker, HERE_PROTO, struct task_struct *next, bool dead);
+void pmn_on_switch(void *tracker, struct pmn_here here, struct task_struct *next, bool dead);
 void pmn_on_family_fork(void *family, u32 parent, u32 child);
 void pmn_on_family_exec(void *family, u32 process);
 void pmn_on_family_member(void *family, u32 process);
 
+/* The scheduler switches with interrupts off. */
 static void probe_switch(void *tracker, bool preempt, struct task_struct *prev,
 			 struct task_struct *next, unsigned int prev_state)
 {
-	pmn_on_switch(tracker, HERE(0), next, READ_ONCE(prev->__state) == TASK_DEAD);
+	pmn_on_switch(tracker, here(0), next, READ_ONCE(prev->__state) == TASK_DEAD);
 }
 
 static void probe_family_fork(void *family, struct task_struct *parent, struct task_struct *child)
@@ -47,6 +48,11 @@ int pmn_sched_hook_add(unsigned int news, void *data)
 void pmn_sched_hook_remove(unsigned int news, void *data)
 {
 	tracepoint_probe_unregister(sched_hooks[news].tracepoint, sched_hooks[news].probe, data);
+}
+
+bool pmn_caller_killed(void)
+{
+	return fatal_signal_pending(current);
 }
 
 u32 pmn_task_process(struct task_struct *task)

@@ -2,13 +2,14 @@
 
 //! What regions need to hear from the scheduler.
 
-use super::{point, shared::Header, Shared, Task};
+use super::{shared::Header, Here, Shared, Task};
 use crate::region::{Family, Tracker};
 use kernel::{error::to_result, prelude::*};
 
 unsafe extern "C" {
     fn pmn_sched_hook_add(news: News, data: *mut Header) -> i32;
     fn pmn_sched_hook_remove(news: News, data: *mut Header);
+    safe fn pmn_caller_killed() -> bool;
     safe fn pmn_task_process(task: &Task) -> u32;
     safe fn pmn_task_thread(task: &Task) -> u32;
     fn pmn_family_gather(family: *mut Header, root: u32);
@@ -16,6 +17,10 @@ unsafe extern "C" {
 
 /// One more than the greatest pid that a 64-bit kernel can give.
 pub(crate) const PID_LIMIT: usize = 4 << 20;
+
+pub(crate) fn caller_is_killed() -> bool {
+    pmn_caller_killed()
+}
 
 impl Task {
     /// Its process's id in the initial pid namespace.
@@ -101,18 +106,9 @@ impl<T: Send + Sync> Drop for SchedHook<T> {
 }
 
 #[no_mangle]
-unsafe extern "C" fn pmn_on_switch(
-    tracker: *mut Header,
-    cpu: usize,
-    level: usize,
-    task: &Task,
-    next: &Task,
-    dead: bool,
-) {
+unsafe extern "C" fn pmn_on_switch(tracker: *mut Header, here: Here<'_>, next: &Task, dead: bool) {
     // SAFETY: By the invariant of `SchedHook`, and its drop.
-    let tracker = unsafe { Shared::<Tracker>::borrow_raw(tracker) };
-    // SAFETY: The scheduler switches with interrupts off.
-    unsafe { point::at(cpu, level, task, |here| tracker.switch(next, dead, here)) };
+    unsafe { Shared::<Tracker>::borrow_raw(tracker) }.switch(next, dead, here);
 }
 
 #[no_mangle]
