@@ -26,6 +26,8 @@ struct pmu_notify;
 #define PMU_NOTIFY_IS_THROTTLED	(1U << 2)	/* a pause follows */
 #define PMU_NOTIFY_IS_TRUNCATED	(1U << 3)	/* a stack is cut short */
 #define PMU_NOTIFY_IS_GAP	(1U << 16)	/* no sample: a full ring lost some */
+#define PMU_NOTIFY_IS_PASS	(1U << 17)	/* no overflow: a pass through a region */
+#define PMU_NOTIFY_IS_MARK	(1U << 18)	/* no overflow: a mark in kernel code */
 
 /* What a handler is told. It lasts until the handler returns. */
 struct pmu_notify_sample {
@@ -75,7 +77,9 @@ enum pmu_notify_mode {
 	PMU_NOTIFY_MODE_IMMEDIATE = 1,	/* the handler, on the thread that overflowed */
 	PMU_NOTIFY_MODE_BATCHED = 2,	/* the handler, on a thread of the library's */
 	PMU_NOTIFY_MODE_POLL = 3,	/* poll, then pmu_notify_drain() */
-	PMU_NOTIFY_MODE_COUNT_ONLY = 4	/* poll, then pmu_notify_take_overflows() */
+	PMU_NOTIFY_MODE_COUNT_ONLY = 4,	/* poll, then pmu_notify_take_overflows() */
+	PMU_NOTIFY_MODE_REGIONS = 5,	/* no overflows, but rings for passes and marks */
+	PMU_NOTIFY_MODE_KERNEL = 6	/* the handler that a kernel module sets */
 };
 
 enum pmu_notify_scope {
@@ -201,6 +205,96 @@ uint64_t pmu_notify_sample_value(const struct pmu_notify_sample *sample, size_t 
 /* Points to a stack's addresses, innermost first, and returns their number. */
 size_t pmu_notify_sample_stack(const struct pmu_notify_sample *sample, int kernel,
 			       const uint64_t **frames);
+
+/* Regions: the events between two points in kernel code. */
+
+/* With neither of the first two, a lone name is a marker if there is one, else a function. */
+#define PMU_NOTIFY_AS_MARKER	(1U << 0)
+#define PMU_NOTIFY_AS_FUNCTION	(1U << 1)
+#define PMU_NOTIFY_AS_RECORDED	(1U << 2)	/* each pass goes to the rings */
+#define PMU_NOTIFY_AS_AWAITED	(1U << 3)	/* a marker whose module may load later */
+#define PMU_NOTIFY_AS_RECURSIVE	(1U << 4)	/* between two points, a second begin nests */
+
+/* One region. A point is "[module:]symbol[+offset]", an address or a tracepoint. */
+struct pmu_notify_span {
+	const char *begin;	/* a marker, a function, or the first point */
+	const char *end;	/* the second point, or NULL */
+	uint64_t flags;		/* PMU_NOTIFY_AS_* */
+};
+
+#define PMU_NOTIFY_FOR_DESCENDANTS	(1U << 0)	/* pid's descendants too */
+#define PMU_NOTIFY_FOR_EXEC		(1U << 1)	/* from pid's next exec */
+
+struct pmu_notify_regions {
+	uint32_t size;
+	uint32_t flags;			/* PMU_NOTIFY_FOR_* */
+	const struct pmu_notify_span *spans;
+	size_t nr_spans;
+	int32_t pid;			/* only this process's passes; 0: everyone's */
+	uint32_t max_sleepers;		/* open passes of tasks off their CPU; 0: 4096 */
+};
+
+/* Gives a stopped monitor, whose scope is CPUs and which has no period, its regions. */
+int pmu_notify_attach_regions(struct pmu_notify *monitor, const struct pmu_notify_regions *regions);
+
+enum pmu_notify_cause {
+	PMU_NOTIFY_CAUSE_NO_SLOT = 0,	/* too many sleepers, or nested too deep */
+	PMU_NOTIFY_CAUSE_NO_END = 1,	/* cut off by an exit, a stop or a new begin */
+	PMU_NOTIFY_CAUSE_NO_BEGIN = 2,	/* measuring started in mid-region */
+	PMU_NOTIFY_CAUSE_OFF_PMU = 3,	/* the counter was not on the PMU */
+	PMU_NOTIFY_CAUSE_PAUSED = 4,	/* the PMU was paused, as in its interrupt */
+	PMU_NOTIFY_CAUSE_REENTERED = 5	/* it came while a point was being handled */
+};
+
+#define PMU_NOTIFY_SUMMARY_DETACHED	(1U << 0)	/* its module is not loaded */
+#define PMU_NOTIFY_SUMMARY_UNCALIBRATED	(1U << 1)	/* the overhead is not known */
+
+/* One event in one region, since the last reset. */
+struct pmu_notify_summary {
+	uint64_t size;		/* set by the caller */
+	uint64_t state;		/* PMU_NOTIFY_SUMMARY_* */
+	uint64_t passes;	/* those that have a value */
+	uint64_t marks;
+	uint64_t missed;	/* those that have none */
+	uint64_t missed_by[8];	/* the same, by enum pmu_notify_cause */
+	int64_t overhead;	/* taken from every value; add it for the raw figure */
+	int64_t sum;
+	int64_t min;		/* these three are 0 if there was no pass */
+	int64_t median;
+	int64_t max;
+};
+
+int pmu_notify_get_summary(struct pmu_notify *monitor, size_t region, size_t event,
+			   struct pmu_notify_summary *summary);
+
+/* Returns 1, or 0 if there was no pass. The value is good to 1%. */
+int pmu_notify_get_percentile(struct pmu_notify *monitor, size_t region, size_t event,
+			      double percent, int64_t *value);
+
+struct pmu_notify_bin {
+	int64_t min;
+	int64_t max;
+	uint64_t passes;
+};
+
+/* Fills in at most n bins, in ascending order, and returns how many are not empty. */
+int pmu_notify_get_histogram(struct pmu_notify *monitor, size_t region, size_t event,
+			     struct pmu_notify_bin *bins, size_t n);
+
+/* The region of a pass or a mark; for any other sample, -1. */
+int pmu_notify_sample_region(const struct pmu_notify_sample *sample);
+
+/* A pass's value, or the running total at a mark. Returns 1, or 0 if the event has none. */
+int pmu_notify_sample_region_value(const struct pmu_notify_sample *sample, size_t event,
+				   int64_t *value);
+
+typedef void pmu_notify_visitor(const char *name, void *arg);
+
+/* Gives each marker's "module:name" to visit, unless that is NULL, and returns their number. */
+int pmu_notify_list_markers(pmu_notify_visitor *visit, void *arg);
+
+/* Lets kernel modules find a monitor, whose scope is CPUs, by this name. */
+int pmu_notify_set_name(struct pmu_notify *monitor, const char *name);
 
 #ifdef __cplusplus
 }

@@ -98,3 +98,25 @@ pub unsafe fn read_sized<T>(from: *const T, size: usize) -> Result<T> {
     // SAFETY: the caller's promise.
     Ok(unsafe { from.read() })
 }
+
+/// Fills in a caller's struct of words, whose first is its size. Fields from a later header become 0.
+///
+/// # Safety
+///
+/// `to` is null, or is valid for the size that it starts with.
+pub unsafe fn write_sized(to: *mut u64, fields: &[u64]) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let size = unsafe { to.as_ref() }.map_or(0, |&size| size);
+    if size <= size_of_val(fields) as u64 || size > 4096 || size % 8 != 0 {
+        return Err(invalid(
+            "the struct's size field is wrong",
+            "set it to the struct's sizeof",
+        ));
+    }
+    for index in 1..size as usize / 8 {
+        let field = fields.get(index - 1).copied().unwrap_or(0);
+        // SAFETY: the struct has that size.
+        unsafe { to.add(index).write(field) };
+    }
+    Ok(())
+}

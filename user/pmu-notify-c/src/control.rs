@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use pmu_notify::private::invalid;
 use pmu_notify::{Count, Counts, Monitor, Result};
 
-use crate::boundary::{with_monitor, Handle};
+use crate::boundary::{with_monitor, write_sized, Handle};
 use crate::sample::{Function, Handler};
 
 const FROM_ZERO: c_uint = 1 << 0;
@@ -155,22 +155,7 @@ pub unsafe extern "C" fn pmu_notify_get_statistics(handle: Handle, to: *mut u64)
             s.missed_threads,
         ];
         // SAFETY: the crate's contract.
-        let size = unsafe { to.as_ref() }.map_or(0, |&size| size);
-        if size <= size_of_val(&figures) as u64 || size > 4096 || size % 8 != 0 {
-            return Err(invalid(
-                "the statistics' size field is wrong",
-                "set it to the struct's sizeof",
-            ));
-        }
-        // Fields from a later header become 0.
-        for index in 1..size as usize / 8 {
-            // SAFETY: the struct has that size.
-            unsafe {
-                to.add(index)
-                    .write(figures.get(index - 1).copied().unwrap_or(0))
-            };
-        }
-        Ok(0)
+        unsafe { write_sized(to, &figures) }.map(|()| 0)
     };
     // SAFETY: the crate's contract.
     unsafe { with_monitor(handle, body) }

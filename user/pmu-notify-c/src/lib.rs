@@ -14,4 +14,5 @@
 mod boundary;
 mod control;
 mod open;
+mod region;
 mod sample;

@@ -18,6 +18,10 @@ const MODE_IMMEDIATE: u32 = 1;
 const MODE_BATCHED: u32 = 2;
 const MODE_POLL: u32 = 3;
 const MODE_COUNT_ONLY: u32 = 4;
+const MODE_REGIONS: u32 = 5;
+const MODE_KERNEL: u32 = 6;
+
+const DEFAULT_RING_SIZE: u32 = 256 << 10;
 
 const SCOPE_PROCESS: u32 = 0;
 const SCOPE_THREAD: u32 = 1;
@@ -125,7 +129,8 @@ impl Options {
             events.insert(0, first);
             period = if period == 0 { its_period } else { period };
         }
-        if self.mode == MODE_COUNT && period != 0 {
+        let samples = !matches!(self.mode, MODE_COUNT | MODE_REGIONS);
+        if !samples && period != 0 {
             return Err(invalid(
                 "there is a period, but no mode of delivery",
                 "set the mode",
@@ -140,7 +145,7 @@ impl Options {
         Ok(events.into_iter().enumerate().fold(
             Builder::new(),
             |builder, (index, event)| match index {
-                0 if self.mode != MODE_COUNT => builder.sample(event, period),
+                0 if samples => builder.sample(event, period),
                 1 if self.alarm_threshold != 0 => builder.alarm(event, self.alarm_threshold),
                 _ => builder.count(event),
             },
@@ -149,7 +154,7 @@ impl Options {
 
     /// Refuses what would otherwise be ignored.
     fn check(&self) -> Result<()> {
-        let rings = matches!(self.mode, MODE_BATCHED | MODE_POLL);
+        let rings = matches!(self.mode, MODE_BATCHED | MODE_POLL | MODE_REGIONS);
         let unused = [
             ("flags", self.flags & !KNOWN_FLAGS != 0),
             (
@@ -220,6 +225,9 @@ impl Options {
         let (builder, handler) = unsafe { (self.builder()?, Handler::new(self.handler, self.arg)) };
         match self.mode {
             MODE_COUNT | MODE_POLL => builder.open(),
+            MODE_REGIONS if self.ring_size == 0 => builder.ring_size(DEFAULT_RING_SIZE).open(),
+            MODE_REGIONS => builder.open(),
+            MODE_KERNEL => builder.open_for_kernel(),
             MODE_COUNT_ONLY => builder.open_count_only(),
             MODE_IMMEDIATE => immediate(&builder, handler?),
             MODE_BATCHED => {

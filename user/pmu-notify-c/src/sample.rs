@@ -9,6 +9,8 @@ use pmu_notify::private::invalid;
 use pmu_notify::{Notification, Record, Result, Sample};
 
 const IS_GAP: u32 = 1 << 16;
+const IS_PASS: u32 = 1 << 17;
+const IS_MARK: u32 = 1 << 18;
 
 /// `struct pmu_notify_sample`.
 #[repr(C)]
@@ -38,11 +40,35 @@ const BLANK: CSample = CSample {
     context: ptr::null_mut(),
 };
 
+impl CSample {
+    fn in_region(flags: u32, ip: u64, time: u64, [pid, tid, cpu]: [u32; 3]) -> Self {
+        Self {
+            ip,
+            overflows: 0,
+            time,
+            pid,
+            tid,
+            cpu,
+            flags,
+            ..BLANK
+        }
+    }
+}
+
 /// What a handler's pointer really points to.
 #[repr(C)]
 pub struct Whole<'a> {
     public: CSample,
-    source: Option<Sample<'a>>,
+    source: Option<Record<'a>>,
+}
+
+impl<'a> Whole<'a> {
+    fn sample(&self) -> Option<Sample<'a>> {
+        match self.source? {
+            Record::Sample(sample) => Some(sample),
+            _ => None,
+        }
+    }
 }
 
 /// `pmu_notify_handler *`.
@@ -79,7 +105,7 @@ impl Handler {
     }
 
     #[inline(always)]
-    fn call(self, public: CSample, source: Option<Sample<'_>>) {
+    fn call(self, public: CSample, source: Option<Record<'_>>) {
         // SAFETY: the promise made to `new`.
         unsafe { (self.function)(&Whole { public, source }, self.arg) }
     }
@@ -116,7 +142,7 @@ impl Handler {
                     ]),
                     ..BLANK
                 };
-                self.call(public, Some(s));
+                self.call(public, Some(record));
             }
             Record::Lost(overflows) => self.call(
                 CSample {
@@ -126,6 +152,17 @@ impl Handler {
                 },
                 None,
             ),
+            Record::Pass(p) => {
+                let public = CSample::in_region(IS_PASS, 0, p.time(), [p.pid(), p.tid(), p.cpu()]);
+                self.call(public, Some(record));
+            }
+            Record::Mark(m) => {
+                let ids = [m.pid(), m.tid(), m.cpu()];
+                self.call(
+                    CSample::in_region(IS_MARK, m.ip(), m.time(), ids),
+                    Some(record),
+                );
+            }
             _ => {}
         }
     }
@@ -133,13 +170,15 @@ impl Handler {
 
 #[no_mangle]
 pub extern "C" fn pmu_notify_sample_addr(sample: Option<&Whole<'_>>) -> u64 {
-    sample.and_then(|sample| sample.source?.addr()).unwrap_or(0)
+    sample
+        .and_then(|sample| sample.sample()?.addr())
+        .unwrap_or(0)
 }
 
 #[no_mangle]
 pub extern "C" fn pmu_notify_sample_value(sample: Option<&Whole<'_>>, event: usize) -> u64 {
     sample
-        .and_then(|sample| sample.source?.value(event))
+        .and_then(|sample| sample.sample()?.value(event))
         .unwrap_or(u64::MAX)
 }
 
@@ -149,7 +188,7 @@ pub unsafe extern "C" fn pmu_notify_sample_stack(
     kernel: c_int,
     frames: *mut *const u64,
 ) -> usize {
-    let stack = match sample.and_then(|sample| sample.source) {
+    let stack = match sample.and_then(Whole::sample) {
         Some(source) if kernel != 0 => source.kernel_stack(),
         Some(source) => source.user_stack(),
         None => &[],
@@ -159,4 +198,31 @@ pub unsafe extern "C" fn pmu_notify_sample_stack(
         unsafe { frames.write(stack.as_ptr()) };
     }
     stack.len()
+}
+
+#[no_mangle]
+pub extern "C" fn pmu_notify_sample_region(sample: Option<&Whole<'_>>) -> c_int {
+    match sample.and_then(|sample| sample.source) {
+        Some(Record::Pass(pass)) => pass.region() as c_int,
+        Some(Record::Mark(mark)) => mark.region() as c_int,
+        _ => -1,
+    }
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_sample_region_value(
+    sample: Option<&Whole<'_>>,
+    event: usize,
+    to: *mut i64,
+) -> c_int {
+    let value = match sample.and_then(|sample| sample.source) {
+        Some(Record::Pass(pass)) => pass.value(event),
+        Some(Record::Mark(mark)) => mark.value(event).map(|total| total as i64),
+        _ => None,
+    };
+    if let (Some(value), false) = (value, to.is_null()) {
+        // SAFETY: the crate's contract.
+        unsafe { to.write(value) };
+    }
+    value.is_some().into()
 }

@@ -130,7 +130,8 @@ fn smp_mio_waits_on_a_monitor_and_misses_no_edge() {
     let (mut events, mut samples) = (mio::Events::with_capacity(1), 0);
     while samples < 3000 {
         poll.poll(&mut events, None).unwrap();
-        let mut count = |record: Record<'_>| samples += u32::from(matches!(record, Record::Sample(_)));
+        let mut count =
+            |record: Record<'_>| samples += u32::from(matches!(record, Record::Sample(_)));
         while monitor.drain(&mut count).unwrap() {}
     }
     assert_eq!(samples, 3000);

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Regions in kernel code, and the name by which kernel modules find a monitor.
+
+use std::borrow::Cow;
+use std::ffi::{c_char, c_int, c_void, CStr, CString};
+use std::slice;
+
+use pmu_notify::private::invalid;
+use pmu_notify::{Distribution, Marker, Miss, Monitor, Region, Regions, Result};
+
+use crate::boundary::{guard, read_sized, with_monitor, write_sized, Handle};
+
+const AS_MARKER: u64 = 1 << 0;
+const AS_FUNCTION: u64 = 1 << 1;
+const AS_RECORDED: u64 = 1 << 2;
+const AS_AWAITED: u64 = 1 << 3;
+const AS_RECURSIVE: u64 = 1 << 4;
+const KNOWN_AS: u64 = (1 << 5) - 1;
+
+const FOR_DESCENDANTS: u32 = 1 << 0;
+const FOR_EXEC: u32 = 1 << 1;
+
+const MAX_CAUSES: usize = 8;
+
+/// `struct pmu_notify_span`.
+#[repr(C)]
+pub struct Span {
+    begin: *const c_char,
+    end: *const c_char,
+    flags: u64,
+}
+
+/// `struct pmu_notify_regions`.
+#[repr(C)]
+pub struct CRegions {
+    size: u32,
+    flags: u32,
+    spans: *const Span,
+    nr_spans: usize,
+    pid: i32,
+    max_sleepers: u32,
+}
+
+/// `struct pmu_notify_bin`.
+#[repr(C)]
+pub struct Bin {
+    min: i64,
+    max: i64,
+    passes: u64,
+}
+
+/// # Safety
+///
+/// `from` is null or a string that lasts for `'a`.
+unsafe fn text<'a>(from: *const c_char) -> Option<Cow<'a, str>> {
+    // SAFETY: the caller's promise.
+    (!from.is_null()).then(|| unsafe { CStr::from_ptr(from) }.to_string_lossy())
+}
+
+impl Span {
+    /// # Safety
+    ///
+    /// Its pointers are null or strings.
+    unsafe fn region(&self) -> Result<Region> {
+        let has = |flag| self.flags & flag != 0;
+        // SAFETY: the caller's promise.
+        let (begin, end) = unsafe { (text(self.begin), text(self.end)) };
+        let begin = begin.ok_or_else(|| invalid("a span's begin is NULL", "give it a name"))?;
+        let region = match (end, self.flags & (AS_MARKER | AS_FUNCTION | !KNOWN_AS)) {
+            (Some(end), 0) => Region::between(&begin, &end),
+            (None, 0) if !has(AS_AWAITED) => Region::named(&begin)?,
+            (None, 0 | AS_MARKER) => Region::marker(&begin),
+            (None, AS_FUNCTION) => Region::function(&begin),
+            _ => {
+                return Err(invalid(
+                    "a span's flags are unknown, or do not agree",
+                    "a span is a marker, a function, or has an end",
+                ))
+            }
+        };
+        Ok(region
+            .record(has(AS_RECORDED))
+            .wait(has(AS_AWAITED))
+            .recursive(has(AS_RECURSIVE)))
+    }
+}
+
+impl CRegions {
+    /// # Safety
+    ///
+    /// Its pointers are null or valid.
+    unsafe fn regions(&self) -> Result<Regions> {
+        if self.flags & !(FOR_DESCENDANTS | FOR_EXEC) != 0 {
+            return Err(invalid("a flag is unknown", "use PMU_NOTIFY_FOR_*"));
+        }
+        if self.spans.is_null() || self.nr_spans > 0x10000 {
+            return Err(invalid("there are no spans, or too many", "give 1 to 256"));
+        }
+        let mut regions = Regions::new()
+            .descendants(self.flags & FOR_DESCENDANTS != 0)
+            .on_exec(self.flags & FOR_EXEC != 0)
+            .max_sleepers(self.max_sleepers);
+        if self.pid != 0 {
+            // A negative pid becomes one that cannot exist.
+            regions = regions.process(self.pid as u32);
+        }
+        // SAFETY: the caller's promise.
+        for span in unsafe { slice::from_raw_parts(self.spans, self.nr_spans) } {
+            // SAFETY: the caller's promise.
+            regions = regions.region(unsafe { span.region() }?);
+        }
+        Ok(regions)
+    }
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_attach_regions(handle: Handle, from: *const CRegions) -> c_int {
+    let body = |monitor: &Monitor| {
+        if from.is_null() {
+            return Err(invalid(
+                "the regions are NULL",
+                "pass a struct pmu_notify_regions",
+            ));
+        }
+        // SAFETY: the crate's contract. The struct starts with its size.
+        let regions = unsafe { read_sized(from, from.cast::<u32>().read() as usize)?.regions() };
+        monitor.attach(&regions?).map(|()| 0)
+    };
+    // SAFETY: the crate's contract.
+    unsafe { with_monitor(handle, body) }
+}
+
+/// The words of `struct pmu_notify_summary` after its size.
+fn summary(all: &Distribution) -> Vec<u64> {
+    let state = u64::from(all.is_detached()) | (u64::from(all.overhead().is_none()) << 1);
+    let values = [
+        all.overhead(),
+        Some(all.sum()),
+        all.min(),
+        all.median(),
+        all.max(),
+    ];
+    let cause = |index| Miss::ALL.get(index).map_or(0, |miss| all.missed_by(*miss));
+    [state, all.passes(), all.marks(), all.missed()]
+        .into_iter()
+        .chain((0..MAX_CAUSES).map(cause))
+        .chain(values.map(|value| value.unwrap_or(0) as u64))
+        .collect()
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_get_summary(
+    handle: Handle,
+    region: usize,
+    event: usize,
+    to: *mut u64,
+) -> c_int {
+    let body = |monitor: &Monitor| {
+        let words = summary(&monitor.distribution(region, event)?);
+        // SAFETY: the crate's contract.
+        unsafe { write_sized(to, &words) }.map(|()| 0)
+    };
+    // SAFETY: the crate's contract.
+    unsafe { with_monitor(handle, body) }
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_get_percentile(
+    handle: Handle,
+    region: usize,
+    event: usize,
+    percent: f64,
+    to: *mut i64,
+) -> c_int {
+    let body = |monitor: &Monitor| {
+        if to.is_null() || !(0.0..=100.0).contains(&percent) {
+            return Err(invalid(
+                "the percentile is out of range, or has nowhere to go",
+                "give 0 to 100, and a pointer",
+            ));
+        }
+        let value = monitor.distribution(region, event)?.percentile(percent);
+        // SAFETY: the crate's contract.
+        unsafe { to.write(value.unwrap_or(0)) };
+        Ok(value.is_some().into())
+    };
+    // SAFETY: the crate's contract.
+    unsafe { with_monitor(handle, body) }
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_get_histogram(
+    handle: Handle,
+    region: usize,
+    event: usize,
+    to: *mut Bin,
+    room: usize,
+) -> c_int {
+    let body = |monitor: &Monitor| {
+        if to.is_null() && room != 0 {
+            return Err(invalid(
+                "the bins are NULL",
+                "pass an array, or a length of 0",
+            ));
+        }
+        let all = monitor.distribution(region, event)?;
+        for (index, bucket) in all.buckets().take(room).enumerate() {
+            let (min, max, passes) = (bucket.min, bucket.max, bucket.passes);
+            // SAFETY: the crate's contract.
+            unsafe { to.add(index).write(Bin { min, max, passes }) };
+        }
+        let bins = all.buckets().len();
+        Ok(bins as c_int)
+    };
+    // SAFETY: the crate's contract.
+    unsafe { with_monitor(handle, body) }
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_list_markers(
+    visit: Option<unsafe extern "C" fn(*const c_char, *mut c_void)>,
+    arg: *mut c_void,
+) -> c_int {
+    guard(-1, || {
+        let markers = Marker::list()?;
+        for marker in &markers {
+            if let (Some(visit), Ok(name)) = (visit, CString::new(marker.to_string())) {
+                // SAFETY: the crate's contract.
+                unsafe { visit(name.as_ptr(), arg) };
+            }
+        }
+        Ok(markers.len() as c_int)
+    })
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn pmu_notify_set_name(handle: Handle, name: *const c_char) -> c_int {
+    // SAFETY: the crate's contract.
+    unsafe {
+        with_monitor(handle, |monitor| {
+            monitor
+                .set_name(&text(name).unwrap_or_default())
+                .map(|()| 0)
+        })
+    }
+}
