@@ -105,10 +105,9 @@ static void unload_all(void)
 			syscall(SYS_delete_module, loaded[nr_loaded].name, 0);
 }
 
-int module_try_load(const char *name, const char *parameters)
+static int insert(const char *name, const char *parameters)
 {
 	char path[512];
-	size_t index = 0;
 	int fd, error;
 
 	snprintf(path, sizeof(path), "%s/%s.ko", getenv("MODULES"), name);
@@ -119,6 +118,18 @@ int module_try_load(const char *name, const char *parameters)
 	syscall(SYS_delete_module, name, 0);
 	error = syscall(SYS_finit_module, fd, parameters, 0) ? errno : 0;
 	close(fd);
+	return error;
+}
+
+void module_load_for_good(const char *name)
+{
+	CHECK_EQ(insert(name, ""), 0);
+}
+
+int module_try_load(const char *name, const char *parameters)
+{
+	int error = insert(name, parameters);
+	size_t index = 0;
 
 	if (!nr_loaded)
 		atexit(unload_all);

@@ -62,6 +62,9 @@ int module_try_load(const char *name, const char *parameters);
 void module_load(const char *name, const char *parameters);
 void module_unload(const char *name);
 
+/* Loads one that stays after this process. */
+void module_load_for_good(const char *name);
+
 /* Makes a call of subject.h, which must succeed. The first one loads the module. */
 long subject(enum subject_call call, unsigned long number);
 void subject_load(void);

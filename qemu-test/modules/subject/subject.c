@@ -10,7 +10,6 @@
 #include <linux/module.h>
 #include <linux/perf_event.h>
 #include <linux/pmu_notify.h>
-#include <linux/version.h>
 
 #include "subject.h"
 
@@ -32,12 +31,9 @@ DEFINE_PMU_NOTIFY_REGION(inner);
 #define LOOP	"1: sub $2, %0; jnz 1b"
 #endif
 
-#define REPEAT(count, instruction) ".rept " __stringify(count) "\n" instruction "\n.endr\n"
-#define RUN(count) asm volatile(REPEAT(count, MOVE))
+#define RUN(count) ({ asm volatile(".rept " #count "\n" MOVE "\n.endr"); })
 
-/* Tests find these by name, so the compiler may neither inline nor rename them. */
-#define PROBED static noinline __used
-
+/* Tests find what is __used by name, so the compiler may neither inline nor rename it. */
 #define EXACTLY(count)					\
 	static noinline int marker_##count(void)	\
 	{						\
@@ -46,7 +42,7 @@ DEFINE_PMU_NOTIFY_REGION(inner);
 		pmu_notify_end(exact);			\
 		return 0;				\
 	}						\
-	PROBED void subject_run_##count(void)		\
+	static noinline __used void subject_run_##count(void) \
 	{						\
 		RUN(count);				\
 	}
@@ -58,9 +54,10 @@ EXACTLY(10000)
 /* A function, and the offsets at which its run of instructions starts and ends. */
 #define LINE(name, count, instruction)							\
 	extern const u32 name##_ends[2];						\
-	PROBED void name(void)								\
+	static noinline __used void name(void)						\
 	{										\
-		asm volatile("1:\n" REPEAT(count, instruction) "2: .pushsection .rodata;"	\
+		asm volatile("1: .rept " __stringify(count) "\n" instruction "\n.endr\n"	\
+			     "2: .pushsection .rodata;"					\
 			     ".balign 4; .globl " #name "_ends; " #name "_ends:"	\
 			     ".long 1b - " #name ", 2b - " #name "; .popsection");	\
 	}										\
@@ -84,7 +81,7 @@ static noinline int nest(void)
 	return 0;
 }
 
-PROBED void subject_recurse(unsigned long depth)
+static noinline __used void subject_recurse(unsigned long depth)
 {
 	pmu_notify_begin(inner);
 	RUN(100);
@@ -94,7 +91,7 @@ PROBED void subject_recurse(unsigned long depth)
 	barrier();
 }
 
-PROBED void subject_marks(void)
+static noinline __used void subject_marks(void)
 {
 	pmu_notify_mark(outer);
 	RUN(1000);
@@ -105,7 +102,7 @@ PROBED void subject_marks(void)
 static DECLARE_WAIT_QUEUE_HEAD(bedroom);
 static atomic_t sleepers, wakes;
 
-PROBED void subject_sleep(void)
+static noinline __used void subject_sleep(void)
 {
 	int before = atomic_read(&wakes);
 
@@ -133,11 +130,11 @@ static enum hrtimer_restart ring(struct hrtimer *timer)
 
 static void bell_set(struct bell *bell, u64 nanoseconds, enum hrtimer_mode mode)
 {
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+#ifdef HAVE_HRTIMER_SETUP
+	hrtimer_setup_on_stack(&bell->timer, ring, CLOCK_MONOTONIC, mode);
+#else
 	hrtimer_init_on_stack(&bell->timer, CLOCK_MONOTONIC, mode);
 	bell->timer.function = ring;
-#else
-	hrtimer_setup_on_stack(&bell->timer, ring, CLOCK_MONOTONIC, mode);
 #endif
 	bell->rang = false;
 	hrtimer_start(&bell->timer, nanoseconds, mode);
@@ -167,8 +164,8 @@ struct overflows {
 	long left, in_nmi;
 };
 
-PROBED void subject_overflow(struct perf_event *event, struct perf_sample_data *data,
-			     struct pt_regs *regs)
+static noinline __used void subject_overflow(struct perf_event *event,
+					     struct perf_sample_data *data, struct pt_regs *regs)
 {
 	struct overflows *overflows = event->overflow_handler_context;
 
@@ -203,6 +200,54 @@ static long overflow(long times)
 	}
 	perf_event_release_kernel(event);
 	return overflows.in_nmi;
+}
+
+/* For a loop that the compiler neither unrolls nor removes. */
+static __always_inline bool again(unsigned long *times)
+{
+	OPTIMIZER_HIDE_VAR(*times);
+	return (*times)--;
+}
+
+static noinline long repeat_nothing(unsigned long times)
+{
+	while (again(&times))
+		barrier();
+	return 0;
+}
+
+static noinline long repeat_markers(unsigned long times)
+{
+	while (again(&times)) {
+		pmu_notify_begin(exact);
+		pmu_notify_end(exact);
+	}
+	return 0;
+}
+
+/* Returns in how many of the pairs the count rose. */
+static noinline long repeat_readings(unsigned long times)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_INSTRUCTIONS,
+		.pinned = 1,
+	};
+	struct perf_event *event;
+	u64 enabled, running;
+	long rises = 0;
+
+	event = perf_event_create_kernel_counter(&attr, raw_smp_processor_id(), NULL, NULL, NULL);
+	if (IS_ERR(event))
+		return PTR_ERR(event);
+	while (again(&times)) {
+		u64 first = perf_event_read_value(event, &enabled, &running);
+
+		rises += perf_event_read_value(event, &enabled, &running) > first;
+	}
+	perf_event_release_kernel(event);
+	return rises;
 }
 
 static long subject_ioctl(struct file *file, unsigned int call, unsigned long number)
@@ -254,6 +299,12 @@ static long subject_ioctl(struct file *file, unsigned int call, unsigned long nu
 		return interrupted(number);
 	case SUBJECT_OVERFLOWS:
 		return overflow(number);
+	case SUBJECT_REPEAT_NOTHING:
+		return repeat_nothing(number);
+	case SUBJECT_REPEAT_MARKERS:
+		return repeat_markers(number);
+	case SUBJECT_REPEAT_READINGS:
+		return repeat_readings(number);
 	default:
 		return -ENOTTY;
 	}

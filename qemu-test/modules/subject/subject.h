@@ -38,6 +38,10 @@ enum subject_call {
 	 * a mark and a pass of "inner". Returns how many of those were in an NMI.
 	 */
 	SUBJECT_OVERFLOWS,
+	/* For the benchmark, so many times: nothing; a pass of "exact"; two stock readings. */
+	SUBJECT_REPEAT_NOTHING,
+	SUBJECT_REPEAT_MARKERS,
+	SUBJECT_REPEAT_READINGS,
 };
 
 #endif
