@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+# shellcheck shell=sh disable=SC2034
+# What the tests of the command share.
+
+# A name with all that some output format would take for its own syntax.
+ODD_NAME='<";=
+'
+
+# What to sample, and how far a share may stray. Without icount, the host's
+# scheduler takes time from whichever function is running.
+if [ "${ICOUNT-}" = 1 ]; then
+	TIME=cycles PERIOD=50000 POINTS=2
+else
+	TIME=cpu-clock PERIOD=500000 POINTS=20
+fi
+
+# json FILTER [FILE]: a value from the JSON that assert_status has kept.
+json() { jq -r "$1" "${2:-stdout}"; }
+
+# holds FILTER [FILE]
+holds() { jq -e "$1" "${2:-stdout}" >/dev/null || fail "not true: $1, in: $(head -c 3000 "${2:-stdout}")"; }
+
+# refused REGEX ARGUMENT...: the command fails, and says why on standard error alone.
+refused() {
+	refused_for=$1
+	shift
+	assert_status 2 pmu-notify "$@"
+	assert_match "$(cat stderr)" "$refused_for"
+	assert_eq "$(cat stdout)" ""
+}
+
+# perf_count EVENT COMMAND...: what stock perf counts.
+perf_count() {
+	perf_event=$1
+	shift
+	perf stat -x, -o counted -e "$perf_event" -- "$@" >/dev/null
+	sed -n 's/^\([0-9][0-9]*\),.*/\1/p' counted
+}
+
+# await COMMAND...: waits until it succeeds.
+await() { until "$@"; do sleep 0.01; done; }
+
+is_stopped() { grep -q '^State:.T' "/proc/$1/status"; }
+
+# stopped_workload FAULTS: starts a process, $pid, that faults once it gets SIGCONT.
+stopped_workload() {
+	fault-pages "$1" stop &
+	pid=$!
+	await is_stopped $pid
+}
+
+# small_disk SIZE: mounts one on the folder "disk" until the test ends.
+small_disk() {
+	mkdir disk
+	mount -t tmpfs -o "size=$1" disk disk
+	trap 'umount disk' EXIT
+}
