@@ -57,7 +57,8 @@ fn man_pages(folder: &Path) -> Result<()> {
     top.build();
     fs::create_dir_all(folder)?;
     for command in top.get_subcommands().chain([&top]) {
-        let man = clap_mangen::Man::new(command.clone());
+        let source = concat!("pmu-notify ", env!("CARGO_PKG_VERSION"));
+        let man = clap_mangen::Man::new(command.clone()).source(source);
         let mut page = Vec::new();
         man.render(&mut page)?;
         // The help's closing text is a list of examples, under a heading of its own.

@@ -28,7 +28,8 @@ Examples:
   pmu-notify between vfs_read -e instructions -- cat /etc/passwd
 
 Numbers may be typed as 1M, 1e6, 1_000_000 or 1,000,000.
-Measuring needs the pmu_notify module, and root or CAP_PERFMON."
+Measuring needs the pmu_notify module, and root or CAP_PERFMON.
+The exit status is the measured command's, or 2 if pmu-notify itself fails."
 )]
 pub struct Cli {
     #[command(subcommand)]
