@@ -22,7 +22,7 @@ module:
 	+@PARTS=module MODULE_TREE="$$PWD/build" scripts/modules native .
 
 demo:
-	@scripts/vm $(addprefix --machine ,$(MACHINE)) --add qemu-test/demo.sh -- sh demo.sh
+	@PARTS="module lib cli c" scripts/vm --add qemu-test/demo.sh -- sh demo.sh
 
 test bench lint:
 	@scripts/$@

@@ -14,8 +14,12 @@ show() {
 step "Count an interval with three ioctls (examples/ioctl_interval.c)"
 show ioctl_interval
 
-step "Call back every 1,000 page faults, and read a temperature sensor"
-show pmu-notify watch -e page-faults:u -c 1000 -f /sys/class/hwmon/hwmon0/temp1_input -- fault-pages 3000
+step "Call a C function every 4,096 page faults (examples/cache_misses.c)"
+show cache_misses page-faults:u 4096
+
+step "Read a temperature sensor every 1,000 page faults"
+set -- /sys/class/hwmon/*/temp1_input
+show pmu-notify watch -e page-faults:u -c 1000 -f "$1" -- fault-pages 3000
 
 step "Profile a program whose two functions burn cycles 3:1"
 show pmu-notify record -e cycles:u -c 100k -- three-to-one

@@ -51,7 +51,7 @@ test_alone_missing_rights_and_module_are_explained() {
 	assert_match "$(cat stdout)" '^page-faults:u '
 	as_user 0 'pmu-notify doctor'
 	assert_match "$(cat stdout)" '^permissions +warning +no CAP_PERFMON'
-	as_user 0 'pmu-notify sigprof -e page-faults:u -- true'
+	as_user 0 'pmu-notify sigprof -e page-faults:u -- fault-pages 1'
 
 	rmmod pmu_notify
 	assert_status 1 pmu-notify doctor

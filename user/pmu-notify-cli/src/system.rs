@@ -15,10 +15,34 @@ pub fn read(path: impl AsRef<Path>) -> Option<String> {
     )
 }
 
-/// The kernel's release and the machine's architecture, as `uname` gives them.
-pub fn release_and_arch() -> [String; 2] {
-    let release = read("/proc/sys/kernel/osrelease").unwrap_or_default();
-    [release, std::env::consts::ARCH.to_owned()]
+/// Every CPU that this machine has or could be given, in order.
+pub fn possible_cpus() -> Option<Vec<u32>> {
+    let list = read("/sys/devices/system/cpu/possible")?;
+    Some(crate::target::cpus(&list).ok()?.0)
+}
+
+/// The machine on which a recording was made.
+#[derive(Default)]
+pub struct Machine {
+    pub release: String,
+    pub arch: &'static str,
+    /// One more than the highest number that a CPU can have.
+    pub cpu_limit: u32,
+    pub cpus_online: u32,
+}
+
+impl Machine {
+    pub fn this() -> Self {
+        // SAFETY: the call takes no pointer.
+        let cpus_online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u32;
+        let last = possible_cpus().and_then(|cpus| cpus.last().copied());
+        Machine {
+            release: read("/proc/sys/kernel/osrelease").unwrap_or_default(),
+            arch: std::env::consts::ARCH,
+            cpu_limit: last.map_or(cpus_online, |last| last + 1),
+            cpus_online,
+        }
+    }
 }
 
 /// A field of `/proc/PID/status`.

@@ -72,6 +72,7 @@ pub mod field {
 mod feature {
     pub const OSRELEASE: usize = 4;
     pub const ARCH: usize = 6;
+    pub const NRCPUS: usize = 7;
     pub const CMDLINE: usize = 11;
     pub const EVENT_DESC: usize = 12;
 }

@@ -29,9 +29,7 @@ pub fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
     fill(&mut writer);
     note.complete = true;
     note.events[0].count = u64::MAX;
-    writer
-        .finish(&mut note, &["7.3".into(), "aarch64".into()])
-        .unwrap();
+    writer.finish(&mut note, &Default::default()).unwrap();
     fs::read(path).unwrap()
 }
 

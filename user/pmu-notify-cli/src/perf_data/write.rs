@@ -6,6 +6,7 @@ use super::{context, feature, field, kind, misc, Mapping, Note};
 use super::{HEADER_SIZE, MAGIC, NOTE_MAGIC};
 use crate::output;
 use crate::perf_event::Attr;
+use crate::system::Machine;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -53,11 +54,11 @@ fn id_of(event: usize) -> u64 {
 }
 
 fn pair(low: u32, high: u32) -> u64 {
-    u64::from(low) | u64::from(high) << 32
+    u64::from(low) | (u64::from(high) << 32)
 }
 
 fn head(kind: u32, misc: u16, words: usize) -> u64 {
-    u64::from(kind) | u64::from(misc) << 32 | (words as u64 * 8) << 48
+    u64::from(kind) | (u64::from(misc) << 32) | ((words as u64 * 8) << 48)
 }
 
 /// Bytes as words, with zeros to fill the last.
@@ -292,7 +293,7 @@ impl Writer {
     }
 
     /// Ends the file. Samples that could not be written are moved to `lost` in the note.
-    pub fn finish(mut self, note: &mut Note, system: &[String; 2]) -> io::Result<()> {
+    pub fn finish(mut self, note: &mut Note, machine: &Machine) -> io::Result<()> {
         self.finish_round();
         for (event, &unwritten) in note.events.iter_mut().zip(&self.unwritten) {
             event.overflows.lose(unwritten);
@@ -300,7 +301,7 @@ impl Writer {
         let noted = self.write_note(note);
         let ended = match self.error.take() {
             Some(error) => Err(error),
-            None => self.write_features(note, system),
+            None => self.write_features(note, machine),
         };
         if ended.is_err() {
             // The header already leaves out the torn end, so this only tidies.
@@ -309,7 +310,7 @@ impl Writer {
         ended.and(noted)
     }
 
-    fn write_features(&self, note: &Note, [release, arch]: &[String; 2]) -> io::Result<()> {
+    fn write_features(&self, note: &Note, machine: &Machine) -> io::Result<()> {
         let mut command = (std::env::args_os().count() as u32).to_le_bytes().to_vec();
         command.extend(std::env::args_os().flat_map(|word| string(&word.to_string_lossy())));
         let mut events = bytes(&[pair(self.attrs.len() as u32, Attr::SIZE as u32)]).to_vec();
@@ -320,8 +321,12 @@ impl Writer {
             events.extend(id_of(index).to_le_bytes());
         }
         let features = [
-            (feature::OSRELEASE, string(release)),
-            (feature::ARCH, string(arch)),
+            (feature::OSRELEASE, string(&machine.release)),
+            (feature::ARCH, string(machine.arch)),
+            (
+                feature::NRCPUS,
+                bytes(&[pair(machine.cpu_limit, machine.cpus_online)]).to_vec(),
+            ),
             (feature::CMDLINE, command),
             (feature::EVENT_DESC, events),
         ];

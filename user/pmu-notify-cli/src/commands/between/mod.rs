@@ -205,7 +205,10 @@ fn text(args: &Args, region: &RegionResult) -> String {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    ensure!(args.passes || args.buffer.size()?.is_none(), "--buffer-size is for --passes");
+    ensure!(
+        args.passes || args.buffer.size()?.is_none(),
+        "--buffer-size is for --passes"
+    );
     ensure!(
         args.svg.is_none() || args.svg != args.output,
         "--svg and -o name the same file"

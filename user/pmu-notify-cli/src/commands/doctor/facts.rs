@@ -105,7 +105,7 @@ impl Facts {
             lockdown: read("sys/kernel/security/lockdown")
                 .and_then(|modes| Some(modes.split_once('[')?.1.split_once(']')?.0.into())),
             perfmon: capabilities
-                .is_some_and(|mask| mask & (1 << CAP_PERFMON | 1 << CAP_SYS_ADMIN) != 0),
+                .is_some_and(|mask| mask & ((1 << CAP_PERFMON) | (1 << CAP_SYS_ADMIN)) != 0),
             core_pmus,
             virtual_machine: exists("sys/hypervisor/type")
                 || read("proc/cpuinfo").is_some_and(|info| info.contains(" hypervisor")),

@@ -73,7 +73,7 @@ fn attr(args: &Args, event: &Event, period: u64, clock: i32) -> Attr {
             | bit(encoding.exclude_user, flag::EXCLUDE_USER)
             | bit(encoding.exclude_kernel, flag::EXCLUDE_KERNEL)
             | bit(encoding.exclude_hv, flag::EXCLUDE_HV)
-            | u64::from(encoding.precise_ip) << flag::PRECISE_SHIFT,
+            | (u64::from(encoding.precise_ip) << flag::PRECISE_SHIFT),
         bp_type: encoding.bp_type,
         clock,
         ..Attr::default()
@@ -183,7 +183,7 @@ pub fn run(args: Args) -> Result<u8> {
     note.lost_mappings = sideband.lost().context("cannot count the lost mappings")?;
     note.complete = true;
     let size = writer.size();
-    let finished = writer.finish(&mut note, &system::release_and_arch());
+    let finished = writer.finish(&mut note, &system::Machine::this());
     for event in &note.events {
         say(format_args!(
             "{}: {}",

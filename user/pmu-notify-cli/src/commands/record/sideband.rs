@@ -106,9 +106,7 @@ impl Sideband {
             Target::Thread(tid) => (-1, system::process_of(tid)),
             _ => (-1, None),
         };
-        let possible = system::read("/sys/devices/system/cpu/possible");
-        let cpus = possible.and_then(|list| crate::target::cpus(&list).ok());
-        let cpus = cpus.context("cannot list the CPUs; is /sys mounted?")?.0;
+        let cpus = system::possible_cpus().context("cannot list the CPUs; is /sys mounted?")?;
         system::allow_many_files();
         let mut rings = Vec::new();
         for cpu in cpus {
