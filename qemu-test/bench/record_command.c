@@ -135,9 +135,9 @@ int main(void)
 {
 	const struct row rows[] = {
 		{ "record-command", "per page fault, into a file", 0.60,
-		  "page-faults:u", "fault-pages", 1, { 10000, 60000 } },
+		  "page-faults:u", "fault-pages", 1, { 10000, 40000 } },
 		{ "record-command-cycles", "per overflow, into a file", 0.60,
-		  "cycles:u", "three-to-one", 20000, { 12, 72 } },
+		  "cycles:u", "three-to-one", 20000, { 6, 36 } },
 	};
 	int meter = open_meter();
 

@@ -16,7 +16,7 @@ need_builtin() { [ -e $RUN ] || skip "this kernel was not built with qemu-test/b
 
 passes_of_the_command() {
 	# Neither the passes of a bystander nor those of pmu-notify itself may count.
-	while :; do cat /proc/uptime; done >/dev/null &
+	while sleep 0.01; do read -r _ </proc/uptime; done &
 	trap 'kill $!' EXIT
 	between vfs_read -e page-faults --json -- sh -c "$(reads 0); $(reads 0) & wait"
 	mv stdout none

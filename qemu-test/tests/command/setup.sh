@@ -63,7 +63,7 @@ test_alone_missing_rights_and_module_are_explained() {
 test_sigprof_drives_luajit() {
 	need luajit
 	cat >faults.lua <<-'EOF'
-		local function allocate() return string.rep("x", 4e6) end
+		local function allocate() return #string.rep("x", 4e6) end
 		local function compute() for _ = 1, 5e6 do end end
 		allocate() compute()
 	EOF
