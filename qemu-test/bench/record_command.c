@@ -9,17 +9,17 @@
  * follow mappings. perf is spared its build-id cache and its BPF thread.
  */
 #include <fcntl.h>
-#include <sched.h>
+#include <linux/perf_event.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "bench.h"
-#include "machine.h"
-#include "stock.h"
+#include "test.h"
 
 #define FILE_NAME "perf.data"
 
@@ -36,16 +36,20 @@ struct run {
 	uint64_t samples;
 };
 
-/* A recorder sleeps, and the clock of bench_now() would count that. */
-static int open_meter(void)
+/*
+ * A recorder sleeps, and with icount bench_now() would count that. The CPU time of
+ * children does not, and unlike a counter it runs on during the PMU's interrupt.
+ */
+static double spent(void)
 {
-	struct perf_event_attr attr =
-		stock_attr(with_kernel(test_icount() ? event_instructions(0) : event_cycles(0)));
-	int cpu = sched_getcpu();
+	uint64_t now = bench_now();
+	struct rusage used;
 
-	pin_to_cpu(cpu);
-	attr.pinned = 1;
-	return stock_open(attr, -1, cpu);
+	if (!test_icount() || test_native())
+		return now;
+	CHECK_EQ(getrusage(RUSAGE_CHILDREN, &used), 0);
+	return (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1e9 +
+	       (used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1e3;
 }
 
 /* The samples in the file, which must have no gap. */
@@ -74,7 +78,7 @@ static uint64_t count_samples(void)
 }
 
 /* The cheapest of a few runs of the workload, under a recorder if there is one. */
-static struct run measure(int meter, const char *recorder, const struct row *row, int size)
+static struct run measure(const char *recorder, const struct row *row, int size)
 {
 	struct run best = { .cost = INFINITY };
 	char command[256] = "exec ", *end = command + 5;
@@ -85,7 +89,7 @@ static struct run measure(int meter, const char *recorder, const struct row *row
 			       row->period);
 	sprintf(end, "%s %d 2>/dev/null", row->workload, size);
 	for (int run = 0; run < (test_icount() ? 1 : BENCH_RUNS); run++) {
-		uint64_t start = stock_read(meter).count;
+		double start = spent();
 		struct run this;
 		int status;
 		pid_t pid;
@@ -93,7 +97,7 @@ static struct run measure(int meter, const char *recorder, const struct row *row
 		CHECK_EQ(posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ), 0);
 		CHECK_EQ(waitpid(pid, &status, 0), pid);
 		CHECK_EQ(status, 0);
-		this.cost = stock_read(meter).count - start;
+		this.cost = spent() - start;
 		this.samples = recorder ? count_samples() : 0;
 		if (this.cost < best.cost)
 			best = this;
@@ -101,7 +105,7 @@ static struct run measure(int meter, const char *recorder, const struct row *row
 	return best;
 }
 
-static void compare(int meter, const struct row *row)
+static void compare(const struct row *row)
 {
 	const char *recorders[] = {
 		"pmu-notify record",
@@ -111,10 +115,10 @@ static void compare(int meter, const struct row *row)
 	uint64_t samples[2];
 
 	for (int size = 0; size < 2; size++)
-		alone[size] = measure(meter, NULL, row, row->sizes[size]).cost;
+		alone[size] = measure(NULL, row, row->sizes[size]).cost;
 	for (int side = 0; side < 2; side++) {
-		struct run few = measure(meter, recorders[side], row, row->sizes[0]);
-		struct run many = measure(meter, recorders[side], row, row->sizes[1]);
+		struct run few = measure(recorders[side], row, row->sizes[0]);
+		struct run many = measure(recorders[side], row, row->sizes[1]);
 
 		samples[side] = many.samples - few.samples;
 		each[side] = ((many.cost - alone[1]) - (few.cost - alone[0])) / samples[side];
@@ -139,11 +143,10 @@ int main(void)
 		{ "record-command-cycles", "per overflow, into a file", 0.60,
 		  "cycles:u", "three-to-one", 20000, { 6, 36 } },
 	};
-	int meter = open_meter();
 
 	if (bench_wanted(rows[0].name) || bench_wanted("record-command-start"))
-		compare(meter, &rows[0]);
+		compare(&rows[0]);
 	if (bench_wanted(rows[1].name))
-		compare(meter, &rows[1]);
+		compare(&rows[1]);
 	return 0;
 }

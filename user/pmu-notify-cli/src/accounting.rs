@@ -31,9 +31,6 @@ impl Overflows {
         if self.lost > 0 {
             warn("samples were lost; raise --buffer-size, or the period (-c)");
         }
-        if self.throttled > 0 {
-            warn("the kernel throttled the event; raise the period (-c)");
-        }
         warn_of_missed_threads(self.missed_threads);
     }
 }
@@ -92,7 +89,7 @@ pub fn warn_of_problems(event: &str, problems: &[impl AsRef<str>]) {
             "evicted" => {
                 "lost its hardware counter, so the figures are too low; stop other profilers"
             }
-            "throttled" => "was throttled, so its count is too low; use a longer period",
+            "throttled" => "was throttled, so its count is too low; raise the period (-c)",
             _ => "missed a thread or a CPU, so the figures are too low",
         };
         warn(format_args!("{event} {words}"));

@@ -25,7 +25,7 @@ Examples:
   pmu-notify doctor
   pmu-notify stat -e instructions,page-faults -- make
   pmu-notify record -g -- ./program && pmu-notify report
-  pmu-notify between vfs_read -e instructions -- cat /etc/passwd
+  pmu-notify between vfs_read -e instructions -- md5sum /etc/passwd
 
 Numbers may be typed as 1M, 1e6, 1_000_000 or 1,000,000.
 Measuring needs the pmu_notify module, and root or CAP_PERFMON.

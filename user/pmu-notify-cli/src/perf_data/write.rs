@@ -12,6 +12,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 const BUFFER_SIZE: usize = 256 << 10;
+/// A sample with [`field::BASIC`] alone, and its header.
+const BASIC_WORDS: usize = 6;
 const DATA_SIZE_AT: u64 = 48;
 const FEATURES_AT: u64 = 72;
 /// Room for the figures of one event to grow to their longest.
@@ -31,6 +33,30 @@ pub struct SampleOut<'a> {
     pub address: u64,
     pub kernel_stack: &'a [u64],
     pub user_stack: &'a [u64],
+}
+
+impl SampleOut<'_> {
+    #[inline(always)]
+    fn misc(&self) -> u16 {
+        let mode = if self.kernel {
+            misc::KERNEL
+        } else {
+            misc::USER
+        };
+        mode | if self.exact { misc::EXACT_IP } else { 0 }
+    }
+
+    #[inline(always)]
+    fn basic_fields(&self) -> [u64; BASIC_WORDS] {
+        [
+            head(kind::SAMPLE, self.misc(), BASIC_WORDS),
+            id_of(self.event),
+            self.ip,
+            pair(self.pid, self.tid),
+            self.time,
+            self.cpu.into(),
+        ]
+    }
 }
 
 /// A recording under way.
@@ -132,28 +158,32 @@ impl Writer {
         self.file.write_all_at(&text, HEADER_SIZE as u64 + 16)
     }
 
-    /// Adds a sample. This is the recorder's fast path.
-    #[inline]
-    pub fn sample(&mut self, sample: &SampleOut) {
-        let mode = if sample.kernel {
-            misc::KERNEL
-        } else {
-            misc::USER
-        };
-        let misc = mode | if sample.exact { misc::EXACT_IP } else { 0 };
-        let start = self.buffer.len();
-        self.buffer.extend([
-            head(kind::SAMPLE, misc, 6),
-            id_of(sample.event),
-            sample.ip,
-            pair(sample.pid, sample.tid),
-            sample.time,
-            sample.cpu.into(),
-        ]);
-        if self.sample_type != field::BASIC {
-            self.optional_fields(sample);
-            self.buffer[start] = head(kind::SAMPLE, misc, self.buffer.len() - start);
+    /// Adds a sample to a recording whose sample type is [`field::BASIC`]. This is the recorder's
+    /// fast path.
+    #[inline(always)]
+    pub fn basic_sample(&mut self, sample: &SampleOut) {
+        debug_assert_eq!(self.sample_type, field::BASIC);
+        let words = sample.basic_fields();
+        self.buffer.reserve(words.len());
+        let length = self.buffer.len();
+        // SAFETY: the room has been reserved, and is written before it is counted.
+        unsafe {
+            self.buffer
+                .as_mut_ptr()
+                .add(length)
+                .cast::<[u64; BASIC_WORDS]>()
+                .write(words);
+            self.buffer.set_len(length + BASIC_WORDS);
         }
+        self.flush_if_full();
+    }
+
+    /// Adds a sample of any type.
+    pub fn sample(&mut self, sample: &SampleOut) {
+        let start = self.buffer.len();
+        self.buffer.extend(sample.basic_fields());
+        self.optional_fields(sample);
+        self.buffer[start] = head(kind::SAMPLE, sample.misc(), self.buffer.len() - start);
         self.flush_if_full();
     }
 

@@ -28,7 +28,7 @@ const DEFAULT_RING_SIZE: u32 = 256 << 10;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  pmu-notify between vfs_read -e instructions -- cat /etc/passwd
+  pmu-notify between vfs_read -e instructions -- md5sum /etc/passwd
   pmu-notify between irq:softirq_entry irq:softirq_exit --histogram -a -- sleep 5
   pmu-notify between my_region -o before.json -p 1234
 

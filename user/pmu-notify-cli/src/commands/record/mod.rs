@@ -17,7 +17,7 @@ use crate::system;
 use crate::target::TargetArgs;
 use crate::text::printable;
 use anyhow::{Context, Result};
-use pmu_notify::{Event, Monitor, Record};
+use pmu_notify::{Event, Monitor, Record, Sample};
 use sideband::Sideband;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -80,27 +80,44 @@ fn attr(args: &Args, event: &Event, period: u64, clock: i32) -> Attr {
     }
 }
 
+#[inline(always)]
+fn basic_fields<'a>(sample: &Sample) -> SampleOut<'a> {
+    SampleOut {
+        event: sample.event(),
+        ip: sample.ip(),
+        pid: sample.pid(),
+        tid: sample.tid(),
+        time: sample.time(),
+        cpu: sample.cpu(),
+        kernel: sample.in_kernel(),
+        exact: sample.is_exact(),
+        ..SampleOut::default()
+    }
+}
+
 /// Moves one round of records into the file.
 fn drain(args: &Args, monitor: &Monitor, sideband: &Sideband, writer: &mut Writer) -> Result<()> {
-    let (stacks, clock) = (args.stacks, monitor.clock());
+    let clock = monitor.clock();
     sideband.drain(writer);
-    monitor.drain(|record| match record {
-        Record::Sample(sample) => writer.sample(&SampleOut {
-            event: sample.event(),
-            ip: sample.ip(),
-            pid: sample.pid(),
-            tid: sample.tid(),
-            time: sample.time(),
-            cpu: sample.cpu(),
-            kernel: sample.in_kernel(),
-            exact: sample.is_exact(),
-            address: sample.addr().unwrap_or(0),
-            kernel_stack: if stacks { sample.kernel_stack() } else { &[] },
-            user_stack: if stacks { sample.user_stack() } else { &[] },
-        }),
-        Record::Lost(count) => writer.lost(count, system::now(clock)),
-        _ => {}
-    })?;
+    // Two loops, so that the usual one does no work for the optional fields.
+    if args.stacks || args.data {
+        monitor.drain(|record| match record {
+            Record::Sample(sample) => writer.sample(&SampleOut {
+                address: sample.addr().unwrap_or(0),
+                kernel_stack: sample.kernel_stack(),
+                user_stack: sample.user_stack(),
+                ..basic_fields(&sample)
+            }),
+            Record::Lost(count) => writer.lost(count, system::now(clock)),
+            _ => {}
+        })?;
+    } else {
+        monitor.drain(|record| match record {
+            Record::Sample(sample) => writer.basic_sample(&basic_fields(&sample)),
+            Record::Lost(count) => writer.lost(count, system::now(clock)),
+            _ => {}
+        })?;
+    }
     writer.finish_round();
     Ok(())
 }
