@@ -28,7 +28,9 @@ use kernel::{prelude::*, sync::Arc};
 const CLOSED: u32 = 0;
 /// Open, and an ordinary overflow needs only a plain sample.
 const PLAIN: u32 = 1;
-const OPEN: u32 = 2;
+/// Open, and an ordinary overflow needs only a signal.
+const SIGNAL: u32 = 2;
+const OPEN: u32 = 3;
 
 /// What became of the overflows in one lane. Aligned, because each CPU writes its own.
 #[derive(Default)]
@@ -162,7 +164,8 @@ impl Counter {
         let Some(lane) = self.lanes.get(hit.lane) else {
             return;
         };
-        let plain = self.gate.load(Relaxed) == PLAIN && overflow.flags & self.unusual == 0;
+        let gate = self.gate.load(Relaxed);
+        let plain = gate == PLAIN && overflow.flags & self.unusual == 0;
         match &lane.ring {
             Some(ring) if plain => {
                 count(&lane.overflows);
@@ -172,8 +175,17 @@ impl Counter {
                     .write_plain(ring, hit, period, overflow, irq_off);
                 count(if written { &lane.stored } else { &lane.dropped });
             }
+            _ if gate == SIGNAL && self.signal_at_once(overflow) => count(&lane.overflows),
             _ => self.overflow_in_full(lane, hit.lane, overflow, irq_off),
         }
+    }
+
+    /// Returns false, having done nothing, unless the overflow is an ordinary one.
+    #[inline(always)]
+    fn signal_at_once(&self, overflow: &Overflow) -> bool {
+        let signaller = self.signaller.as_ref();
+        overflow.flags & !abi::PMU_NOTIFY_SAMPLE_EXACT == 0
+            && signaller.is_some_and(|signaller| signaller.notify_at_once(overflow))
     }
 
     #[inline(never)]
@@ -267,11 +279,13 @@ impl Counter {
 
     /// Lets overflows through. Call it again when the budget has changed.
     pub(crate) fn open(&self) {
-        let plain = self.sampler.is_plain()
-            && self.alarm.is_none()
-            && self.signaller.is_none()
-            && !self.budget.is_limited();
-        self.gate.store(if plain { PLAIN } else { OPEN }, Relaxed);
+        let gate = match &self.signaller {
+            _ if self.alarm.is_some() || self.budget.is_limited() => OPEN,
+            Some(signaller) if signaller.is_plain() && !self.has_rings => SIGNAL,
+            None if self.sampler.is_plain() => PLAIN,
+            _ => OPEN,
+        };
+        self.gate.store(gate, Relaxed);
     }
 
     pub(crate) fn close(&self) {

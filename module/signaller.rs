@@ -44,13 +44,23 @@ impl Streak {
     /// Whether an overflow is to go without a signal. At least `least` follow each signal so.
     #[inline(always)]
     fn spares(&self, ip: u64, address: u64, least: u32) -> bool {
-        if self.address.load(Relaxed) == address && self.ip.load(Relaxed) == ip {
+        if self.is_at(ip, address) {
             return self.spares_repeat(least);
         }
+        self.begin(ip, address);
+        false
+    }
+
+    #[inline(always)]
+    fn is_at(&self, ip: u64, address: u64) -> bool {
+        self.address.load(Relaxed) == address && self.ip.load(Relaxed) == ip
+    }
+
+    #[inline(always)]
+    fn begin(&self, ip: u64, address: u64) {
         self.ip.store(ip, Relaxed);
         self.address.store(address, Relaxed);
         self.repeats.store(0, Relaxed);
-        false
     }
 
     /// One attempt may cause many overflows, and other monitors may signal in our pauses. So the
@@ -221,6 +231,33 @@ impl Signaller {
             flags,
             is_tracepoint: kind == Kind::Tracepoint,
         })
+    }
+
+    /// Whether `notify_at_once` may be tried.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.sender.signal.is_real_time() && !self.is_tracepoint
+    }
+
+    /// What `notify` does for most overflows in user mode. For any other this does nothing, and
+    /// returns false. Safe in NMI.
+    #[inline(always)]
+    pub(crate) fn notify_at_once(&self, overflow: &Overflow) -> bool {
+        let sender = &*self.sender;
+        let slot = sender.threads.find(overflow.task());
+        let Some(account) = slot.and_then(|slot| sender.accounts.get(slot)) else {
+            return false;
+        };
+        let address = overflow.address();
+        let sent = account.owed.load(Relaxed) == 0
+            && !account.streak.is_at(overflow.ip, address)
+            && sender.signal.send_if_clear(overflow, self.flags);
+        if sent {
+            if self.flags != 0 {
+                account.streak.begin(overflow.ip, address);
+            }
+            account.delivered.fetch_add(1, Relaxed);
+        }
+        sent
     }
 
     /// Safe in NMI.

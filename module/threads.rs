@@ -80,7 +80,11 @@ impl Threads {
     /// Safe in NMI.
     #[inline(always)]
     pub(crate) fn find(&self, task: &Task) -> Option<usize> {
-        (0..self.reach.load(Relaxed))
+        let first = self.place(task, 0);
+        if self.holds(first, task.key()) {
+            return Some(first);
+        }
+        (1..self.reach.load(Relaxed))
             .map(|step| self.place(task, step))
             .find(|slot| self.holds(*slot, task.key()))
     }

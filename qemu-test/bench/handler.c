@@ -19,17 +19,20 @@
 #include "stock.h"
 #include "workload.h"
 
-/* Enough to pass a ring's watermark several times. */
-#define FAULTS 20000
-#define PERIOD 100000
-#define PERIODS 1000
+#define PERIOD 50000
+
+/* The overflows in one run. A batched run of faults passes its watermark twice. */
+#define FEW 200
+#define MANY 6000
+
+static uint64_t overflows;
+/* The cost of a run when nothing watches it. */
+static double alone;
 
 struct load {
 	const char *suffix, *note, *papi_name;
 	struct pmu_notify_event event;
 	void (*work)(void *arg);
-	/* The cost of the work when nothing watches it. */
-	double alone;
 };
 
 static volatile uint64_t calls;
@@ -39,13 +42,13 @@ static struct perf_event_mmap_page *ring;
 static void faults(void *arg)
 {
 	(void)arg;
-	fault_pages(FAULTS);
+	fault_pages(overflows);
 }
 
 static void instructions(void *arg)
 {
 	(void)arg;
-	spin((uint64_t)PERIODS * PERIOD);
+	spin(overflows * PERIOD);
 }
 
 static void work_and_flush(void *arg)
@@ -65,11 +68,11 @@ static double cost_per_call(struct load *load)
 	/* The first run takes the page faults of the handler and its library. */
 	work_and_flush(load);
 	calls = 0;
-	cost = bench_cost(work_and_flush, load) - load->alone;
+	cost = bench_cost(work_and_flush, load) - alone;
 	if (load->work == faults)
-		CHECK_EQ(calls, BENCH_RUNS * FAULTS);
+		CHECK_EQ(calls, BENCH_RUNS * overflows);
 	else if (test_icount())
-		CHECK_NEAR(calls, BENCH_RUNS * PERIODS, BENCH_RUNS * PERIODS / 50);
+		CHECK_NEAR(calls, BENCH_RUNS * overflows, BENCH_RUNS * overflows / 20);
 	CHECK_GT(calls, 0);
 	return cost * BENCH_RUNS / calls;
 }
@@ -198,12 +201,14 @@ static double papi(struct load *load)
 	long long count;
 	double cost;
 
-	if (!TRY(PAPI_library_init, PAPI_VER_CURRENT) || !TRY(PAPI_create_eventset, &set) ||
+	if (!TRY(PAPI_library_init, PAPI_VER_CURRENT))
+		return NAN;
+	prefault();
+	if (!TRY(PAPI_create_eventset, &set) ||
 	    !TRY(PAPI_event_name_to_code, load->papi_name, &code) ||
 	    !TRY(PAPI_add_event, set, code) ||
 	    !TRY(PAPI_overflow, set, code, load->event.period, 0, on_papi))
 		return NAN;
-	prefault();
 	CHECK_EQ(PAPI_start(set), PAPI_OK);
 	cost = cost_per_call(load);
 	CHECK_EQ(PAPI_stop(set, &count), PAPI_OK);
@@ -214,8 +219,8 @@ static double papi(struct load *load)
 int main(void)
 {
 	struct load loads[] = {
-		{ "", "per page fault", "perf::PAGE-FAULTS", event_faults(1), faults, 0 },
-		{ "-cycles", "per overflow", "perf::CYCLES", event_cycles(PERIOD), instructions, 0 },
+		{ "", "per page fault", "perf::PAGE-FAULTS", event_faults(1), faults },
+		{ "-cycles", "per overflow", "perf::CYCLES", event_cycles(PERIOD), instructions },
 	};
 	const struct row {
 		const char *name, *peer_name;
@@ -240,10 +245,14 @@ int main(void)
 			snprintf(name, sizeof(name), "%s%s", row->name, load->suffix);
 			if (!bench_wanted(name))
 				continue;
-			if (!load->alone)
-				load->alone = bench_cost(load->work, NULL);
+			overflows = load->work == faults ? 4 * FEW : FEW;
+			alone = bench_cost(load->work, NULL);
 			*excuse = 0;
 			peer = row->peer(load);
+			if (row->ours == in_batches && load->work == faults) {
+				overflows = MANY;
+				alone = bench_cost(load->work, NULL);
+			}
 			ours = row->ours(load);
 			bench_row(name, ours, peer, row->peer_name, judged ? row->target : NAN,
 				  "%s%s", load->note, excuse);

@@ -232,7 +232,10 @@ impl Options {
             MODE_IMMEDIATE => immediate(&builder, handler?),
             MODE_BATCHED => {
                 let handler = handler?;
-                builder.open_batched(move |record| handler.record(record))
+                builder.open_batched(
+                    #[inline(always)]
+                    move |record| handler.record(record),
+                )
             }
             _ => Err(invalid(
                 "options.mode is unknown",

@@ -60,11 +60,15 @@ impl Source {
         let mut hung_up = false;
         loop {
             let waiting: Vec<Flush> = flushes.try_iter().collect();
-            self.rings.drain(&self.layout, |record| {
-                if !shared.closed.load(Relaxed) {
-                    handler(record);
-                }
-            })?;
+            self.rings.drain(
+                &self.layout,
+                #[inline(always)]
+                |record| {
+                    if !shared.closed.load(Relaxed) {
+                        handler(record);
+                    }
+                },
+            )?;
             for flush in waiting {
                 let _ = flush.send(());
             }

@@ -21,7 +21,6 @@ use std::any::Any;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, mem, ptr, thread};
 
 use crate::fork::{Wiped, Zeroed};
@@ -195,8 +194,7 @@ fn thread_key() -> (u64, *mut c_int) {
 impl Table {
     #[inline(always)]
     fn sit(&self, sitter: u64) -> &AtomicU64 {
-        let first =
-            (sitter.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SEAT_BITS)) as usize;
+        let first = (sitter.wrapping_mul(0x9e37_79b9) >> 32) as usize % SEATS;
         let seat = &self.seats[first].0;
         match seat.compare_exchange(0, sitter, SeqCst, Relaxed) {
             Ok(_) => seat,
@@ -205,6 +203,7 @@ impl Table {
     }
 
     #[cold]
+    #[inline(never)]
     fn sit_elsewhere(&self, sitter: u64, first: usize) -> &AtomicU64 {
         loop {
             let mut seats = (1..=SEATS).map(|step| &self.seats[(first + step) % SEATS].0);
@@ -227,11 +226,10 @@ impl Table {
 
 /// Lets another thread finish, even one of a lower real-time priority.
 fn pause() {
-    // Unlike the library's wrappers, this is not a cancellation point.
-    let time = Duration::from_micros(50);
+    // Unlike the C library's wrappers, this is not a cancellation point.
     let time = libc::timespec {
         tv_sec: 0,
-        tv_nsec: time.subsec_nanos() as _,
+        tv_nsec: 50_000,
     };
     // SAFETY: `time` is valid, and the remainder may be null.
     unsafe {

@@ -26,21 +26,10 @@ pub enum Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// Returns nothing for a record of an unknown type.
-    #[inline(always)]
-    pub(crate) fn parse(words: &'a [u64], layout: &'a Layout) -> Option<Self> {
+    /// Parses anything but a sample. Returns nothing for a record of an unknown type.
+    #[inline(never)]
+    pub(crate) fn parse_other(words: &'a [u64], layout: &'a Layout) -> Option<Self> {
         match parse_header(*words.first()?).type_.into() {
-            abi::PMU_NOTIFY_RECORD_SAMPLE => {
-                let (fixed, parts) = words.split_first_chunk::<SAMPLE_WORDS>()?;
-                // SAFETY: the struct has the array's size and no greater alignment, and holds only
-                // integers.
-                let fixed = unsafe { &*fixed.as_ptr().cast() };
-                Some(Self::Sample(Sample {
-                    fixed,
-                    parts,
-                    layout,
-                }))
-            }
             abi::PMU_NOTIFY_RECORD_LOST => Some(Self::Lost(*words.get(1)?)),
             abi::PMU_NOTIFY_RECORD_PASS => Pass::parse(words, layout).map(Self::Pass),
             abi::PMU_NOTIFY_RECORD_MARK => Mark::parse(words, layout).map(Self::Mark),
@@ -58,6 +47,20 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
+    /// Returns nothing for any other record.
+    #[inline(always)]
+    pub(crate) fn parse(words: &'a [u64], layout: &'a Layout) -> Option<Self> {
+        let (fixed, parts) = words.split_first_chunk::<SAMPLE_WORDS>()?;
+        let is_sample = u32::from(parse_header(fixed[0]).type_) == abi::PMU_NOTIFY_RECORD_SAMPLE;
+        is_sample.then(|| Self {
+            // SAFETY: the struct has the array's size and no greater alignment, and holds only
+            // integers.
+            fixed: unsafe { &*fixed.as_ptr().cast() },
+            parts,
+            layout,
+        })
+    }
+
     /// The instruction pointer.
     #[inline]
     pub fn ip(&self) -> u64 {

@@ -11,7 +11,7 @@ use pmu_notify_common::ring::{BadTail, Memory, Reader, WORD};
 
 use crate::device::Device;
 use crate::layout::Layout;
-use crate::{abi, Error, ErrorKind, Record, Result};
+use crate::{abi, Error, ErrorKind, Record, Result, Sample};
 
 #[derive(Debug)]
 struct Mapping {
@@ -173,7 +173,10 @@ fn drain_ring(
         // happens only in `finish`. `handle` cannot keep the borrow.
         let words = unsafe { slice::from_raw_parts(atomics.as_ptr().cast::<u64>(), atomics.len()) };
         reader.advance(atomics);
-        if let Some(record) = Record::parse(words, layout) {
+        // A call of its own lets the compiler fit the handler to samples.
+        if let Some(sample) = Sample::parse(words, layout) {
+            handle(Record::Sample(sample));
+        } else if let Some(record) = Record::parse_other(words, layout) {
             handle(record);
         }
     }
