@@ -37,7 +37,7 @@ struct pmu_notify_sample {
 	uint64_t overflows;	/* 1, or more after a merge or in a gap */
 
 	/* These four come from a ring, and are 0 in an immediate handler. */
-	uint64_t time;		/* nanoseconds of CLOCK_MONOTONIC */
+	uint64_t time;		/* of CLOCK_MONOTONIC, if PMU_NOTIFY_WITH_TIME */
 	uint32_t pid;
 	uint32_t tid;
 	uint32_t cpu;
@@ -95,6 +95,7 @@ enum pmu_notify_scope {
 #define PMU_NOTIFY_WITH_VALUES		(1U << 3)	/* pmu_notify_sample_value() */
 #define PMU_NOTIFY_WITH_KERNEL_STACK	(1U << 4)	/* pmu_notify_sample_stack() */
 #define PMU_NOTIFY_WITH_USER_STACK	(1U << 5)	/* the same */
+#define PMU_NOTIFY_WITH_TIME		(1U << 6)	/* a sample's time, in nanoseconds */
 
 /* Set the size, and leave what you do not need at 0. */
 struct pmu_notify_options {

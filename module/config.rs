@@ -20,7 +20,8 @@ pub(crate) const HAS_KERNEL_STACKS: bool = cfg!(CONFIG_STACKTRACE);
 
 /// The flags of `PMU_NOTIFY_IOC_CONFIGURE`.
 pub(crate) const FLAGS: u32 =
-    abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD | NO_TIMES;
+    abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD | NO_TIMES | NO_STAMPS;
+const NO_STAMPS: u32 = abi::PMU_NOTIFY_CONFIG_NO_STAMPS;
 const NO_TIMES: u32 = abi::PMU_NOTIFY_CONFIG_NO_TIMES;
 
 pub(crate) enum Target {
@@ -195,6 +196,8 @@ pub(crate) struct Config {
     pub(crate) alarm: Option<(usize, u64)>,
     /// Its values come with their times.
     pub(crate) timed: bool,
+    /// So do its samples.
+    pub(crate) stamped: bool,
     /// It needs `CAP_PERFMON`.
     pub(crate) privileged: bool,
 }
@@ -213,6 +216,7 @@ impl Config {
             fields: raw.fields,
             alarm: (threshold != 0).then_some((raw.alarm_counter as usize, threshold)),
             timed: raw.call.flags & NO_TIMES == 0,
+            stamped: raw.call.flags & NO_STAMPS == 0,
             privileged: false,
         };
         config.check_rings()?;

@@ -36,6 +36,8 @@ const OPEN: u32 = 3;
 #[derive(Default)]
 #[repr(C, align(64))]
 struct Lane {
+    /// Delivered by a short path, and in no other tally.
+    ordinary: AtomicU64,
     overflows: AtomicU64,
     /// Put in the ring or, without one, in `unread`.
     stored: AtomicU64,
@@ -168,15 +170,18 @@ impl Counter {
         let plain = gate == PLAIN && overflow.flags & self.unusual == 0;
         match &lane.ring {
             Some(ring) if plain => {
-                count(&lane.overflows);
                 let period = self.period.load(Relaxed);
                 let written = self
                     .sampler
                     .write_plain(ring, hit, period, overflow, irq_off);
-                count(if written { &lane.stored } else { &lane.dropped });
+                if written {
+                    return count(&lane.ordinary);
+                }
+                count(&lane.overflows);
+                count(&lane.dropped);
             }
-            _ if gate == SIGNAL && self.signal_at_once(overflow) => count(&lane.overflows),
-            _ => self.overflow_in_full(lane, hit.lane, overflow, irq_off),
+            _ if gate == SIGNAL && self.signal_at_once(overflow) => count(&lane.ordinary),
+            _ => self.overflow_in_full(overflow, irq_off),
         }
     }
 
@@ -189,7 +194,11 @@ impl Counter {
     }
 
     #[inline(never)]
-    fn overflow_in_full(&self, lane: &Lane, index: usize, overflow: &Overflow, irq_off: &IrqOff) {
+    fn overflow_in_full(&self, overflow: &Overflow, irq_off: &IrqOff) {
+        let index = (overflow.cpu & self.lane_mask) as usize;
+        let Some(lane) = self.lanes.get(index) else {
+            return;
+        };
         let mut hit = Hit {
             ip: overflow.ip,
             flags: overflow.flags & !Overflow::EXITING,
@@ -333,6 +342,9 @@ impl Counter {
     pub(crate) fn add_to(&self, stats: &mut pmu_notify_stats, periods: u64) {
         let mut callbacks = 0;
         for lane in self.lanes.iter() {
+            accumulate(&mut callbacks, &lane.ordinary);
+            accumulate(&mut stats.overflows, &lane.ordinary);
+            accumulate(&mut stats.delivered, &lane.ordinary);
             accumulate(&mut callbacks, &lane.overflows);
             accumulate(&mut callbacks, &lane.suppressed);
             accumulate(&mut stats.overflows, &lane.overflows);
@@ -340,6 +352,7 @@ impl Counter {
             accumulate(&mut stats.throttled, &lane.throttled);
             accumulate(&mut stats.lost, &lane.blind);
             if self.has_rings {
+                accumulate(&mut stats.recorded, &lane.ordinary);
                 accumulate(&mut stats.recorded, &lane.stored);
                 accumulate(&mut stats.dropped, &lane.dropped);
                 accumulate(&mut stats.dropped, &lane.blind);

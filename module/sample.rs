@@ -36,6 +36,7 @@ pub(crate) struct Sampler {
     peeks: Arc<Peeks>,
     counters: usize,
     sees_kernel: bool,
+    stamped: bool,
 }
 
 impl Sampler {
@@ -47,6 +48,7 @@ impl Sampler {
             namespace: PidNamespace::of_caller(),
             peeks: peeks.clone(),
             counters: config.specs.len(),
+            stamped: config.stamped,
             sees_kernel: spec.is_some_and(|spec| !spec.excludes_kernel()),
         }
     }
@@ -59,7 +61,8 @@ impl Sampler {
     #[inline(always)]
     fn start(&self, words: usize, hit: Hit, period: u64, ids: u64, tail: u64) -> [u64; WORDS] {
         let header = self.header | ring::header(0, words, hit.flags, 0);
-        [header, hit.ip, period, sys::now(), ids, tail]
+        let time = if self.stamped { sys::now() } else { 0 };
+        [header, hit.ip, period, time, ids, tail]
     }
 
     /// Returns false if the ring is full.

@@ -238,8 +238,8 @@ impl Signaller {
         self.sender.signal.is_real_time() && !self.is_tracepoint
     }
 
-    /// What `notify` does for most overflows in user mode. For any other this does nothing, and
-    /// returns false. Safe in NMI.
+    /// Signals most overflows in user mode, and leaves it to the caller to count them as delivered.
+    /// For any other it does nothing, and returns false. Safe in NMI.
     #[inline(always)]
     pub(crate) fn notify_at_once(&self, overflow: &Overflow) -> bool {
         let sender = &*self.sender;
@@ -251,11 +251,8 @@ impl Signaller {
         let sent = account.owed.load(Relaxed) == 0
             && !account.streak.is_at(overflow.ip, address)
             && sender.signal.send_if_clear(overflow, self.flags);
-        if sent {
-            if self.flags != 0 {
-                account.streak.begin(overflow.ip, address);
-            }
-            account.delivered.fetch_add(1, Relaxed);
+        if sent && self.flags != 0 {
+            account.streak.begin(overflow.ip, address);
         }
         sent
     }

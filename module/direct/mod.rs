@@ -86,6 +86,7 @@ impl Client {
         let overflows = specs.iter().any(|spec| spec.period() != 0);
         let config = Config {
             timed: true,
+            stamped: true,
             specs,
             target: Target::Cpus(sys::table(sys::cpu_ids(), |cpu| {
                 Ok(sys::cpu_possible(cpu))

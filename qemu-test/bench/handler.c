@@ -4,7 +4,8 @@
 /*
  * The cost of calling a handler: a workload's cost while it is watched, less its
  * cost alone, over the calls made. Every handler only counts its calls, after
- * doing what its interface needs to learn the IP. Ours go through the C library.
+ * doing what its interface needs to learn the IP. Ours go through the C library,
+ * with its defaults. No side records a time.
  */
 #include <fcntl.h>
 #include <papi.h>
@@ -245,7 +246,7 @@ int main(void)
 			snprintf(name, sizeof(name), "%s%s", row->name, load->suffix);
 			if (!bench_wanted(name))
 				continue;
-			overflows = load->work == faults ? 4 * FEW : FEW;
+			overflows = load->work == faults ? 10 * FEW : FEW;
 			alone = bench_cost(load->work, NULL);
 			*excuse = 0;
 			peer = row->peer(load);

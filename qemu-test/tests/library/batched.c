@@ -34,7 +34,7 @@ static void allocate_and_note(const struct pmu_notify_sample *sample, void *arg)
 TEST(it_gets_every_record_many_for_each_wakeup_and_none_of_its_own)
 {
 	struct pmu_notify *monitor = started(OPEN(MODE(BATCHED), .events = FAULTS, .watermark = 1 << 15,
-						  .latency_ms = HOUR_MS,
+						  .latency_ms = HOUR_MS, .flags = PMU_NOTIFY_WITH_TIME,
 						  .handler = allocate_and_note, .arg = &heard));
 	uint64_t before = clock_ns(CLOCK_MONOTONIC);
 
@@ -80,6 +80,7 @@ TEST(a_flush_a_stop_and_the_end_each_bring_the_rest)
 	new_faults(5);
 	OK(pmu_notify_unregister(monitor));
 	CHECK_EQ(heard.touches, 15);
+	CHECK_EQ(heard.last.time, 0);
 }
 
 static sem_t gate;

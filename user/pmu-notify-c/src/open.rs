@@ -34,7 +34,8 @@ const WITH_ADDR: u32 = 1 << 2;
 const WITH_VALUES: u32 = 1 << 3;
 const WITH_KERNEL_STACK: u32 = 1 << 4;
 const WITH_USER_STACK: u32 = 1 << 5;
-const KNOWN_FLAGS: u32 = (1 << 6) - 1;
+const WITH_TIME: u32 = 1 << 6;
+const KNOWN_FLAGS: u32 = (1 << 7) - 1;
 
 /// The start of `struct perf_event_attr`.
 #[repr(C)]
@@ -188,6 +189,7 @@ impl Options {
         // SAFETY: the caller's promise.
         let mut builder = unsafe { self.events()?.target(self.target()?) }
             .children(with(WITH_CHILDREN))
+            .time(with(WITH_TIME))
             .addr(with(WITH_ADDR))
             .values(with(WITH_VALUES))
             .kernel_stack(with(WITH_KERNEL_STACK))

@@ -95,6 +95,7 @@ pub struct Builder {
     ring_size: Option<u32>,
     watermark: Option<u32>,
     fields: u32,
+    untimed: bool,
     latency: Option<Duration>,
     signal: Option<i32>,
     eventfd: Option<Arc<OwnedFd>>,
@@ -157,6 +158,12 @@ impl Builder {
     /// Sets the bytes between wake-ups; 0 means every record. The default is half a ring.
     pub fn watermark(mut self, bytes: u32) -> Self {
         self.watermark = Some(bytes);
+        self
+    }
+
+    /// Records each sample's time, as by default. Samples are cheaper without.
+    pub fn time(mut self, record: bool) -> Self {
+        self.untimed = !record;
         self
     }
 
@@ -405,15 +412,12 @@ impl Builder {
         }
         config.nr_events = counters.len() as u32;
         config.event_size = size_of::<abi::pmu_notify_event>() as u32;
-        let flags = if self.children {
-            abi::PMU_NOTIFY_CONFIG_CHILDREN
-        } else {
-            0
-        } | if self.eventfd.is_some() {
-            abi::PMU_NOTIFY_CONFIG_EVENTFD
-        } else {
-            0
-        };
+        let flags = [
+            (self.children, abi::PMU_NOTIFY_CONFIG_CHILDREN),
+            (self.eventfd.is_some(), abi::PMU_NOTIFY_CONFIG_EVENTFD),
+            (self.untimed, abi::PMU_NOTIFY_CONFIG_NO_STAMPS),
+        ];
+        let flags = flags.iter().map(|&(set, bit)| u32::from(set) * bit).sum();
 
         let owner = Owner::current()?;
         let device = Device::open()?;

@@ -79,7 +79,8 @@ impl<'a> Sample<'a> {
         self.fixed.period
     }
 
-    /// When it happened, in nanoseconds of [`Monitor::clock`](crate::Monitor::clock).
+    /// When it happened, in nanoseconds of [`Monitor::clock`](crate::Monitor::clock); 0 if
+    /// [`Builder::time`](crate::Builder::time) left it out.
     #[inline]
     pub fn time(&self) -> u64 {
         self.fixed.time
