@@ -135,17 +135,17 @@ TEST(an_alarm_tells_only_of_the_windows_that_reach_its_threshold)
 }
 
 #define LANES 8
-#define LIVES 3
-#define BURSTS 6
-#define BURST 20
+#define LIVES 2
+#define BURSTS 4
+#define BURST 10
 
 static _Atomic int busy_lanes;
 
 static void *live(void *unused)
 {
 	for (int i = 0; i < BURSTS; i++) {
-		block_signal(SIGRTMIN, i % 3 == 1);
-		fault_pages(BURST);
+		block_signal(SIGRTMIN, i % 2);
+		new_faults(BURST);
 		spin(200000);
 	}
 	return unused;

@@ -208,14 +208,13 @@ fn every_spelling_of_instructions_counts_the_same() {
     if env::var("ICOUNT").as_deref() != Ok("1") {
         skip("instructions are exact only with icount");
     }
-    // libpfm4 does not know the emulated CPU, whose events are the architecture's.
-    env::set_var("LIBPFM_FORCE_PMU", "arm_ac57");
     let names = [
         "instructions:u",
         "r08:u",
         "cpu/event=0x8/u",
         "Inst_Retired:u",
-        "arm_ac57::INST_RETIRED:u",
+        // Only libpfm4 knows this name.
+        "perf::PERF_COUNT_HW_INSTRUCTIONS:u",
     ];
     let work = || (0..100_000u64).map(std::hint::black_box).sum::<u64>();
     let (_, counts) = pmu_notify::measure(names, work).unwrap();
