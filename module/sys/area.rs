@@ -136,12 +136,18 @@ impl Mapping<'_> {
     }
 }
 
+/// # Safety
+///
+/// `owner` must be a live `Shared`. The mapping gets a reference to it.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_vma_open(owner: *mut Header) {
     // SAFETY: Either `Mapping::map` borrows `owner`, or the mapping being split or moved holds it.
     unsafe { Header::get(owner) };
 }
 
+/// # Safety
+///
+/// The mapping gives up its reference to `owner`.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_vma_close(owner: *mut Header) {
     // SAFETY: Each mapping took a reference when it was opened.

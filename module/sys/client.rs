@@ -54,12 +54,18 @@ unsafe fn client<'a>(monitor: *mut Foreign) -> &'a Client {
     unsafe { &*monitor.cast() }
 }
 
+/// # Safety
+///
+/// `name` must have `length` readable bytes.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_find(name: *const u8, length: usize) -> *mut Foreign {
     // SAFETY: The shim has measured the name.
     hand_out(Client::find(unsafe { slice::from_raw_parts(name, length) }))
 }
 
+/// # Safety
+///
+/// `events` must hold `count` events of `size` bytes each.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_create(events: *const u8, count: usize, size: usize) -> *mut Foreign {
     let event = |index: usize| {
@@ -78,12 +84,18 @@ unsafe extern "C" fn pmn_on_create(events: *const u8, count: usize, size: usize)
     hand_out(Client::create((0..count).map(event)))
 }
 
+/// # Safety
+///
+/// `monitor` must come from `hand_out`, and nobody may use it afterwards.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_put(monitor: *mut Foreign) {
     // SAFETY: It came from `hand_out`, and its holder gives it up.
     drop(unsafe { KBox::<Client>::from_raw(monitor.cast()) });
 }
 
+/// # Safety
+///
+/// The caller must hold `monitor`, and `values` must have room for `room` words.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_totals(
     monitor: *mut Foreign,
@@ -103,6 +115,9 @@ unsafe extern "C" fn pmn_on_totals(
     })
 }
 
+/// # Safety
+///
+/// The caller must hold `monitor`.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_start(
     monitor: *mut Foreign,
@@ -114,6 +129,9 @@ unsafe extern "C" fn pmn_on_start(
     started.map_or_else(Error::to_errno, |()| 0)
 }
 
+/// # Safety
+///
+/// The caller must hold `monitor`.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_stop(
     monitor: *mut Foreign,
@@ -125,6 +143,9 @@ unsafe extern "C" fn pmn_on_stop(
     stopped.map_or_else(Error::to_errno, |width| width as i32)
 }
 
+/// # Safety
+///
+/// The caller must hold `monitor`, and `handler` must be callable with `data` until the put.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_set_handler(
     monitor: *mut Foreign,

@@ -45,12 +45,18 @@ extern "C" fn pmn_on_open() -> *mut Header {
     Monitor::open().map_or(ptr::null_mut(), Shared::into_raw)
 }
 
+/// # Safety
+///
+/// `data` must be the private data of a file that is being released.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_release(data: *mut Header) {
     // SAFETY: This is the file's last operation, so it gives up its reference.
     unsafe { Shared::<Monitor>::from_raw(data) }.close();
 }
 
+/// # Safety
+///
+/// `data` must be the private data of an open file.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_ioctl(data: *mut Header, command: u32, argument: u64) -> isize {
     // SAFETY: The file is open during its operations.
@@ -58,6 +64,9 @@ unsafe extern "C" fn pmn_on_ioctl(data: *mut Header, command: u32, argument: u64
     ioctl::dispatch(monitor, command, User::new(argument))
 }
 
+/// # Safety
+///
+/// `data` must be the private data of an open file.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_read(data: *mut Header, to: u64, size: usize, blocking: bool) -> isize {
     // SAFETY: The file is open during its operations.
@@ -67,6 +76,9 @@ unsafe extern "C" fn pmn_on_read(data: *mut Header, to: u64, size: usize, blocki
     }
 }
 
+/// # Safety
+///
+/// The arguments must be those of this device's `poll`, with the file's private data.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_poll(
     data: *mut Header,
@@ -80,6 +92,9 @@ unsafe extern "C" fn pmn_on_poll(
     monitor.poll()
 }
 
+/// # Safety
+///
+/// The arguments must be those of this device's `fasync`, with the file's private data.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_fasync(data: *mut Header, fd: i32, file: *mut Foreign, on: i32) -> i32 {
     // SAFETY: The file is open during its operations.
@@ -88,6 +103,9 @@ unsafe extern "C" fn pmn_on_fasync(data: *mut Header, fd: i32, file: *mut Foreig
     unsafe { wait::pmn_queue_fasync(monitor.queue().as_raw(), fd, file, on) }
 }
 
+/// # Safety
+///
+/// The arguments must be those of this device's `mmap`, with the file's private data.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_mmap(data: *mut Header, vma: *mut Foreign, offset: u64) -> i32 {
     // SAFETY: The file is open during its operations, and `vma` is this operation's argument.

@@ -39,6 +39,9 @@ unsafe extern "C" fn run<H: IrqHandler>(header: *mut Header) {
     unsafe { &(*header.cast::<Inner<H>>()).handler }.run();
 }
 
+/// # Safety
+///
+/// `header` must be that of an `IrqWork` that the kernel is running.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_irq_work(header: *mut Header) {
     // SAFETY: Only `IrqWork::queue` queues a header, and its drop waits for this call.

@@ -110,6 +110,9 @@ pub(crate) fn is_user_address(address: u64) -> bool {
     pmn_is_user_address(address)
 }
 
+/// # Safety
+///
+/// `counter` must be the context of the event that overflowed, and interrupts must be off.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_overflow(counter: *mut Header, overflow: &Overflow) {
     // SAFETY: `Event::new` made this the context, and the event holds a reference until it is

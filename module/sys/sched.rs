@@ -105,24 +105,36 @@ impl<T: Send + Sync> Drop for SchedHook<T> {
     }
 }
 
+/// # Safety
+///
+/// `tracker` must be the data of a `SchedHook<Tracker>` whose probe is running.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_switch(tracker: *mut Header, here: Here<'_>, next: &Task, dead: bool) {
     // SAFETY: By the invariant of `SchedHook`, and its drop.
     unsafe { Shared::<Tracker>::borrow_raw(tracker) }.switch(next, dead, here);
 }
 
+/// # Safety
+///
+/// `family` must be the data of a `SchedHook<Family>` whose probe is running.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_family_fork(family: *mut Header, parent: u32, child: u32) {
     // SAFETY: By the invariant of `SchedHook`, and its drop.
     unsafe { Shared::<Family>::borrow_raw(family) }.forked(parent, child);
 }
 
+/// # Safety
+///
+/// `family` must be the data of a `SchedHook<Family>` whose probe is running.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_family_exec(family: *mut Header, process: u32) {
     // SAFETY: By the invariant of `SchedHook`, and its drop.
     unsafe { Shared::<Family>::borrow_raw(family) }.execed(process);
 }
 
+/// # Safety
+///
+/// `family` must be a `Shared<Family>` that the caller holds.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_family_member(family: *mut Header, process: u32) {
     // SAFETY: `SchedHook::gather` holds the family meanwhile.

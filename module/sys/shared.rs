@@ -76,6 +76,9 @@ unsafe extern "C" fn free<T>(header: *mut Header) {
     drop(unsafe { KBox::from_raw(header.cast::<Inner<T>>()) });
 }
 
+/// # Safety
+///
+/// `header` must have been buried a grace period ago, and not yet handed back.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_reclaim(header: *mut Header) {
     // SAFETY: The shim hands back each buried header once, after a grace period. Its count is

@@ -38,6 +38,9 @@ unsafe extern "C" fn run<H: WorkHandler>(job: *const Job) {
     unsafe { &(*job.cast::<Inner<H>>()).handler }.run();
 }
 
+/// # Safety
+///
+/// `job` must be that of a `Work` that the kernel is running.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_work(job: *const Job) {
     // SAFETY: Only `Work::queue` queues a job, and its drop waits for this call.
