@@ -103,6 +103,8 @@ pub(crate) struct MaySleep(PhantomData<*mut ()>);
 
 impl MaySleep {
     /// For [`kernel::Module::init`], which is given this argument.
+    ///
+    /// Other code can reach `THIS_MODULE` too, so the token stops mistakes, not intent.
     pub(crate) fn in_init(_module: &'static ThisModule) -> Self {
         Self(PhantomData)
     }
