@@ -21,12 +21,17 @@ use crate::{
     totals::Values,
 };
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
-use kernel::{bindings, prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc};
 
 /// It has one counter, on a thread, with no period.
 pub(crate) const QUICK: u8 = 1;
 /// Its values come without their times.
 pub(crate) const UNTIMED: u8 = 2;
+
+// From `include/uapi/asm-generic/poll.h`, which the bindings of Linux 6.12 lack.
+const POLLIN: u32 = 0x1;
+const POLLHUP: u32 = 0x10;
+const POLLRDNORM: u32 = 0x40;
 
 struct Configured {
     control: Control,
@@ -207,12 +212,8 @@ impl Monitor {
             }
             None => (false, self.torn_down.load(Relaxed)),
         });
-        let readable = if ready {
-            bindings::POLLIN | bindings::POLLRDNORM
-        } else {
-            0
-        };
-        readable | if hung_up { bindings::POLLHUP } else { 0 }
+        let readable = if ready { POLLIN | POLLRDNORM } else { 0 };
+        readable | if hung_up { POLLHUP } else { 0 }
     }
 
     pub(crate) fn read(&self, to: User, size: usize, blocking: bool) -> Result<usize> {
