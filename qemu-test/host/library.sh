@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: MIT OR Apache-2.0
+# shellcheck shell=bash
+# The libraries' public surface has not moved, and programs build against it.
+
+c_crate=$TOP/user/pmu-notify-c
+header=$TOP/include/pmu_notify.h
+
+in_root() { "$TOP/scripts/in-root" "$@"; }
+
+cargo() { in_root RUSTDOCFLAGS=-Dwarnings env -C "$TOP/user" cargo --quiet --locked "$@"; }
+
+# Sets built to Cargo's folder.
+build() {
+	cargo "$@"
+	built=$(in_root printenv CARGO_TARGET_DIR)
+}
+
+# same_as SNAPSHOT: compares standard input with it, or with UPDATE=1 replaces it.
+same_as() {
+	cat >found
+	[[ -z ${UPDATE-} ]] || cp found "$1"
+	diff -u "$1" found || fail "A line may be added, with UPDATE=1, but never changed or removed."
+}
+
+exported() { in_root nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }' | sort; }
+
+declared() { grep -oE '^[a-z].*[ *]pmu_notify_\w+\(' "$header" | sed -E '/^typedef/d; s/.*[ *](\w+)\($/\1/' | sort; }
+
+test_the_c_library_exports_the_snapshots_versioned_symbols() {
+	build build -p pmu-notify-c -p pmu-notify-preload
+	exported "$built/debug/libpmu_notify.so" >symbols
+	same_as "$c_crate/symbols.txt" <symbols
+	assert_eq "$(sed 's/@@libpmu_notify\.so\.1$//' symbols | sort)" "$(declared)"
+	assert_match "$(in_root readelf -d "$built/debug/libpmu_notify.so")" 'NODELETE'
+	assert_eq "$(exported "$built/debug/libpmu_notify_preload.so" | xargs)" "getitimer setitimer"
+}
+
+# The header without its comments: every constant, field and prototype.
+test_the_c_header_is_the_snapshots() {
+	in_root gcc -fpreprocessed -dD -E -P "$header" | tr -s ' \t' ' ' | sed 's/^ //; s/ $//; /^$/d' |
+		same_as "$c_crate/header.txt"
+}
+
+# declarations PAGE: what a page of rustdoc declares, but for blanket and borrowed methods.
+declarations() {
+	tr '\n' ' ' <"$1" | sed -E 's/<h2 id="blanket-impl.*//; s/<h2 id="deref-methods.*(<h2 id="trait-impl)/\1/' |
+		sed -E 's/<(pre class="rust item-decl"|h[34] class="code-header")>/\n\x01/g; s/<\/(pre|h[34])>/\n/g' |
+		sed -nE '/^\x01/ { s/<summary.*<\/summary>//; s/\x01|<[^>]*>//g; s/ +/ /g; s/&lt;/</g; s/&gt;/>/g; s/&amp;/\&/g
+			/^(pub|impl.* for|type|#)|^impl<.* for /p }' | grep -vE ' !?(Freeze|StructuralPartialEq) for '
+}
+
+test_the_rust_api_is_the_snapshots() {
+	local page name
+	build doc --no-deps -p pmu-notify
+	grep -oE '<li><a href="[^"#]+\.html"' "$built/doc/pmu_notify/all.html" | cut -d'"' -f2 |
+		while read -r page; do
+			name=${page#*.}
+			declarations "$built/doc/pmu_notify/$page" | sed "s/^/${name%.html}: /"
+		done | sort | same_as "$TOP/user/pmu-notify/api.txt"
+}
+
+# The program runs anywhere, because its event is refused before the device is opened.
+test_c_and_cpp_programs_build_with_pkg_config() {
+	local flags strict=(-Wall -Wextra -pedantic -Werror)
+	build build -p pmu-notify-c -p pmu-notify-preload
+	mkdir include lib
+	cp "$header" include
+	cp "$built/debug/libpmu_notify.a" lib
+	sed "s|@PREFIX@|$PWD|; s|@LIBDIR@|$PWD/lib|; s|@VERSION@|1|" "$c_crate/pmu_notify.pc.in" >pmu_notify.pc
+	cat >main.c <<-'EOF'
+		#include <linux/pmu_notify.h>
+		#include <pmu_notify.h>
+		#include <stdio.h>
+
+		static void handler(const struct pmu_notify_sample *sample, void *arg)
+		{
+			*(uint64_t *)arg = sample->ip;
+		}
+
+		int main(void)
+		{
+			return !pmu_notify_register_event("cylces", 0, handler, NULL) &&
+			       puts(pmu_notify_error()) < 0;
+		}
+	EOF
+	strict+=(-I "$TOP/include/uapi")
+
+	read -ra flags < <(in_root pkg-config --static --cflags --libs ./pmu_notify.pc)
+	in_root gcc -std=c99 "${strict[@]}" main.c -o static "${flags[@]}"
+	assert_match "$(in_root ./static)" 'did you mean cycles'
+
+	cp "$built/debug/libpmu_notify.so" lib/libpmu_notify.so.1
+	ln -s libpmu_notify.so.1 lib/libpmu_notify.so
+	read -ra flags < <(in_root pkg-config --cflags --libs ./pmu_notify.pc)
+	in_root clang -x c++ -std=c++11 "${strict[@]}" main.c -o shared "${flags[@]}"
+	assert_match "$(in_root nm -D shared)" 'pmu_notify_error@libpmu_notify\.so\.1'
+	assert_match "$(in_root LD_LIBRARY_PATH=lib ./shared)" 'did you mean cycles'
+}
+
+test_each_function_has_a_man_page_that_renders() {
+	local name page
+	"$TOP/scripts/toolchain" mandoc
+	for name in $(declared); do
+		page=$c_crate/man/$name.3
+		[[ -e $page ]] || fail "$name has no man page"
+		if grep -q '^\.so ' "$page"; then page=$c_crate/man/$(sed -n 's|^\.so man3/||p' "$page"); fi
+		grep -qE "^\.BI? .*[ *]$name\(" "$page" || fail "the synopsis of $page lacks $name"
+	done
+	grep -L '^\.so ' "$c_crate"/man/* | xargs -d'\n' "$TOP/scripts/in-root" mandoc -Tlint -Wwarning
+}
