@@ -127,6 +127,8 @@ struct recipe random_recipe(uint32_t target, unsigned int with)
 	for (uint32_t i = 0; i < config->nr_events; i++)
 		r.events[i] = random_event(overflows && (!i || (!alarm && one_in(2))),
 					   with & WITH_KERNEL);
+	if (one_in(4))
+		config->call.flags |= PMU_NOTIFY_CONFIG_NO_TIMES;
 	if (alarm) {
 		config->alarm_counter = 1;
 		config->alarm_threshold = PICK(1, 3, 100000);

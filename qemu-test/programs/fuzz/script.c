@@ -60,6 +60,8 @@ static void fill_config(struct step *step, bool privileged, bool for_regions)
 		config->pid = PID_SELF + below(PIDS_END - PID_SELF);
 	if (target == PMU_NOTIFY_TARGET_PROCESS && bold && one_in(3))
 		config->call.flags |= PMU_NOTIFY_CONFIG_CHILDREN;
+	if (target > PMU_NOTIFY_TARGET_PROCESS && one_in(8))
+		config->delivery = PMU_NOTIFY_DELIVERY_KERNEL;
 	if (config->delivery == PMU_NOTIFY_DELIVERY_WAKE && one_in(3)) {
 		config->call.flags |= PMU_NOTIFY_CONFIG_EVENTFD;
 		config->eventfd = one_in(10) ? FD_DEVICE : FD_EVENTFD;

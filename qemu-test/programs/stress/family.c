@@ -101,7 +101,7 @@ void follow_a_family(void)
 
 	calls = shared_memory(sizeof(*calls));
 	recipe.events[0] = event_tracepoint(GETPPID_TRACEPOINT, PICK(0, 1, 1, 3));
-	recipe.config.call.flags = PMU_NOTIFY_CONFIG_CHILDREN;
+	recipe.config.call.flags |= PMU_NOTIFY_CONFIG_CHILDREN;
 	recipe.config.max_threads = 128;
 	recipe.config.pid = found_family(&go);
 	m = (struct monitor){ .fd = open_nonblocking(), .config = recipe_config(&recipe) };

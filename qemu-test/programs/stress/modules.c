@@ -17,6 +17,21 @@ static bool unload(const char *name)
 	return !error;
 }
 
+/*
+ * As it loads, this example measures with the monitor of its name, or else with one of its own. It
+ * refuses to load if pmu_notify is absent, or if the other actors disturb its measurement.
+ */
+static void load_a_caller(void)
+{
+	int error = try_insmod(CALLER);
+
+	if (error && error != ENOENT && error != EBUSY && error != ENODEV && error != ENODATA &&
+	    error != ESTALE)
+		FAIL(CALLER " did not load");
+	linger(20);
+	CHECK_EQ(unload(CALLER), !error);
+}
+
 void reload_a_client(void)
 {
 	const char *name = random_client();
@@ -24,9 +39,11 @@ void reload_a_client(void)
 	int error;
 
 	linger(50);
-	/* One that calls pmu_notify cannot load without it, and one that counts needs a counter. */
+	if (one_in(2))
+		load_a_caller();
+	/* It may not have been built. */
 	error = try_insmod(name);
-	if (error && error != ENOENT && error != EBUSY && error != ENODEV)
+	if (error && error != ENOENT)
 		FAIL("%s did not load", name);
 	for (int uses = below(10); uses; uses--) {
 		linger(10);

@@ -2,7 +2,7 @@
 /* Every call, from many threads at once, on one file. They race to configure it too. */
 #include <fcntl.h>
 #include <poll.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -117,7 +117,7 @@ static void make_a_call(void)
 	case 14:
 		RACE(RESULT, &ARGUMENT(result));
 		RACE(MARKERS, &ARGUMENT(markers));
-		sprintf((char *)name.name, "stress-%lu", below(2));
+		strcpy((char *)name.name, one_in(2) ? CALLER : "other");
 		RACE(NAME, &name);
 		break;
 	case 15:

@@ -25,6 +25,9 @@ void reload_a_client(void);
 void visit(void);
 void reload_the_module(void);
 
+/* A client that calls pmu_notify, and the name of the monitor that it looks for. */
+#define CALLER "stopwatch"
+
 /* "stress --call N" calls getppid() so many times. */
 #define AFTER_EXEC "--call"
 __attribute__((noreturn)) void exec_and_call(unsigned int calls);
