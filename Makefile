@@ -4,7 +4,7 @@
 #   make demo            see it work, in an emulator
 #   make test            [MACHINE=a,b|all] [FILTER=regex] [CPUS=n] [V=1] [NATIVE=1]
 #   make bench           [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
-#   make soak            [SOAK="all|stress|fuzz SECONDS SEED"] [CPUS=n] [OUT=folder]
+#   make soak            [SOAK="all|stress|fuzz|failures SECONDS SEED"] [CPUS=n] [OUT=folder]
 #   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi"]
 #   make format          run rustfmt
 #   make clean           remove what plain "make" built

@@ -8,19 +8,29 @@ part=${1:-all} seconds=${2:-1800} seed=${3:-$(od -An -N3 -tu4 /dev/urandom | tr 
 # The fuzzer goes on until it has made 300,000 calls for each half hour.
 calls() { echo $((seconds * 300000 / 1800)); }
 
+wanted() { [ "$part" = all ] || [ "$part" = "$1" ]; }
+
+fail_each_allocation() {
+	for name in $(failures --list | cut -d' ' -f2); do
+		echo "failures: $name"
+		(cd "$(mktemp -d)" && failures "$name")
+	done
+}
+
 case $#:$part:$seconds:$seed in
 [4-9]:* | *:*:*[!0-9]*:* | *:*:*:*[!0-9]* | *:*:0?*:*) part=unknown ;;
 esac
 case $part in
-all | stress | fuzz) ;;
+all | stress | fuzz | failures) ;;
 *)
-	echo 'usage: make soak SOAK="[all|stress|fuzz] [SECONDS for each part] [SEED]"' >&2
+	echo 'usage: make soak SOAK="[all|stress|fuzz|failures] [SECONDS for each part] [SEED]"' >&2
 	exit 2
 	;;
 esac
 
 echo "soak: SOAK=\"$part $seconds $seed\""
 cd /out
-[ "$part" = fuzz ] || stress "$seconds" "$seed"
-[ "$part" = stress ] || fuzz "$seconds" "$seed" "$(calls)"
+if wanted stress; then stress "$seconds" "$seed"; fi
+if wanted fuzz; then fuzz "$seconds" "$seed" "$(calls)"; fi
+if wanted failures; then fail_each_allocation; fi
 echo "soak: every check held; the kernel's log and a scan for leaks have the last word"

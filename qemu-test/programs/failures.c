@@ -126,10 +126,9 @@ TEST(configure_a_process_with_signals)
 	fail_configure(CONFIG(EVENTS(calls(1)), ON_PROCESS, .max_threads = 8, BY_SIGNAL(SIGRTMIN)));
 }
 
-TEST_SMP(configure_cpus_with_rings)
+TEST(configure_cpus_with_rings)
 {
-	pin_to_cpu(1);
-	fail_configure(CONFIG(EVENTS(calls(1)), ON_CPUS(0x3), .ring_size = RING));
+	fail_configure(CONFIG(EVENTS(calls(1)), ON_ALL_CPUS, .ring_size = RING));
 }
 
 /* The quota has room for one ring, so the retry shows that the failure kept no part of it. */
