@@ -128,7 +128,7 @@ struct recipe random_recipe(uint32_t target, unsigned int with)
 		r.events[i] = random_event(overflows && (!i || (!alarm && one_in(2))),
 					   with & WITH_KERNEL);
 	if (one_in(4))
-		config->call.flags |= PMU_NOTIFY_CONFIG_NO_TIMES;
+		config->call.flags |= PICK(PMU_NOTIFY_CONFIG_NO_TIMES, PMU_NOTIFY_CONFIG_NO_STAMPS);
 	if (alarm) {
 		config->alarm_counter = 1;
 		config->alarm_threshold = PICK(1, 3, 100000);
