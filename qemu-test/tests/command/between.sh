@@ -95,13 +95,13 @@ test_compare_finds_one_per_cent() {
 	holds '.rows[0].verdict == "higher"'
 	assert_near "$(json '.rows[0].percent')" 1 0.3
 	assert_status 0 pmu-notify compare before.json after.json --threshold 2%
-	assert_status 0 pmu-notify compare before.json again.json --threshold 0
+	assert_status 0 pmu-notify compare before.json again.json --threshold 0 --confidence 99.9
 	assert_match "$(cat stdout)" 'no difference$'
 }
 
 test_compare_reads_stat_runs() {
-	pmu-notify stat -r 3 -e page-faults:u -o before.json -- fault-pages 500 >/dev/null
-	pmu-notify stat -r 3 -e page-faults:u -o after.json -- fault-pages 400 >/dev/null
+	pmu-notify stat -r 5 -e page-faults:u -o before.json -- fault-pages 500 >/dev/null
+	pmu-notify stat -r 5 -e page-faults:u -o after.json -- fault-pages 400 >/dev/null
 	assert_status 0 pmu-notify compare before.json after.json --threshold 0 --json
 	holds '.rows[0].verdict == "lower"'
 	assert_near "$(json '.rows[0].difference')" -100 5

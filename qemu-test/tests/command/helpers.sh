@@ -6,14 +6,6 @@
 ODD_NAME='<";=
 '
 
-# What to sample, and how far a share may stray. Without icount, the host's
-# scheduler takes time from whichever function is running.
-if [ "${ICOUNT-}" = 1 ]; then
-	TIME=cycles PERIOD=50000 POINTS=2
-else
-	TIME=cpu-clock PERIOD=500000 POINTS=20
-fi
-
 # json FILTER [FILE]: a value from the JSON that assert_status has kept.
 json() { jq -r "$1" "${2:-stdout}"; }
 

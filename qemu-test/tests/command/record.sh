@@ -4,7 +4,11 @@
 
 . "$TESTS/command/helpers.sh"
 
-record() { assert_status 0 pmu-notify record -e "$TIME:u" -c "$PERIOD" "$@"; }
+# Without icount, shares of time depend on the emulator and on the host's load.
+record() {
+	need_icount
+	assert_status 0 pmu-notify record -e cycles:u -c 50000 "$@"
+}
 
 report() { assert_status 0 pmu-notify report --json "$@"; }
 
@@ -19,20 +23,26 @@ perf_shares() {
 test_profile_agrees_with_perf() {
 	record -- three-to-one
 	report
-	assert_near "$(share heavy)" 75 "$POINTS"
-	assert_near "$(share light)" 25 "$POINTS"
+	assert_near "$(share heavy)" 75 2
+	assert_near "$(share light)" 25 2
 
 	perf_shares perf.data >same
-	perf record -q -e "$TIME:u" -c "$PERIOD" -o stock.data three-to-one
+	perf record -q -e cycles:u -c 50000 -o stock.data three-to-one
 	perf_shares stock.data >stock
 	assert_eq "$(head -n 2 same | cut -d' ' -f1)" "$(json '.events[0].functions[:2][].name')"
 	for function in heavy light; do
 		assert_near "$(share $function)" "$(sed -n "s/^$function //p" same)" 0.01
-		assert_near "$(share $function)" "$(sed -n "s/^$function //p" stock)" "$POINTS"
+		assert_near "$(share $function)" "$(sed -n "s/^$function //p" stock)" 2
 	done
 
 	report stock.data
 	assert_near "$(share heavy)" "$(sed -n 's/^heavy //p' stock)" 0.01
+}
+
+test_the_clock_samples_without_a_pmu() {
+	assert_status 0 pmu-notify record -e cpu-clock:u -- three-to-one 20
+	report
+	holds '.events[0].functions | any(.name == "heavy")'
 }
 
 test_perf_script_sees_every_sample() {
@@ -65,8 +75,9 @@ test_stacks() {
 }
 
 test_kernel_and_module_symbols() {
+	need_icount
 	# Each "stat" makes calls to the module.
-	assert_status 0 pmu-notify record -g -e "$TIME:k" -c "$PERIOD" -- \
+	assert_status 0 pmu-notify record -g -e cycles:k -c 50000 -- \
 		pmu-notify stat -r 20 -e page-faults -- true
 	report
 	holds '[.events[0].functions[] | select(.name == "[unknown]").percent] | add < 2'
