@@ -48,10 +48,10 @@ test_the_clock_samples_without_a_pmu() {
 test_perf_script_sees_every_sample() {
 	assert_status 0 pmu-notify record --json -e page-faults:u -c 1 -d -- fault-pages 200
 	holds '.complete and (.events[0] | .samples == .count and .lost == 0)'
-	perf script -F comm,event,addr,ip,sym >script 2>errors
+	perf script -F comm,event,addr,ip,sym >samples 2>errors
 	assert_eq "$(cat errors)" ""
-	assert_eq "$(grep -c . script)" "$(json '.events[0].samples')"
-	assert_eq "$(awk '$1 == "fault-pages" && $2 == "page-faults:u:" && $NF ~ /^(store_loop|touch_instruction)$/ { print $3 }' script |
+	assert_eq "$(grep -c . samples)" "$(json '.events[0].samples')"
+	assert_eq "$(awk '$1 == "fault-pages" && $2 == "page-faults:u:" && $NF ~ /^(store_loop|touch_instruction)$/ { print $3 }' samples |
 		sort -u | wc -l)" 200
 }
 
