@@ -56,6 +56,13 @@ struct pmu_notify_event all_faults(void)
 	return with_kernel(event_faults(0));
 }
 
+void need_cycle_overflows(void)
+{
+	need_cycles();
+	if (!strcmp(test_machine(), "riscv64"))
+		SKIP("this emulator loses overflows of cycles");
+}
+
 struct monitor regions_start(struct pmu_notify_event event, struct pmu_notify_attach attach)
 {
 	struct monitor m = MONITOR(EVENTS(event), ON_ALL_CPUS);

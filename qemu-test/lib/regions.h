@@ -31,6 +31,9 @@ struct pmu_notify_region with_flags(struct pmu_notify_region region, uint32_t fl
 struct pmu_notify_event exact_instructions(void);
 struct pmu_notify_event all_faults(void);
 
+/* Skips unless overflows of cycles keep coming. */
+void need_cycle_overflows(void);
+
 /* A running monitor of one event on every CPU, with those regions. */
 struct monitor regions_start(struct pmu_notify_event event, struct pmu_notify_attach attach);
 

@@ -106,7 +106,7 @@ static struct monitor recording(struct pmu_notify_event event, struct pmu_notify
 
 TEST(the_pmu_interrupt_has_marks_and_no_false_zero)
 {
-	need_cycles();
+	need_cycle_overflows();
 	struct monitor m = recording(with_kernel(event_cycles(0)), ATTACH(REGIONS(marker("inner"))));
 	long in_nmi = subject(SUBJECT_OVERFLOWS, 10);
 	uint64_t handler = symbol_address("subject_overflow");

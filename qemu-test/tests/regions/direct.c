@@ -223,7 +223,7 @@ TEST(a_handler_in_the_pmu_interrupt_can_read_but_not_start)
 {
 	int fd;
 
-	need_cycles();
+	need_cycle_overflows();
 	fd = client_open();
 	CHECK_EQ(CLIENT(fd, CREATE, .events = { event_cycles(1000000) }, .number = 1), 0);
 	CHECK_EQ(CLIENT(fd, SET_HANDLER), 0);
