@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 #
 #   make [KDIR=folder]   build pmu_notify.ko for a kernel (default: the running one)
+#   make all             build that, the command and the libraries
+#   make install         [PREFIX=folder] [DESTDIR=folder] [MODULE=ko|dkms|none]
+#   make uninstall       [PREFIX=folder] [DESTDIR=folder]
+#   make deb             make Debian packages, in build/
 #   make demo            see it work, in an emulator
 #   make test            [MACHINE=a,b|all] [FILTER=regex] [CPUS=n] [V=1] [NATIVE=1]
 #   make bench           [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
@@ -10,7 +14,7 @@
 #   make clean           remove what plain "make" built
 #   make clean-cache     remove the toolchain, the kernels and every other build
 #
-# docs/testing.md has the details.
+# docs/install.md and docs/testing.md have the details.
 
 # A regular expression reaches the scripts as it was typed, dollars and all.
 override FILTER := $(value FILTER)
@@ -43,4 +47,4 @@ clean-cache:
 help:
 	@sed -n '3,/^$$/s/^# \?//p' Makefile
 
--include packaging/packaging.mk
+include packaging/packaging.mk

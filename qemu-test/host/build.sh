@@ -14,15 +14,17 @@ test_make_says_what_is_missing() {
 	refusal 'without CONFIG_RUST'
 	printf 'CONFIG_%s=y\n' RUST MODULES >.config
 	refusal 'lacks CONFIG_PERF_EVENTS'
-	printf '%s\n' CONFIG_PERF_EVENTS=y 'CONFIG_RUSTC_VERSION_TEXT="rustc 0.1"' >>.config
+	printf '%s\n' CONFIG_{PERF_EVENTS,TRACEPOINTS,EVENTFD}=y 'CONFIG_RUSTC_VERSION_TEXT="rustc 0.1"' >>.config
 	refusal 'Rust metadata'
 	install -D /dev/null rust/libkernel.rmeta
 	refusal "built with 'rustc 0.1'"
+	install -D /dev/stdin include/config/kernel.release <<<6.8.0-31-generic
+	refusal 'Linux 6\.8\.'
 }
 
 test_make_builds_the_module() {
 	kernel=$("$TOP/scripts/kernel-source" arm64)
-	cp -r "$TOP"/{Makefile,Kbuild,pmu_notify.rs,module,common,include,scripts} .
+	cp -r "$TOP"/{Makefile,Kbuild,pmu_notify.rs,module,common,include,scripts,packaging} .
 	mkdir -p common/target
 	touch common/target/cargo.o
 	"$TOP/scripts/in-root" make KDIR="$kernel/build" ARCH=arm64
