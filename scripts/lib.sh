@@ -124,6 +124,13 @@ load_machine() {
 	load_arch "$arch"
 }
 
+# What makes Cargo build for the loaded machine, one setting to a line.
+cargo_variables() {
+	local name=${RUST_TARGET//-/_}
+	printf '%s\n' "CARGO_BUILD_TARGET=$RUST_TARGET" "CARGO_TARGET_${name^^}_LINKER=$SYSROOT/cc" \
+		"CC_$name=$SYSROOT/cc"
+}
+
 # make_programs GOAL...: runs qemu-test/programs.mk for the loaded machine.
 make_programs() {
 	local folder=$BUILD/c/$GUEST_ARCH${WERROR-} cc=cc headers
