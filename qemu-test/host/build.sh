@@ -34,7 +34,7 @@ test_make_builds_the_module() {
 }
 
 test_module_compiles_against_7_2() {
-	grep -qx x86_64 <<<"$MACHINES" || skip "this goes with MACHINE=x86_64"
-	PARTS=module "$TOP/scripts/modules" x86_64:7.2 .
+	[[ ${LONG-} ]] || skip "it prepares one more kernel, so it needs LONG=1"
+	PARTS=module "$TOP/scripts/modules" arm64:7.2 .
 	assert test -s pmu_notify.ko
 }
