@@ -27,6 +27,8 @@ copy_clean_root() {
 	mkdir "$root"
 	as_root cp -al "$kernel/root/usr" "$root"
 	as_root find "$kernel/root" -mindepth 1 -maxdepth 1 ! -name usr -exec cp -at "$root" {} +
+	# A kernel's image package does this. Without it DKMS runs no depmod.
+	inside depmod "$release"
 }
 
 inside() { in_root --root --other "$root" DEBIAN_FRONTEND=noninteractive "$@"; }

@@ -15,6 +15,7 @@ for folder in dev proc sys; do mount --rbind /$folder /system/$folder; done
 # These two do their part of a boot.
 system /usr/lib/systemd/systemd-udevd --daemon
 system /usr/lib/systemd/systemd-modules-load
+assert test -c /dev/pmu_notify
 group=$(grep ^pmu_notify: /system/etc/group | cut -d: -f3)
 for _ in $(seq 100); do
 	[ "$(stat -c '%g %a' /dev/pmu_notify)" != "$group 660" ] || break
