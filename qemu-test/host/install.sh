@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2153
 # The ways to install. They go with the machine "debian", and use its clean root.
 
 # Leaves the programs in build/, from the objects of the guests' own build.
