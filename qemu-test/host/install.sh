@@ -17,7 +17,7 @@ start() {
 project() {
 	local vars
 	mapfile -t vars < <(cargo_variables)
-	in_root "${vars[@]}" make -sC "$TOP" BUILDDIR="$PWD/build" "$@"
+	(lock "$BUILD/cargo-$GUEST_ARCH" && in_root "${vars[@]}" make -sC "$TOP" BUILDDIR="$PWD/build" "$@")
 }
 
 # Installers replace the files under /usr and never write into them, so links will do.
