@@ -256,10 +256,9 @@ pub(crate) unsafe extern "C" fn dispatch(
     // SAFETY: a `siginfo_t` is longer than this, and all its bytes are set. A handler above ours
     // that has none may pass null.
     let info = unsafe { raw.cast::<SignalInfo>().as_ref() };
+    // No POSIX timer has an id with the top bit set.
     let ours = |info: &&SignalInfo| {
-        info.code == libc::SI_TIMER
-            && info.errno & abi::PMU_NOTIFY_SI_MAGIC_MASK == abi::PMU_NOTIFY_SI_MAGIC
-            && info.timer.id >> COPY_SHIFT == COPY.load(Relaxed)
+        info.code == libc::SI_TIMER && info.timer.id >> COPY_SHIFT == COPY.load(Relaxed)
     };
     let (Some(info), Some(table)) = (info.filter(ours), TABLE.get()) else {
         // SAFETY: the caller's promise.
