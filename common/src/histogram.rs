@@ -70,14 +70,14 @@ impl<'a> Histogram<'a> {
 
     #[inline(always)]
     fn record_magnitude(self, first: usize, magnitude: u64) {
-        let shift = (magnitude | 1 << SPLIT).ilog2().wrapping_sub(SPLIT);
+        let shift = (magnitude | (1 << SPLIT)).ilog2().wrapping_sub(SPLIT);
         let top = magnitude.wrapping_shr(shift);
         let offset = (magnitude ^ top.wrapping_shl(shift)) as u32;
         let cell = top.wrapping_add(u64::from(shift) << SPLIT) as usize;
         if let Some([count, extent]) = self.at(first.wrapping_add(cell.wrapping_mul(2))) {
             let old = extent.load(Relaxed);
             let (least, greatest) = (((old >> 32) as u32).max(!offset), (old as u32).max(offset));
-            extent.store(u64::from(least) << 32 | u64::from(greatest), Relaxed);
+            extent.store((u64::from(least) << 32) | u64::from(greatest), Relaxed);
             bump(count, 1);
         }
     }

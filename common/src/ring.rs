@@ -41,14 +41,14 @@ pub trait Memory {
 /// Joins two 32-bit fields into the word that holds them in that order.
 #[inline]
 pub const fn pair(first: u32, second: u32) -> u64 {
-    first as u64 | (second as u64) << 32
+    first as u64 | ((second as u64) << 32)
 }
 
 /// The first word of a record of `words` words.
 #[inline]
 pub const fn header(kind: u32, words: usize, flags: u32, index: u16) -> u64 {
     let size = words.wrapping_mul(WORD) as u32;
-    pair(kind | size << 16, flags | (index as u32) << 16)
+    pair(kind | (size << 16), flags | ((index as u32) << 16))
 }
 
 /// Takes the first word of a record apart.
@@ -123,16 +123,21 @@ impl<M: Memory> Writer<M> {
     #[inline(always)]
     pub fn write(&self, words: usize, write: impl FnOnce(&[AtomicU64])) -> Outcome {
         let outer = self.enter();
-        let record = if self.unreported.load(Relaxed) == 0 {
-            self.reserve(words, SLACK_WORDS)
-        } else {
-            self.reserve_after_gap(words, SLACK_WORDS)
-        };
-        // Slicing again tells the compiler the length, so that `write` checks no bounds.
-        let Some(record) = record.and_then(|record| record.get(..words)) else {
+        if outer | self.unreported.load(Relaxed) == 0 {
+            if let Some(record) = self.reserve_at_once(words) {
+                write(record);
+                return self.publish(0);
+            }
+        }
+        let Some(record) = self.reserve_after_gap(words, SLACK_WORDS) else {
             return self.drop_record(outer);
         };
         write(record);
+        self.publish(outer)
+    }
+
+    #[inline(always)]
+    fn publish(&self, outer: u64) -> Outcome {
         Outcome {
             written: true,
             wake: self.leave(outer, self.watermark),
@@ -208,38 +213,51 @@ impl<M: Memory> Writer<M> {
         }
     }
 
-    /// Claims `words` contiguous words, if `slack` more are free behind them.
+    /// Where the next record goes, and the words from there to the end of the data.
     #[inline(always)]
-    fn reserve(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
-        let data = self.memory.data();
-        let size = data.len().wrapping_mul(WORD) as u64;
+    fn next(&self) -> Option<(u64, &[AtomicU64])> {
+        let (head, data) = (self.reserved.load(Relaxed), self.memory.data());
+        let at = (head as usize / WORD) & data.len().wrapping_sub(1);
+        Some((head, data.get(at..)?))
+    }
+
+    /// Claims `words` words at `head`. Gives `None` unless `slack` more are free behind them, and
+    /// false if another writer has come between.
+    #[inline(always)]
+    fn claim(&self, head: u64, words: usize, slack: usize) -> Option<bool> {
+        let size = self.memory.data().len().wrapping_mul(WORD) as u64;
         let limit = self.memory.tail().load(Acquire).wrapping_add(size);
+        let end = head.wrapping_add(words.wrapping_mul(WORD) as u64);
+        let fits = end.wrapping_add(slack.wrapping_mul(WORD) as u64) <= limit;
+        let swap = || self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
+        fits.then(|| swap().is_ok())
+    }
+
+    /// `reserve`, if that takes no padding and no second try.
+    #[inline(always)]
+    fn reserve_at_once(&self, words: usize) -> Option<&[AtomicU64]> {
+        let (head, rest) = self.next()?;
+        let record = rest.get(..words)?;
+        self.claim(head, words, SLACK_WORDS)?.then_some(record)
+    }
+
+    /// Claims `words` contiguous words, if `slack` more are free behind them.
+    fn reserve(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
         loop {
-            let head = self.reserved.load(Relaxed);
-            let at = (head as usize / WORD) & data.len().wrapping_sub(1);
-            let rest = data.get(at..)?;
-            // `None` if there is no room, and false if another writer has come between.
-            let claim = |words: usize| {
-                let end = head.wrapping_add(words.wrapping_mul(WORD) as u64);
-                let fits = end.wrapping_add(slack.wrapping_mul(WORD) as u64) <= limit;
-                let swap = || self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
-                fits.then(|| swap().is_ok())
-            };
-            if let Some(record) = rest.get(..words) {
-                if claim(words)? {
-                    return Some(record);
-                }
-            } else if claim(rest.len().wrapping_add(words))? {
-                fill(
-                    rest,
-                    &[header(abi::PMU_NOTIFY_RECORD_PAD, rest.len(), 0, 0)],
-                );
-                return data.get(..words);
+            let (head, rest) = self.next()?;
+            let padding = if words > rest.len() { rest.len() } else { 0 };
+            if !self.claim(head, padding.wrapping_add(words), slack)? {
+                continue;
             }
+            if let Some(record) = rest.get(..words) {
+                return Some(record);
+            }
+            fill(rest, &[header(abi::PMU_NOTIFY_RECORD_PAD, padding, 0, 0)]);
+            return self.memory.data().get(..words);
         }
     }
 
-    /// Like `reserve`, but first writes the LOST record that is owed.
+    /// Like `reserve`, but first writes any LOST record that is owed.
     #[cold]
     fn reserve_after_gap(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
         let lost = self.unreported.swap(0, Relaxed);

@@ -2,8 +2,6 @@
 
 //! The histogram against a sorted list of the same values.
 
-#![cfg(not(loom))]
-
 use pmu_notify_common::abi::pmu_notify_bucket as Bucket;
 use pmu_notify_common::histogram::{merge, value_at, Histogram, BUCKETS, RANGE, WORDS};
 use proptest::prelude::*;

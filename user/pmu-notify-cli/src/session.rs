@@ -75,8 +75,8 @@ impl<'a> Session<'a> {
                 .with_context(|| format!("cannot follow task {id}"));
         }
         // SAFETY: the call has just made this descriptor, and nothing else owns it.
-        self.tasks
-            .push(unsafe { OwnedFd::from_raw_fd(fd as RawFd) });
+        let task = unsafe { OwnedFd::from_raw_fd(fd as RawFd) };
+        self.tasks.push(task);
         Ok(())
     }
 

@@ -123,6 +123,8 @@ impl<'a> Resolver<'a> {
         let file = Some(owner(map))
             .filter(|owner| owner != KERNEL_MAP)
             .unwrap_or(KERNEL.into());
+        // An entry would borrow `self` while `movement` needs it.
+        #[allow(clippy::map_entry)]
         if !self.moves.contains_key(&index) {
             let moved = self.movement(map).map(|distance| (owner(map), distance));
             let moved =
