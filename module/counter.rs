@@ -236,9 +236,8 @@ impl Counter {
             count(if told { &lane.stored } else { &lane.dropped });
         } else if !self.has_rings {
             count(&lane.stored);
-            if lane.unread.fetch_add(1, Relaxed) == 0 {
-                self.waker.wake(hit.lane);
-            }
+            count(&lane.unread);
+            self.waker.wake(hit.lane);
         }
     }
 
