@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* Teardown, the last close, and unloading. */
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -151,6 +152,19 @@ TEST(the_module_stays_while_a_file_or_a_mapping_is_open)
 	sample_something(PMU_NOTIFY_TARGET_PROCESS);
 }
 
+/* The allocator keeps some empty slabs, more after a burst, unless it is told not to. */
+static long kilobytes_in_use(void)
+{
+	glob_t caches;
+
+	if (!glob("/sys/kernel/slab/*/shrink", 0, NULL, &caches)) {
+		for (size_t i = 0; i < caches.gl_pathc; i++)
+			write_text("1", "%s", caches.gl_pathv[i]);
+		globfree(&caches);
+	}
+	return kernel_kilobytes();
+}
+
 static void check_memory_stays_flat(void (*cycle)(int i), int cycles, long margin)
 {
 	long before;
@@ -160,13 +174,13 @@ static void check_memory_stays_flat(void (*cycle)(int i), int cycles, long margi
 	for (int i = 0; i < cycles / 20; i++)
 		cycle(i);
 	usleep(200000);
-	before = kernel_kilobytes();
+	before = kilobytes_in_use();
 	for (int i = 0; i < cycles; i++)
 		cycle(i);
 	/* Some of it is freed only after a grace period. */
-	for (int i = 0; i < 100 && kernel_kilobytes() > before + margin; i++)
+	for (int i = 0; i < 30 && kilobytes_in_use() > before + margin; i++)
 		usleep(100000);
-	CHECK_LE(kernel_kilobytes(), before + margin);
+	CHECK_LE(kilobytes_in_use(), before + margin);
 }
 
 static void open_start_close(int i)

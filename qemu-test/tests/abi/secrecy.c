@@ -23,11 +23,12 @@ static void become_plain_user(void)
 
 static void check_no_kernel_address(const void *bytes, size_t size)
 {
-	const uint64_t *words = bytes;
-
 	for (size_t i = 0; i < size / 8; i++) {
-		if (words[i] >> 56 == 0xff && words[i] != PMU_NOTIFY_NO_VALUE)
-			FAIL("word %zu is %#lx", i, words[i]);
+		uint64_t word;
+
+		memcpy(&word, (const char *)bytes + 8 * i, 8);
+		if (word >> 56 == 0xff && word != PMU_NOTIFY_NO_VALUE)
+			FAIL("word %zu is %#lx", i, word);
 	}
 }
 

@@ -85,7 +85,7 @@ test_kernel_and_module_symbols() {
 
 	assert_status 0 pmu-notify record -g -e kmem:kmalloc -c 1 -- pmu-notify stat -e page-faults -- true
 	assert_status 0 pmu-notify report --folded
-	assert_match "$(cat stdout)" 'ioctl;.*pmu_notify::'
+	assert_match "$(cat stdout)" 'ioctl;.*pmu_notify(_rs)?::'
 	assert_match "$(perf script -F ip,sym,dso)" 'pmu_notify.* \(.*pmu_notify.*\)$'
 }
 
