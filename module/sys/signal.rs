@@ -109,9 +109,11 @@ impl Signal {
     #[inline(always)]
     pub(crate) fn send_if_clear(&self, overflow: &Overflow, flags: u32) -> bool {
         let tag = self.tag | (flags | overflow.flags) << abi::PMU_NOTIFY_SI_FLAGS_SHIFT;
+        if overflow.in_kernel() {
+            return false;
+        }
         // SAFETY: The number is valid, by the invariant, and user mode holds no lock.
-        !overflow.in_kernel()
-            && unsafe { pmn_signal_send_if_clear(self.number, self.id, tag, overflow.ip) == 0 }
+        unsafe { pmn_signal_send_if_clear(self.number, self.id, tag, overflow.ip) == 0 }
     }
 }
 
