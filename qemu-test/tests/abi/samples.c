@@ -106,16 +106,21 @@ TEST(instructions_overflow_once_a_period)
 
 TEST(dtlb_misses_point_at_the_loop_that_misses)
 {
-	struct samples samples;
-	size_t inside = 0;
+	size_t inside = 0, all = 0;
 
 	need_dtlb_misses();
 	miss_tlb(1);
-	samples = sample(MONITOR(EVENTS(event_dtlb_misses(100)), .ring_size = RING), miss_tlb, 8);
-	FOR_EACH_SAMPLE(s, samples)
-		inside += in_miss_tlb(s->head.ip);
-	CHECK_GE(samples.length, 4 * TLB_PAGES / 100);
-	CHECK_GE(inside, samples.length * 9 / 10);
+	/* An emulator's slow interrupts get the counter throttled, so one run may give few. */
+	for (int run = 0; run < 200 && all < 200; run++) {
+		struct monitor m = MONITOR(EVENTS(event_dtlb_misses(100)), .ring_size = RING);
+		struct samples samples = sample(m, miss_tlb, 4);
+
+		FOR_EACH_SAMPLE(s, samples)
+			inside += in_miss_tlb(s->head.ip);
+		all += samples.length;
+	}
+	CHECK_GE(all, 200);
+	CHECK_GE(inside, all * 9 / 10);
 }
 
 TEST(a_tracepoint_is_sampled_each_time)

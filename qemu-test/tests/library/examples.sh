@@ -19,11 +19,17 @@ calls_in_the_loop() {
 
 test_cache_misses_lie_in_the_loop_that_misses() {
 	need_event dTLB-load-misses
-	assert_status 0 cache_misses dTLB-load-misses:u 100
-	calls=$(calls_in_the_loop)
-	echo "calls in the loop, and in all: $calls"
-	assert [ "${calls#* }" -ge 100 ]
-	assert [ $((100 * ${calls% *})) -ge $((95 * ${calls#* })) ]
+	inside=0 all=0
+	# An emulator's slow interrupts get the counter throttled, so one run may give few calls.
+	for _ in $(seq 100); do
+		assert_status 0 cache_misses dTLB-load-misses:u 100
+		calls=$(calls_in_the_loop)
+		inside=$((inside + ${calls% *})) all=$((all + ${calls#* }))
+		[ $all -lt 100 ] || break
+	done
+	echo "$inside calls of $all lie in the loop"
+	assert [ $all -ge 100 ]
+	assert [ $((100 * inside)) -ge $((95 * all)) ]
 }
 
 test_cache_misses_is_called_for_each_page_fault() {
@@ -81,7 +87,7 @@ test_luajit_by_page_faults_blames_the_function_that_allocates() {
 }
 
 test_luajit_by_cycles_blames_the_function_that_computes() {
-	need_event cycles
+	need_icount
 	luajit_blames cycles:u compute
 }
 
@@ -107,6 +113,6 @@ test_gperftools_by_page_faults_blames_the_function_that_allocates() {
 }
 
 test_gperftools_by_cycles_blames_the_function_that_computes() {
-	need_event cycles
+	need_icount
 	gperftools_blames cycles:u compute
 }
