@@ -29,6 +29,13 @@ bool pmn_signal_queue_full(void)
 	       rlimit(RLIMIT_SIGPENDING);
 }
 
+/*
+ * siglock sleeps under PREEMPT_RT, so lockdep objects to it in a hard interrupt.
+ * There, pmn_context_may_lock() sends every signal through a threaded irq_work.
+ */
+static DEFINE_WAIT_OVERRIDE_MAP(not_rt_map, LD_WAIT_CONFIG);
+DEFINE_LOCK_GUARD_0(not_rt, lock_map_acquire_try(&not_rt_map), lock_map_release(&not_rt_map))
+
 bool pmn_signal_queued(struct task_struct *task, int signal, int id, u32 tag, u32 tag_mask)
 {
 	struct sighand_struct *sighand;
@@ -38,6 +45,7 @@ bool pmn_signal_queued(struct task_struct *task, int signal, int id, u32 tag, u3
 		return false;
 
 	/* As lock_task_sighand(), which is not exported. */
+	guard(not_rt)();
 	guard(rcu)();
 	sighand = rcu_dereference(task->sighand);
 	if (!sighand)
@@ -67,6 +75,7 @@ static __always_inline int send_tagged(struct task_struct *task, int signal, int
 	info.si_tid = id;
 	info.si_overrun = overrun;
 	info.si_ptr = (void __user *)ip;
+	guard(not_rt)();
 	return send_sig_info(signal, &info, task);
 }
 
