@@ -125,10 +125,12 @@ load_machine() {
 }
 
 # What makes Cargo build for the loaded machine, one setting to a line.
+# Each has its own folder: the linker of the host's architecture also links build
+# scripts, so a shared one would be rebuilt at every change of architecture.
 cargo_variables() {
 	local name=${RUST_TARGET//-/_}
 	printf '%s\n' "CARGO_BUILD_TARGET=$RUST_TARGET" "CARGO_TARGET_${name^^}_LINKER=$SYSROOT/cc" \
-		"CC_$name=$SYSROOT/cc"
+		"CC_$name=$SYSROOT/cc" "CARGO_TARGET_DIR=$BUILD/cargo-$GUEST_ARCH"
 }
 
 # make_programs GOAL...: runs qemu-test/programs.mk for the loaded machine.
