@@ -39,8 +39,10 @@ static double per_event(struct monitor m)
 
 	prefault();
 	monitor_start(&m);
-	cost = bench_cost(faults, NULL) - alone;
+	cost = bench_cost(faults, NULL);
 	monitor_stop(&m);
+	/* The kernel may still have been tidying up after the set-up. */
+	cost -= fmin(alone, bench_cost(faults, NULL));
 	CHECK_EQ(monitor_check_identity(&m).delivered, BENCH_RUNS * FAULTS);
 	return cost / FAULTS;
 }
