@@ -32,7 +32,7 @@ test bench lint:
 	@scripts/$@
 
 soak:
-	@scripts/vm --machine arm64-debug --tools --timeout 0 $(addprefix --cpus ,$(CPUS)) \
+	@scripts/vm --machine arm64-debug --tools --timeout 0 --cpus $(or $(CPUS),4) \
 		$(addprefix --out ,$(OUT)) --add qemu-test/soak.sh -- sh soak.sh $(SOAK)
 
 format:
