@@ -315,14 +315,19 @@ static void *chain_link(void *left)
 
 static void check_each_thread_once(const struct monitor *m)
 {
+	struct pmu_notify_value value = monitor_read(m).values[0];
+	uint64_t missed = monitor_stats(m).missed_threads;
 	struct samples samples = monitor_samples(m);
 
 	FOR_EACH_SAMPLE(s, samples) {
 		for (const struct sample *other = samples.at; other < s; other++)
 			CHECK_NE(other->head.tid, s->head.tid);
 	}
-	CHECK_EQ(samples.length, CHAINS * LINKS);
-	CHECK_EQ(monitor_count(m), CHAINS * LINKS);
+	CHECK_EQ(value.count, samples.length);
+	CHECK_LE(samples.length, CHAINS * LINKS);
+	/* A clone that spans the whole start gets its events late, and the monitor must say so. */
+	CHECK_GE(samples.length + missed, CHAINS * LINKS);
+	CHECK_EQ(value.state, missed ? PMU_NOTIFY_VALUE_INCOMPLETE : 0);
 }
 
 TEST_SMP(threads_that_clone_during_a_start_or_a_reset_count_once)
