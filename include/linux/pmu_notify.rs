@@ -298,6 +298,9 @@ impl Monitor {
 
     /// Has `handler` called in the interrupt of each overflow.
     pub(crate) fn handle<H: Handler>(self, handler: H, _: &MaySleep) -> Result<Handled<H>> {
+        /// # Safety
+        ///
+        /// `overflow` must be valid for the call, and `data` must point to a live `H`.
         unsafe extern "C" fn call<H: Handler>(overflow: *const Overflow, data: *mut c_void) {
             // SAFETY: `data` is the handler, which outlives the put that waits for this call.
             let (handler, overflow) = unsafe { (&*data.cast::<H>(), &*overflow) };
@@ -309,6 +312,9 @@ impl Monitor {
 
     /// Has `handler` called after overflows, where it may sleep.
     pub(crate) fn defer<H: DeferredHandler>(self, handler: H, _: &MaySleep) -> Result<Handled<H>> {
+        /// # Safety
+        ///
+        /// `overflow` must be valid for the call, and `data` must point to a live `H`.
         unsafe extern "C" fn call<H: DeferredHandler>(
             overflow: *const Overflow,
             data: *mut c_void,
