@@ -13,6 +13,7 @@ use crate::{
     config::Config,
     direct::{Notice, Outlet},
     event::{Kind, Spec},
+    ring::Outcome,
     rings::Ring,
     sample::{Hit, Sampler},
     session::Parts,
@@ -28,9 +29,11 @@ use kernel::{prelude::*, sync::Arc};
 const CLOSED: u32 = 0;
 /// Open, and an ordinary overflow needs only a plain sample.
 const PLAIN: u32 = 1;
+/// The same, with the time.
+const STAMPED: u32 = 2;
 /// Open, and an ordinary overflow needs only a signal.
-const SIGNAL: u32 = 2;
-const OPEN: u32 = 3;
+const SIGNAL: u32 = 3;
+const OPEN: u32 = 4;
 
 /// What became of the overflows in one lane. Aligned, because each CPU writes its own.
 #[derive(Default)]
@@ -155,42 +158,71 @@ impl Counter {
         })
     }
 
-    /// The overflow callback.
+    /// The overflow callback. Each way through it is a function of its own, so that none pays for
+    /// the registers that another needs.
     #[inline(always)]
     pub(crate) fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff) {
-        let hit = Hit {
-            ip: overflow.ip,
-            flags: overflow.flags & !Overflow::EXITING,
-            lane: (overflow.cpu & self.lane_mask) as usize,
-        };
-        let Some(lane) = self.lanes.get(hit.lane) else {
-            return;
-        };
-        let gate = self.gate.load(Relaxed);
-        let plain = gate == PLAIN && overflow.flags & self.unusual == 0;
-        match &lane.ring {
-            Some(ring) if plain => {
-                let period = self.period.load(Relaxed);
-                let written = self
-                    .sampler
-                    .write_plain(ring, hit, period, overflow, irq_off);
-                if written {
-                    return count(&lane.ordinary);
-                }
-                count(&lane.overflows);
-                count(&lane.dropped);
-            }
-            _ if gate == SIGNAL && self.signal_at_once(overflow) => count(&lane.ordinary),
+        match self.gate.load(Relaxed) {
+            PLAIN => self.record(overflow, 0, irq_off),
+            gate => self.overflow_by_gate(overflow, gate, irq_off),
+        }
+    }
+
+    #[inline(always)]
+    fn overflow_by_gate(&self, overflow: &Overflow, gate: u32, irq_off: &IrqOff) {
+        match gate {
+            SIGNAL => self.signal(overflow, irq_off),
+            STAMPED => self.record_with_time(overflow, irq_off),
             _ => self.overflow_in_full(overflow, irq_off),
         }
     }
 
-    /// Returns false, having done nothing, unless the overflow is an ordinary one.
     #[inline(always)]
-    fn signal_at_once(&self, overflow: &Overflow) -> bool {
-        let signaller = self.signaller.as_ref();
-        overflow.flags & !abi::PMU_NOTIFY_SAMPLE_EXACT == 0
-            && signaller.is_some_and(|signaller| signaller.notify_at_once(overflow))
+    fn lane(&self, overflow: &Overflow) -> Option<&Lane> {
+        self.lanes.get((overflow.cpu & self.lane_mask) as usize)
+    }
+
+    #[inline(never)]
+    fn record_with_time(&self, overflow: &Overflow, irq_off: &IrqOff) {
+        self.record(overflow, sys::now(), irq_off);
+    }
+
+    #[inline(always)]
+    fn record(&self, overflow: &Overflow, time: u64, irq_off: &IrqOff) {
+        let Some(lane) = self.lane(overflow) else {
+            return;
+        };
+        let ordinary = overflow.flags & (self.unusual | Overflow::EXITING) == 0;
+        let (Some(ring), true) = (&lane.ring, ordinary) else {
+            return self.overflow_in_full(overflow, irq_off);
+        };
+        let period = self.period.load(Relaxed);
+        let outcome = ring.try_write(&self.sampler.plain(overflow, period, time), irq_off);
+        if outcome.written {
+            count(&lane.ordinary);
+        }
+        if outcome.wake || !outcome.written {
+            self.conclude(overflow, ring, outcome, irq_off);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn conclude(&self, overflow: &Overflow, ring: &Ring, outcome: Outcome, irq_off: &IrqOff) {
+        if !ring.conclude(outcome) {
+            self.overflow_in_full(overflow, irq_off);
+        }
+    }
+
+    #[inline(never)]
+    fn signal(&self, overflow: &Overflow, irq_off: &IrqOff) {
+        let ordinary = overflow.flags & !abi::PMU_NOTIFY_SAMPLE_EXACT == 0;
+        match (self.lane(overflow), &self.signaller) {
+            (Some(lane), Some(signaller)) if ordinary && signaller.notify_at_once(overflow) => {
+                count(&lane.ordinary)
+            }
+            _ => self.overflow_in_full(overflow, irq_off),
+        }
     }
 
     #[inline(never)]
@@ -290,6 +322,7 @@ impl Counter {
         let gate = match &self.signaller {
             _ if self.alarm.is_some() || self.budget.is_limited() => OPEN,
             Some(signaller) if signaller.is_plain() && !self.has_rings => SIGNAL,
+            None if self.sampler.is_plain() && self.sampler.is_stamped() => STAMPED,
             None if self.sampler.is_plain() => PLAIN,
             _ => OPEN,
         };

@@ -60,9 +60,19 @@ impl Ring {
     /// Adds a record of `words` words, or returns false if there is no room. Safe in NMI.
     ///
     /// Only the CPU that is in this ring's lane may call it.
-    #[inline(always)]
     pub(crate) fn write(&self, words: usize, _: &IrqOff, fill: impl FnOnce(&[AtomicU64])) -> bool {
-        let outcome = self.writer.write(words, fill);
+        self.conclude(self.writer.write(words, fill))
+    }
+
+    /// The short way to `write`, which calls no function. The caller must `conclude` an outcome
+    /// that asks for a wake-up.
+    #[inline(always)]
+    pub(crate) fn try_write(&self, words: &[u64], _: &IrqOff) -> ring::Outcome {
+        self.writer.try_write(words)
+    }
+
+    /// Wakes the reader if need be, and returns whether the record was written.
+    pub(crate) fn conclude(&self, outcome: ring::Outcome) -> bool {
         if outcome.wake {
             self.waker.wake(self.lane);
         }

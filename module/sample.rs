@@ -53,33 +53,26 @@ impl Sampler {
         }
     }
 
-    /// Whether `write_plain` will do.
+    /// Whether `plain` gives the whole sample.
     pub(crate) fn is_plain(&self) -> bool {
         self.fields == 0 && self.namespace.is_none()
     }
 
-    #[inline(always)]
-    fn start(&self, words: usize, hit: Hit, period: u64, ids: u64, tail: u64) -> [u64; WORDS] {
-        let header = self.header | ring::header(0, words, hit.flags, 0);
-        let time = if self.stamped { sys::now() } else { 0 };
-        [header, hit.ip, period, time, ids, tail]
+    pub(crate) fn is_stamped(&self) -> bool {
+        self.stamped
     }
 
-    /// Returns false if the ring is full.
+    /// A sample without optional parts. The overflow's flags must all be `PMU_NOTIFY_SAMPLE_*`.
     #[inline(always)]
-    pub(crate) fn write_plain(
-        &self,
-        ring: &Ring,
-        hit: Hit,
-        period: u64,
-        overflow: &Overflow,
-        irq_off: &IrqOff,
-    ) -> bool {
-        let ids = ring::pair(overflow.pid, overflow.tid);
-        let words = self.start(WORDS, hit, period, ids, ring::pair(overflow.cpu, 0));
-        ring.write(WORDS, irq_off, |record| {
-            ring::fill(record, &words);
-        })
+    pub(crate) fn plain(&self, overflow: &Overflow, period: u64, time: u64) -> [u64; WORDS] {
+        [
+            self.header | ring::header(0, WORDS, overflow.flags, 0),
+            overflow.ip,
+            period,
+            time,
+            ring::pair(overflow.pid, overflow.tid),
+            ring::pair(overflow.cpu, 0),
+        ]
     }
 
     /// Returns false if the ring is full. Not inlined, because its stack frame is large.
@@ -142,8 +135,14 @@ impl Sampler {
             Some(namespace) => namespace.current_ids(),
             None => (overflow.pid, overflow.tid),
         };
-        let tail = ring::pair(overflow.cpu, self.fields);
-        let start = self.start(words, hit, period, ring::pair(pid, tid), tail);
+        let start: [u64; WORDS] = [
+            self.header | ring::header(0, words, hit.flags, 0),
+            hit.ip,
+            period,
+            if self.stamped { sys::now() } else { 0 },
+            ring::pair(pid, tid),
+            ring::pair(overflow.cpu, self.fields),
+        ];
         ring.write(words, irq_off, |record| {
             let mut rest = ring::fill(ring::fill(record, &start), address);
             for list in lists() {

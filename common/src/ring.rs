@@ -80,7 +80,7 @@ pub fn fill<'a>(record: &'a [AtomicU64], words: &[u64]) -> &'a [AtomicU64] {
 #[must_use]
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
-    /// It is in the ring. If not, a LOST record will stand for it.
+    /// It is in the ring.
     pub written: bool,
     /// The reader needs a wake-up.
     pub wake: bool,
@@ -119,27 +119,35 @@ impl<M: Memory> Writer<M> {
         &self.memory
     }
 
-    /// Adds a record of `words` words, which `write` must fill, header included.
-    #[inline(always)]
+    /// Adds a record of `words` words, which `write` must fill, header included. If there is no
+    /// room, a LOST record will stand for it.
     pub fn write(&self, words: usize, write: impl FnOnce(&[AtomicU64])) -> Outcome {
         let outer = self.enter();
-        if outer | self.unreported.load(Relaxed) == 0 {
-            if let Some(record) = self.reserve_at_once(words) {
-                write(record);
-                return self.publish(0);
-            }
-        }
         let Some(record) = self.reserve_after_gap(words, SLACK_WORDS) else {
             return self.drop_record(outer);
         };
         write(record);
-        self.publish(outer)
+        self.publish(outer, true)
+    }
+
+    /// Adds a record if that takes no padding, no LOST record and no second try, and interrupts no
+    /// writer. Otherwise nothing is dropped, and [`write`](Self::write) may yet add it.
+    #[inline(always)]
+    pub fn try_write(&self, words: &[u64]) -> Outcome {
+        let outer = self.enter();
+        if outer | self.unreported.load(Relaxed) == 0 {
+            if let Some(record) = self.reserve_at_once(words.len()) {
+                fill(record, words);
+                return self.publish(0, true);
+            }
+        }
+        self.publish(outer, false)
     }
 
     #[inline(always)]
-    fn publish(&self, outer: u64) -> Outcome {
+    fn publish(&self, outer: u64, written: bool) -> Outcome {
         Outcome {
-            written: true,
+            written,
             wake: self.leave(outer, self.watermark),
         }
     }
@@ -213,12 +221,11 @@ impl<M: Memory> Writer<M> {
         }
     }
 
-    /// Where the next record goes, and the words from there to the end of the data.
+    /// Where the next record goes, as a position and as an index into the data.
     #[inline(always)]
-    fn next(&self) -> Option<(u64, &[AtomicU64])> {
+    fn next(&self) -> (u64, usize) {
         let (head, data) = (self.reserved.load(Relaxed), self.memory.data());
-        let at = (head as usize / WORD) & data.len().wrapping_sub(1);
-        Some((head, data.get(at..)?))
+        (head, (head as usize / WORD) & data.len().wrapping_sub(1))
     }
 
     /// Claims `words` words at `head`. Gives `None` unless `slack` more are free behind them, and
@@ -236,15 +243,16 @@ impl<M: Memory> Writer<M> {
     /// `reserve`, if that takes no padding and no second try.
     #[inline(always)]
     fn reserve_at_once(&self, words: usize) -> Option<&[AtomicU64]> {
-        let (head, rest) = self.next()?;
-        let record = rest.get(..words)?;
+        let (head, at) = self.next();
+        let record = self.memory.data().get(at..at.wrapping_add(words))?;
         self.claim(head, words, SLACK_WORDS)?.then_some(record)
     }
 
     /// Claims `words` contiguous words, if `slack` more are free behind them.
     fn reserve(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
         loop {
-            let (head, rest) = self.next()?;
+            let (head, at) = self.next();
+            let rest = self.memory.data().get(at..)?;
             let padding = if words > rest.len() { rest.len() } else { 0 };
             if !self.claim(head, padding.wrapping_add(words), slack)? {
                 continue;
@@ -258,9 +266,11 @@ impl<M: Memory> Writer<M> {
     }
 
     /// Like `reserve`, but first writes any LOST record that is owed.
-    #[cold]
     fn reserve_after_gap(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
-        let lost = self.unreported.swap(0, Relaxed);
+        let lost = match self.unreported.load(Relaxed) {
+            0 => 0,
+            _ => self.unreported.swap(0, Relaxed),
+        };
         if lost == 0 {
             return self.reserve(words, slack);
         }

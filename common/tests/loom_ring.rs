@@ -97,9 +97,17 @@ fn writer(words: usize) -> Arc<Writer> {
 
 fn write(writer: &Writer, id: u64) -> ring::Outcome {
     let header = ring::header(abi::PMU_NOTIFY_RECORD_SAMPLE, RECORD_WORDS, 0, 0);
-    writer.write(RECORD_WORDS, |record| {
-        ring::fill(record, &[header, id, !id]);
-    })
+    let words = [header, id, !id];
+    // As in the module: the short way first.
+    let tried = writer.try_write(&words);
+    if tried.written {
+        return tried;
+    }
+    let mut outcome = writer.write(RECORD_WORDS, |record| {
+        ring::fill(record, &words);
+    });
+    outcome.wake |= tried.wake;
+    outcome
 }
 
 #[derive(Default)]

@@ -29,7 +29,7 @@ static struct figures *result;
 static void faults(void *unused)
 {
 	(void)unused;
-	fault_pages(FAULTS);
+	bench_faults(FAULTS);
 }
 
 /* What a monitor of this thread's faults adds to each. */

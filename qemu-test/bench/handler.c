@@ -43,7 +43,7 @@ static struct perf_event_mmap_page *ring;
 static void faults(void *arg)
 {
 	(void)arg;
-	fault_pages(overflows);
+	bench_faults(overflows);
 }
 
 static void instructions(void *arg)

@@ -28,7 +28,7 @@ struct row {
 static void faults(void *arg)
 {
 	(void)arg;
-	fault_pages(FAULTS);
+	bench_faults(FAULTS);
 }
 
 static void instructions(void *arg)

@@ -35,18 +35,18 @@ static void visit(const struct pmu_notify_record *record, void *unused)
 static void alone(void *unused)
 {
 	(void)unused;
-	fault_pages(FAULTS);
+	bench_faults(FAULTS);
 }
 
 static void with_monitor(void *monitor)
 {
-	fault_pages(FAULTS);
+	bench_faults(FAULTS);
 	monitor_drain(monitor, visit, NULL);
 }
 
 static void with_bpf(void *ring)
 {
-	fault_pages(FAULTS);
+	bench_faults(FAULTS);
 	ring_buffer__consume(ring);
 }
 

@@ -4,10 +4,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "bench.h"
 #include "machine.h"
 #include "stock.h"
+#include "workload.h"
 
 bool bench_wanted(const char *name)
 {
@@ -62,6 +65,25 @@ double bench_cost(void (*work)(void *arg), void *arg)
 		least = fmin(least, bench_now() - start);
 	}
 	return least;
+}
+
+void bench_faults(size_t faults)
+{
+	const size_t most = 256, size = most * getpagesize();
+	static char *first;
+
+	if (!first) {
+		/* Aligned, so that one page table covers it. */
+		first = fresh_pages(2 * most);
+		first += -(uintptr_t)first % size;
+	}
+	while (faults) {
+		size_t pages = faults < most ? faults : most;
+
+		read_pages(first, pages);
+		CHECK_EQ(madvise(first, size, MADV_DONTNEED), 0);
+		faults -= pages;
+	}
 }
 
 static void print_figure(double figure)

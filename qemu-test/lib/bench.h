@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Whether $FILTER asks for this row. */
@@ -20,6 +21,12 @@ uint64_t bench_now(void);
 /* The least that the work costs in BENCH_RUNS runs, which leaves out warming up. */
 #define BENCH_RUNS 3
 double bench_cost(void (*work)(void *arg), void *arg);
+
+/*
+ * Page faults that always cost the same: they map the zero page, at one address.
+ * Others vary with the page allocator's state, and with where page tables end.
+ */
+void bench_faults(size_t faults);
 
 /* A figure or a target that the row lacks is NAN. The note takes printf's arguments. */
 __attribute__((format(printf, 6, 7)))

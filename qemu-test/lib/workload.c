@@ -91,6 +91,12 @@ void touch_pages(char *first, size_t pages)
 		store_loop(first, pages, getpagesize());
 }
 
+void read_pages(const char *first, size_t pages)
+{
+	if (pages)
+		load_loop(first, pages, getpagesize());
+}
+
 void fault_pages(size_t faults)
 {
 	while (faults) {
