@@ -153,7 +153,7 @@ impl Sampler {
 
     /// A PMU can report a kernel address for an event that excludes the kernel.
     fn address(&self, overflow: &Overflow) -> u64 {
-        let address = overflow.address();
+        let address = overflow.address;
         if self.sees_kernel || sys::is_user_address(address) {
             address
         } else {

@@ -247,12 +247,11 @@ impl Signaller {
         let Some(account) = slot.and_then(|slot| sender.accounts.get(slot)) else {
             return false;
         };
-        let address = overflow.address();
         let sent = account.owed.load(Relaxed) == 0
-            && !account.streak.is_at(overflow.ip, address)
+            && !account.streak.is_at(overflow.ip, overflow.address)
             && sender.signal.send_if_clear(overflow, self.flags);
         if sent && self.flags != 0 {
-            account.streak.begin(overflow.ip, address);
+            account.streak.begin(overflow.ip, overflow.address);
         }
         sent
     }
@@ -312,7 +311,7 @@ impl Signaller {
             };
         }
         self.flags & abi::PMU_NOTIFY_SAMPLE_EXACT != 0
-            && account.streak.spares(ip, overflow.address(), least)
+            && account.streak.spares(ip, overflow.address, least)
     }
 
     /// Gives up what the thread in `slot` is owed.

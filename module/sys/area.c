@@ -30,11 +30,6 @@ void *pmn_area_new(unsigned long size)
 	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
 }
 
-void pmn_area_free(void *area)
-{
-	vfree(area);
-}
-
 int pmn_area_map(struct vm_area_struct *vma, void *area, unsigned long size, bool writable,
 		 void *owner)
 {

@@ -10,7 +10,6 @@ pub(crate) use kernel::page::PAGE_SIZE;
 
 unsafe extern "C" {
     safe fn pmn_area_new(size: usize) -> *mut AtomicU64;
-    fn pmn_area_free(area: *mut AtomicU64);
     fn pmn_area_map(
         vma: *mut Foreign,
         area: *mut AtomicU64,
@@ -32,8 +31,9 @@ unsafe impl Sync for Allocation {}
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. A mapping holds its own references to the pages.
-        unsafe { pmn_area_free(self.0.as_ptr()) };
+        // SAFETY: By the invariant, it came from `__vmalloc`. A mapping holds its own references
+        // to the pages.
+        unsafe { kernel::bindings::kvfree(self.0.as_ptr().cast()) };
     }
 }
 

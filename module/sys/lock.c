@@ -12,11 +12,6 @@ raw_spinlock_t *pmn_spin_new(void)
 	return lock;
 }
 
-void pmn_spin_free(raw_spinlock_t *lock)
-{
-	kfree(lock);
-}
-
 void pmn_spin_lock(raw_spinlock_t *lock)
 {
 	raw_spin_lock(lock);

@@ -8,7 +8,6 @@ use kernel::prelude::*;
 
 unsafe extern "C" {
     safe fn pmn_spin_new() -> *mut Foreign;
-    fn pmn_spin_free(lock: *mut Foreign);
     fn pmn_spin_lock(lock: *mut Foreign);
     fn pmn_spin_unlock(lock: *mut Foreign);
 }
@@ -60,7 +59,8 @@ impl<T> SpinLock<T> {
 
 impl<T> Drop for SpinLock<T> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant; nobody holds the lock, since nobody borrows `self`.
-        unsafe { pmn_spin_free(self.lock.as_ptr()) };
+        // SAFETY: By the invariant, it came from `kmalloc`. Nobody borrows `self`, so nobody holds
+        // the lock.
+        unsafe { kernel::bindings::kfree(self.lock.as_ptr().cast()) };
     }
 }

@@ -10,13 +10,13 @@
 /* struct Overflow in overflow.rs. */
 struct pmn_overflow {
 	u64 ip;
+	u64 address;
 	u32 pid;
 	u32 tid;
 	u32 cpu;
 	u32 flags;
 	struct task_struct *task;
 	struct perf_event *event;
-	struct perf_sample_data *data;
 };
 
 void pmn_on_overflow(void *counter, const struct pmn_overflow *overflow);
@@ -31,6 +31,7 @@ static void overflow_handler(struct perf_event *event, struct perf_sample_data *
 	struct task_struct *task = current;
 	struct pmn_overflow overflow = {
 		.ip = instruction_pointer(regs),
+		.address = data->sample_flags & PERF_SAMPLE_ADDR ? data->addr : 0,
 		.pid = task->tgid,
 		.tid = task->pid,
 		.cpu = raw_smp_processor_id(),
@@ -40,7 +41,6 @@ static void overflow_handler(struct perf_event *event, struct perf_sample_data *
 			 (task->flags & PF_EXITING ? PMN_OVERFLOW_EXITING : 0),
 		.task = task,
 		.event = event,
-		.data = data,
 	};
 
 	guard(irqsave)();
@@ -51,11 +51,6 @@ static void overflow_handler(struct perf_event *event, struct perf_sample_data *
 bool pmn_context_may_lock(void)
 {
 	return !IS_ENABLED(CONFIG_PREEMPT_RT) && !in_nmi();
-}
-
-u64 pmn_overflow_addr(struct perf_sample_data *data)
-{
-	return data->sample_flags & PERF_SAMPLE_ADDR ? data->addr : 0;
 }
 
 bool pmn_is_user_address(u64 address)

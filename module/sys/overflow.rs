@@ -11,7 +11,6 @@ use core::ptr::NonNull;
 
 unsafe extern "C" {
     safe fn pmn_context_may_lock() -> bool;
-    fn pmn_overflow_addr(data: *mut Foreign) -> u64;
     safe fn pmn_is_user_address(address: u64) -> bool;
     fn pmn_overflow_postpone(event: *mut Foreign, events: u64);
     fn pmn_kernel_stack(frames: *mut u64, room: u32) -> u32;
@@ -24,10 +23,12 @@ unsafe extern "C" {
 /// # Invariants
 ///
 /// It exists only during that run, on its CPU, with interrupts off. The pointers are the current
-/// task and the callback's arguments.
+/// task and the event that overflowed.
 #[repr(C)]
 pub(crate) struct Overflow {
     pub(crate) ip: u64,
+    /// The event's data address, or 0.
+    pub(crate) address: u64,
     /// In the initial pid namespace.
     pub(crate) pid: u32,
     pub(crate) tid: u32,
@@ -36,7 +37,6 @@ pub(crate) struct Overflow {
     pub(crate) flags: u32,
     task: NonNull<Task>,
     event: *mut Foreign,
-    data: *mut Foreign,
 }
 
 impl Overflow {
@@ -61,13 +61,6 @@ impl Overflow {
     #[inline]
     pub(crate) fn may_lock(&self) -> bool {
         !self.in_kernel() && pmn_context_may_lock()
-    }
-
-    /// The event's data address, or 0.
-    #[inline]
-    pub(crate) fn address(&self) -> u64 {
-        // SAFETY: By the invariant.
-        unsafe { pmn_overflow_addr(self.data) }
     }
 
     /// Lets `events` more pass before a hardware counter calls back again.

@@ -20,11 +20,6 @@ struct pmn_queue *pmn_queue_new(void)
 	return queue;
 }
 
-void pmn_queue_free(struct pmn_queue *queue)
-{
-	kfree(queue);
-}
-
 void pmn_queue_wake(struct pmn_queue *queue, bool hang_up)
 {
 	atomic_inc_return(&queue->wakes);

@@ -8,7 +8,6 @@ use kernel::{error::to_result, prelude::*};
 
 unsafe extern "C" {
     safe fn pmn_queue_new() -> *mut Foreign;
-    fn pmn_queue_free(queue: *mut Foreign);
     fn pmn_queue_wake(queue: *mut Foreign, hang_up: bool);
     fn pmn_queue_ticket(queue: *mut Foreign) -> i32;
     fn pmn_queue_wait(queue: *mut Foreign, ticket: i32) -> i32;
@@ -67,9 +66,10 @@ impl WaitQueue {
 
 impl Drop for WaitQueue {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. Only `device.rs` adds pollers, to the queue that the file's
-        // monitor holds, and the kernel removes them before it releases the file.
-        unsafe { pmn_queue_free(self.as_raw()) };
+        // SAFETY: By the invariant, it came from `kzalloc`. Only `device.rs` adds pollers, to the
+        // queue that the file's monitor holds, and the kernel removes them before it releases the
+        // file.
+        unsafe { kernel::bindings::kfree(self.as_raw().cast()) };
     }
 }
 
