@@ -241,7 +241,7 @@ impl Control {
         }
     }
 
-    pub(crate) fn arm(&self, overflows: u64) -> Outcome {
+    pub(crate) fn set_budget(&self, overflows: u64) -> Outcome {
         Refusal::PERIOD.unless(overflows < 1 << 63)?;
         Refusal::NO_PERIOD.unless(self.placement.has_periods())?;
         self.session

@@ -82,9 +82,9 @@ fn dispatch_in_full(monitor: Open, command: u32, user: User) -> isize {
             bare().and_then(|_| monitor.control(|control| control.reset()))
         }
         abi::PMU_NOTIFY_IOC_SET_PERIOD => set_period(monitor, user),
-        abi::PMU_NOTIFY_IOC_ARM => {
-            let arm: abi::pmu_notify_arm = fetch(user, 0)?;
-            monitor.control(|control| control.arm(arm.overflows))
+        abi::PMU_NOTIFY_IOC_SET_BUDGET => {
+            let budget: abi::pmu_notify_budget = fetch(user, 0)?;
+            monitor.control(|control| control.set_budget(budget.overflows))
         }
         abi::PMU_NOTIFY_IOC_STATS => stats(monitor, user),
         abi::PMU_NOTIFY_IOC_TEARDOWN => bare().and_then(|_| monitor.tear_down()),
@@ -94,7 +94,7 @@ fn dispatch_in_full(monitor: Open, command: u32, user: User) -> isize {
         abi::PMU_NOTIFY_IOC_ATTACH => attach(monitor, user),
         abi::PMU_NOTIFY_IOC_RESULT => result(monitor, user),
         abi::PMU_NOTIFY_IOC_MARKERS => markers(user),
-        abi::PMU_NOTIFY_IOC_NAME => name(monitor, user),
+        abi::PMU_NOTIFY_IOC_SET_NAME => name(monitor, user),
         _ => Err(ENOTTY.into()),
     })
 }

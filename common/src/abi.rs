@@ -55,14 +55,14 @@ pub const PMU_NOTIFY_IOC_STOP: u32 = 48387;
 pub const PMU_NOTIFY_IOC_READ: u32 = 48388;
 pub const PMU_NOTIFY_IOC_RESET: u32 = 48389;
 pub const PMU_NOTIFY_IOC_SET_PERIOD: u32 = 48390;
-pub const PMU_NOTIFY_IOC_ARM: u32 = 48391;
+pub const PMU_NOTIFY_IOC_SET_BUDGET: u32 = 48391;
 pub const PMU_NOTIFY_IOC_STATS: u32 = 48392;
 pub const PMU_NOTIFY_IOC_TEARDOWN: u32 = 48393;
 pub const PMU_NOTIFY_IOC_LEAVE: u32 = 48394;
 pub const PMU_NOTIFY_IOC_ATTACH: u32 = 48400;
 pub const PMU_NOTIFY_IOC_RESULT: u32 = 48401;
 pub const PMU_NOTIFY_IOC_MARKERS: u32 = 48402;
-pub const PMU_NOTIFY_IOC_NAME: u32 = 48403;
+pub const PMU_NOTIFY_IOC_SET_NAME: u32 = 48403;
 pub const PMU_NOTIFY_MMAP_TAILS: u32 = 0;
 pub const PMU_NOTIFY_MMAP_RINGS: u32 = 268435456;
 pub const PMU_NOTIFY_SAMPLE_KERNEL: u32 = 1;
@@ -226,7 +226,7 @@ pub struct pmu_notify_period {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
-pub struct pmu_notify_arm {
+pub struct pmu_notify_budget {
     pub call: pmu_notify_call,
     pub overflows: u64,
 }

@@ -32,7 +32,7 @@ plain!(
     u8,
     u64,
     AtomicU64,
-    abi::pmu_notify_arm,
+    abi::pmu_notify_budget,
     abi::pmu_notify_attach,
     abi::pmu_notify_bucket,
     abi::pmu_notify_call,

@@ -40,7 +40,7 @@ SIZE(counts, 528) FIELD(counts, call, 0, 16) FIELD(counts, values, 16, 512)
 SIZE(period, 32) FIELD(period, call, 0, 16) FIELD(period, counter, 16, 4)
 FIELD(period, reserved, 20, 4) FIELD(period, period, 24, 8)
 
-SIZE(arm, 24) FIELD(arm, call, 0, 16) FIELD(arm, overflows, 16, 8)
+SIZE(budget, 24) FIELD(budget, call, 0, 16) FIELD(budget, overflows, 16, 8)
 
 SIZE(stats, 120) FIELD(stats, call, 0, 16) FIELD(stats, counter, 16, 4) FIELD(stats, state, 20, 4)
 FIELD(stats, overflows, 24, 8) FIELD(stats, delivered, 32, 8) FIELD(stats, merged, 40, 8)
@@ -159,9 +159,9 @@ VALUE(RESULT_DETACHED, 0x1) VALUE(RESULT_UNCALIBRATED, 0x2)
 
 VALUE(IOC_TYPE, 0xbd) VALUE(IOC_INFO, 0xbd00) VALUE(IOC_CONFIGURE, 0xbd01) VALUE(IOC_START, 0xbd02)
 VALUE(IOC_STOP, 0xbd03) VALUE(IOC_READ, 0xbd04) VALUE(IOC_RESET, 0xbd05)
-VALUE(IOC_SET_PERIOD, 0xbd06) VALUE(IOC_ARM, 0xbd07) VALUE(IOC_STATS, 0xbd08)
+VALUE(IOC_SET_PERIOD, 0xbd06) VALUE(IOC_SET_BUDGET, 0xbd07) VALUE(IOC_STATS, 0xbd08)
 VALUE(IOC_TEARDOWN, 0xbd09) VALUE(IOC_LEAVE, 0xbd0a) VALUE(IOC_ATTACH, 0xbd10)
-VALUE(IOC_RESULT, 0xbd11) VALUE(IOC_MARKERS, 0xbd12) VALUE(IOC_NAME, 0xbd13)
+VALUE(IOC_RESULT, 0xbd11) VALUE(IOC_MARKERS, 0xbd12) VALUE(IOC_SET_NAME, 0xbd13)
 
 VALUE(MMAP_TAILS, 0) VALUE(MMAP_RINGS, 0x10000000)
 

@@ -109,9 +109,9 @@ void monitor_set_period(const struct monitor *m, uint32_t counter, uint64_t peri
 	CHECK_CALL(m->fd, SET_PERIOD, &ARGUMENT(period, .counter = counter, .period = period));
 }
 
-void monitor_arm(const struct monitor *m, uint64_t overflows)
+void monitor_set_budget(const struct monitor *m, uint64_t overflows)
 {
-	CHECK_CALL(m->fd, ARM, &ARGUMENT(arm, .overflows = overflows));
+	CHECK_CALL(m->fd, SET_BUDGET, &ARGUMENT(budget, .overflows = overflows));
 }
 
 void monitor_leave(const struct monitor *m)

@@ -39,7 +39,7 @@ struct pmu_notify_event with_kernel(struct pmu_notify_event event);
 struct pmu_notify_event event_switches(uint64_t period);
 struct pmu_notify_event event_tracepoint(const char *name, uint64_t period);
 
-/* The argument of an ioctl, with its size set: ARGUMENT(arm, .overflows = 1). */
+/* The argument of an ioctl, with its size set: ARGUMENT(budget, .overflows = 1). */
 #define ARGUMENT(type, ...) \
 	((struct pmu_notify_##type){ .call.size = sizeof(struct pmu_notify_##type), __VA_ARGS__ })
 #define CALL(...) \
@@ -83,7 +83,7 @@ struct pmu_notify_counts monitor_stop(const struct monitor *m);
 struct pmu_notify_counts monitor_read(const struct monitor *m);
 void monitor_reset(const struct monitor *m);
 void monitor_set_period(const struct monitor *m, uint32_t counter, uint64_t period);
-void monitor_arm(const struct monitor *m, uint64_t overflows);
+void monitor_set_budget(const struct monitor *m, uint64_t overflows);
 void monitor_leave(const struct monitor *m);
 void monitor_teardown(const struct monitor *m);
 struct pmu_notify_stats monitor_stats(const struct monitor *m);

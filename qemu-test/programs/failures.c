@@ -204,7 +204,7 @@ TEST(calls_that_only_copy)
 	FOR_EACH_FAILURE(nth) {
 		uint64_t before = monitor_stats(&m).overflows;
 
-		CALL_TWICE(nth, m.fd, ARM, &ARGUMENT(arm, .overflows = 2));
+		CALL_TWICE(nth, m.fd, SET_BUDGET, &ARGUMENT(budget, .overflows = 2));
 		call_getppid(3);
 		CHECK_EQ(monitor_stats(&m).overflows, before + 2);
 	}
@@ -348,8 +348,8 @@ TEST(result_markers_and_name)
 	FOR_EACH_FAILURE(nth) {
 		struct monitor named = MONITOR(EVENTS(all_faults()), ON_CPUS(0x1));
 
-		CALL_TWICE(nth, named.fd, NAME, &ARGUMENT(name, .name = "taken"));
-		CHECK_REFUSED(m.fd, NAME, &ARGUMENT(name, .name = "taken"), EEXIST, NAME_TAKEN, -1);
+		CALL_TWICE(nth, named.fd, SET_NAME, &ARGUMENT(name, .name = "taken"));
+		CHECK_REFUSED(m.fd, SET_NAME, &ARGUMENT(name, .name = "taken"), EEXIST, NAME_TAKEN, -1);
 		monitor_close(&named);
 	}
 }

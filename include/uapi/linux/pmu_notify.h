@@ -302,14 +302,14 @@ struct pmu_notify_period {
 };
 
 /**
- * struct pmu_notify_arm - a budget of overflows for the whole monitor
+ * struct pmu_notify_budget - a budget of overflows for the whole monitor
  * @call: no flags
  * @overflows: how many more to deliver, below 2^63; 0 lifts the limit
  *
  * Once the budget is spent the counters count on, and their periods are
  * suppressed. An overflow that is merged into a later signal costs nothing.
  */
-struct pmu_notify_arm {
+struct pmu_notify_budget {
 	struct pmu_notify_call call;
 	__u64 overflows;
 };
@@ -551,7 +551,7 @@ struct pmu_notify_name {
 #define PMU_NOTIFY_IOC_READ		_IO(PMU_NOTIFY_IOC_TYPE, 4)	/* _counts */
 #define PMU_NOTIFY_IOC_RESET		_IO(PMU_NOTIFY_IOC_TYPE, 5)	/* _call */
 #define PMU_NOTIFY_IOC_SET_PERIOD	_IO(PMU_NOTIFY_IOC_TYPE, 6)	/* _period */
-#define PMU_NOTIFY_IOC_ARM		_IO(PMU_NOTIFY_IOC_TYPE, 7)	/* _arm */
+#define PMU_NOTIFY_IOC_SET_BUDGET		_IO(PMU_NOTIFY_IOC_TYPE, 7)	/* _budget */
 #define PMU_NOTIFY_IOC_STATS		_IO(PMU_NOTIFY_IOC_TYPE, 8)	/* _stats */
 #define PMU_NOTIFY_IOC_TEARDOWN		_IO(PMU_NOTIFY_IOC_TYPE, 9)	/* _call */
 /* Leave the calling thread, and what it later creates, out of a process target. */
@@ -559,7 +559,7 @@ struct pmu_notify_name {
 #define PMU_NOTIFY_IOC_ATTACH		_IO(PMU_NOTIFY_IOC_TYPE, 16)	/* _attach */
 #define PMU_NOTIFY_IOC_RESULT		_IO(PMU_NOTIFY_IOC_TYPE, 17)	/* _result */
 #define PMU_NOTIFY_IOC_MARKERS		_IO(PMU_NOTIFY_IOC_TYPE, 18)	/* _markers */
-#define PMU_NOTIFY_IOC_NAME		_IO(PMU_NOTIFY_IOC_TYPE, 19)	/* _name */
+#define PMU_NOTIFY_IOC_SET_NAME		_IO(PMU_NOTIFY_IOC_TYPE, 19)	/* _name */
 
 /*
  * Offsets for mmap(), with MAP_SHARED. The tails are writable. The rings,

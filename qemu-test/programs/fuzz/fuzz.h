@@ -13,8 +13,8 @@
 /* A script is a sequence of steps on a few open files. Any bytes make a step that can be run. */
 
 enum op {
-	OP_INFO, OP_CONFIGURE, OP_START, OP_STOP, OP_COUNTS, OP_RESET, OP_SET_PERIOD, OP_ARM,
-	OP_STATS, OP_TEARDOWN, OP_LEAVE, OP_ATTACH, OP_RESULT, OP_MARKERS, OP_NAME,
+	OP_INFO, OP_CONFIGURE, OP_START, OP_STOP, OP_COUNTS, OP_RESET, OP_SET_PERIOD, OP_SET_BUDGET,
+	OP_STATS, OP_TEARDOWN, OP_LEAVE, OP_ATTACH, OP_RESULT, OP_MARKERS, OP_SET_NAME,
 	/* The other calls on the device. */
 	OP_UNKNOWN_IOCTL, OP_MMAP, OP_READ, OP_POLL,
 	/* What goes on around them. */
@@ -22,7 +22,7 @@ enum op {
 	OPS
 };
 
-#define IS_IOCTL(op) ((op) <= OP_NAME)
+#define IS_IOCTL(op) ((op) <= OP_SET_NAME)
 #define IS_CALL(op) ((op) <= OP_POLL)
 
 extern const struct op_info {
@@ -51,7 +51,7 @@ union argument {
 	struct pmu_notify_info info;
 	struct pmu_notify_config config;
 	struct pmu_notify_period period;
-	struct pmu_notify_arm arm;
+	struct pmu_notify_budget budget;
 	struct pmu_notify_stats stats;
 	struct pmu_notify_attach attach;
 	struct pmu_notify_result result;

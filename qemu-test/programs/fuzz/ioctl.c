@@ -178,7 +178,7 @@ static void check_success(const struct step *step, struct file *file, struct roo
 	case OP_ATTACH:
 		CHECK_EQ(file->state, STOPPED);
 		/* fall through */
-	case OP_NAME:
+	case OP_SET_NAME:
 	case OP_RESULT:
 		CHECK(runner.privileged);
 		break;

@@ -21,14 +21,14 @@ const struct op_info ops[OPS] = {
 	IOCTL(COUNTS, READ, counts, 6),
 	IOCTL(RESET, RESET, call, 4),
 	IOCTL(SET_PERIOD, SET_PERIOD, period, 4),
-	IOCTL(ARM, ARM, arm, 4),
+	IOCTL(SET_BUDGET, SET_BUDGET, budget, 4),
 	IOCTL(STATS, STATS, stats, 4),
 	IOCTL(TEARDOWN, TEARDOWN, call, 1),
 	IOCTL(LEAVE, LEAVE, call, 1),
 	IOCTL(ATTACH, ATTACH, attach, 2),
 	IOCTL(RESULT, RESULT, result, 4),
 	IOCTL(MARKERS, MARKERS, markers, 1),
-	IOCTL(NAME, NAME, name, 2),
+	IOCTL(SET_NAME, SET_NAME, name, 2),
 	OTHER(UNKNOWN_IOCTL, "ioctl", SIZE_OF(request), 1),
 	OTHER(MMAP, "mmap", SIZE_OF(mmap), 5),
 	OTHER(READ, "read", SIZE_OF(read), 9),
@@ -106,8 +106,8 @@ static struct step step_of(enum op op, unsigned int file, bool privileged)
 		a->period.counter = PICK(0, 0, 1);
 		a->period.period = PICK(1, 5, 500000, 1000000, 20000000);
 		break;
-	case OP_ARM:
-		a->arm.overflows = PICK(0, 1, 2, 100);
+	case OP_SET_BUDGET:
+		a->budget.overflows = PICK(0, 1, 2, 100);
 		break;
 	case OP_STATS:
 		a->stats.counter = PICK(0, 1, PMU_NOTIFY_ALL_COUNTERS);
@@ -122,7 +122,7 @@ static struct step step_of(enum op op, unsigned int file, bool privileged)
 	case OP_MARKERS:
 		a->markers = ARGUMENT(markers, .names = POINTER_GOOD, .max_names = PICK(0, 1, 64));
 		break;
-	case OP_NAME:
+	case OP_SET_NAME:
 		sprintf((char *)a->name.name, "fuzz-%lu", below(3));
 		break;
 	case OP_UNKNOWN_IOCTL:

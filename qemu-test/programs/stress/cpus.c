@@ -24,7 +24,7 @@ void watch_cpus(void)
 	if (!UNLESS_BUSY(m.fd, CONFIGURE, &m.config) || !UNLESS_BUSY(m.fd, START, &CALL()))
 		return;
 	monitor_map(&m);
-	ATTEMPT(m.fd, NAME, &ARGUMENT(name, .name = CALLER));
+	ATTEMPT(m.fd, SET_NAME, &ARGUMENT(name, .name = CALLER));
 	for (int steps = below(20); steps; steps--) {
 		linger(10);
 		drain(&m, &heard);

@@ -29,7 +29,7 @@ void disturb(const struct monitor *m, const struct recipe *recipe)
 		break;
 	case 2:
 		if (period)
-			monitor_arm(m, PICK(0, 0, 1, 50));
+			monitor_set_budget(m, PICK(0, 0, 1, 50));
 		break;
 	default:
 		ATTEMPT(m->fd, STOP, &counts);

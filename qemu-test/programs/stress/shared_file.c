@@ -99,7 +99,7 @@ static void make_a_call(void)
 			RACE(SET_PERIOD, &ARGUMENT(period, .period = recipe.events[0].period * PICK(1, 2)));
 		break;
 	case 10:
-		RACE(ARM, &ARGUMENT(arm, .overflows = PICK(0, 0, 1, 20)));
+		RACE(SET_BUDGET, &ARGUMENT(budget, .overflows = PICK(0, 0, 1, 20)));
 		break;
 	case 11:
 		RACE(STATS, &ARGUMENT(stats, .counter = PICK(0, PMU_NOTIFY_ALL_COUNTERS)));
@@ -118,7 +118,7 @@ static void make_a_call(void)
 		RACE(RESULT, &ARGUMENT(result));
 		RACE(MARKERS, &ARGUMENT(markers));
 		strcpy((char *)name.name, one_in(2) ? CALLER : "other");
-		RACE(NAME, &name);
+		RACE(SET_NAME, &name);
 		break;
 	case 15:
 		map_for_a_moment();

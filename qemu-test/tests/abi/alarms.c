@@ -45,14 +45,14 @@ TEST(a_quiet_window_does_not_spend_a_one_shot)
 
 	catch_signal(SIGPROF, NULL);
 	prefault();
-	monitor_arm(&m, 1);
+	monitor_set_budget(&m, 1);
 	monitor_start(&m);
 	window(3);
 	CHECK_EQ(caught().calls, 0);
 	window(30);
 	window(30);
 	CHECK_EQ(caught().calls, 1);
-	monitor_arm(&m, 1);
+	monitor_set_budget(&m, 1);
 	window(3);
 	CHECK_EQ(caught().calls, 1);
 	window(30);

@@ -26,7 +26,7 @@ static const struct request {
 	{ REQUEST(READ, counts), CONFIGURED },
 	{ REQUEST(RESET, call), CONFIGURED },
 	{ REQUEST(SET_PERIOD, period), CONFIGURED },
-	{ REQUEST(ARM, arm), CONFIGURED },
+	{ REQUEST(SET_BUDGET, budget), CONFIGURED },
 	{ REQUEST(STATS, stats), CONFIGURED },
 	{ REQUEST(TEARDOWN, call), IN(UNCONFIGURED) | CONFIGURED },
 	{ REQUEST(LEAVE, call), CONFIGURED },
@@ -216,7 +216,7 @@ TEST(bad_periods_budgets_and_counters_change_nothing)
 		      PERIOD_SHORT, 2);
 	CHECK_REFUSED(m.fd, SET_PERIOD, &ARGUMENT(period, .period = 5, .counter = 3), EINVAL, INDEX, -1);
 	CHECK_REFUSED(m.fd, SET_PERIOD, &ARGUMENT(period, .period = 5, .reserved = 1), EINVAL, RESERVED, -1);
-	CHECK_REFUSED(m.fd, ARM, &ARGUMENT(arm, .overflows = 1ULL << 63), EINVAL, PERIOD, -1);
+	CHECK_REFUSED(m.fd, SET_BUDGET, &ARGUMENT(budget, .overflows = 1ULL << 63), EINVAL, PERIOD, -1);
 	CHECK_REFUSED(m.fd, STATS, &ARGUMENT(stats, .counter = 3), EINVAL, INDEX, -1);
 	CHECK_REFUSED(m.fd, LEAVE, &CALL(), EINVAL, TARGET, -1);
 	check_still_in(m, RUNNING);

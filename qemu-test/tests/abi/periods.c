@@ -145,14 +145,14 @@ TEST(a_budget_limits_each_delivery)
 			config.nr_events = 1;
 			config.target = target;
 			m = monitor_configure(device_open(), config);
-			monitor_arm(&m, 3);
+			monitor_set_budget(&m, 3);
 			monitor_start(&m);
 			fault_pages(104);
 			CHECK_EQ(overflows(&m), 3);
-			monitor_arm(&m, 1);
+			monitor_set_budget(&m, 1);
 			expect_overflow_after(&m, 6);
 			fault_pages(20);
-			monitor_arm(&m, 0);
+			monitor_set_budget(&m, 0);
 			fault_pages(50);
 			CHECK_EQ(monitor_stop(&m).values[0].count, 180);
 			stats = monitor_check_identity(&m);
@@ -170,7 +170,7 @@ static void arm_again(void)
 {
 	if (armings < 10) {
 		armings++;
-		monitor_arm(&shared, 1);
+		monitor_set_budget(&shared, 1);
 	}
 }
 
@@ -221,7 +221,7 @@ TEST_SMP(threads_share_one_budget)
 		worker_run(&workers[i], job_pin, i);
 	}
 	prefault();
-	monitor_arm(&m, 1001);
+	monitor_set_budget(&m, 1001);
 	monitor_start(&m);
 	for (int i = 0; i < 4; i++)
 		worker_begin(&workers[i], fault_pages, 500);

@@ -212,7 +212,7 @@ TEST(a_merged_overflow_does_not_spend_the_budget)
 {
 	struct monitor m = every_fault(SIGPROF, PMU_NOTIFY_TARGET_THREAD, 0);
 
-	monitor_arm(&m, 1);
+	monitor_set_budget(&m, 1);
 	fault_while_blocked(5);
 	new_faults(10);
 	monitor_stop(&m);

@@ -102,7 +102,7 @@ TEST(a_module_finds_a_named_monitor)
 	int fd = client_open();
 
 	CHECK_EQ(CLIENT(fd, FIND, .name = "mine"), -ENOENT);
-	CHECK_CALL(m.fd, NAME, NAME("mine"));
+	CHECK_CALL(m.fd, SET_NAME, NAME("mine"));
 	CHECK_EQ(CLIENT(fd, FIND, .name = "min"), -ENOENT);
 	CHECK_EQ(CLIENT(fd, FIND, .name = "mine"), 0);
 	CHECK_EQ(CLIENT(fd, START), -ENODATA);
@@ -135,16 +135,16 @@ TEST(names_and_deliveries_that_are_refused)
 	int fd = device_open();
 
 	memset(full.name, 'x', sizeof(full.name));
-	CHECK_REFUSED(a.fd, NAME, &full, EINVAL, NAME, -1);
-	CHECK_REFUSED(a.fd, NAME, NAME(""), EINVAL, NAME, -1);
-	CHECK_REFUSED(a.fd, NAME, NAME("a b"), EINVAL, NAME, -1);
-	CHECK_REFUSED(a.fd, NAME, NAME("a\0b"), EINVAL, NAME, -1);
-	CHECK_REFUSED(MONITOR(EVENTS(all_faults())).fd, NAME, NAME("a"), EINVAL, TARGET, -1);
-	CHECK_CALL(a.fd, NAME, NAME("a"));
-	CHECK_REFUSED(a.fd, NAME, NAME("b"), EINVAL, NAME, -1);
-	CHECK_REFUSED(b.fd, NAME, NAME("a"), EEXIST, NAME_TAKEN, -1);
+	CHECK_REFUSED(a.fd, SET_NAME, &full, EINVAL, NAME, -1);
+	CHECK_REFUSED(a.fd, SET_NAME, NAME(""), EINVAL, NAME, -1);
+	CHECK_REFUSED(a.fd, SET_NAME, NAME("a b"), EINVAL, NAME, -1);
+	CHECK_REFUSED(a.fd, SET_NAME, NAME("a\0b"), EINVAL, NAME, -1);
+	CHECK_REFUSED(MONITOR(EVENTS(all_faults())).fd, SET_NAME, NAME("a"), EINVAL, TARGET, -1);
+	CHECK_CALL(a.fd, SET_NAME, NAME("a"));
+	CHECK_REFUSED(a.fd, SET_NAME, NAME("b"), EINVAL, NAME, -1);
+	CHECK_REFUSED(b.fd, SET_NAME, NAME("a"), EEXIST, NAME_TAKEN, -1);
 	monitor_teardown(&a);
-	CHECK_CALL(b.fd, NAME, NAME("a"));
+	CHECK_CALL(b.fd, SET_NAME, NAME("a"));
 
 	CHECK_REFUSED(fd, CONFIGURE, &CONFIG(EVENTS(event_faults(1)), .delivery = kernel), EINVAL,
 		      TARGET, -1);
@@ -179,7 +179,7 @@ static void check_handler(uint64_t flags)
 	int fd = client_open(), rival = client_open();
 	struct pmu_notify_stats stats;
 
-	CHECK_CALL(m.fd, NAME, NAME("feed"));
+	CHECK_CALL(m.fd, SET_NAME, NAME("feed"));
 	CHECK_EQ(CLIENT(fd, FIND, .name = "feed"), 0);
 	CHECK_EQ(CLIENT(rival, FIND, .name = "feed"), 0);
 	monitor_start(&m);

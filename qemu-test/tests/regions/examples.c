@@ -85,7 +85,7 @@ TEST(stopwatch)
 
 	struct monitor m = MONITOR(EVENTS(event_tracepoint(GETPPID_TRACEPOINT, 0)), ON_ALL_CPUS);
 
-	CHECK_CALL(m.fd, NAME, &ARGUMENT(name, .name = "stopwatch"));
+	CHECK_CALL(m.fd, SET_NAME, &ARGUMENT(name, .name = "stopwatch"));
 	monitor_start(&m);
 	call_getppid(42);
 	CHECK_EQ(stopwatch(unit), 0);

@@ -24,7 +24,7 @@ static void check_refused(int fd)
 		      EACCES, PERFMON_KERNEL, -1);
 	CHECK_REFUSED(fd, ATTACH, &ATTACH(REGIONS(with_flags(marker("any"), PMU_NOTIFY_REGION_WAIT))),
 		      EACCES, PERFMON_KERNEL, -1);
-	CHECK_REFUSED(fd, NAME, &ARGUMENT(name, .name = "mine"), EACCES, PERFMON_KERNEL, -1);
+	CHECK_REFUSED(fd, SET_NAME, &ARGUMENT(name, .name = "mine"), EACCES, PERFMON_KERNEL, -1);
 }
 
 TEST(cap_perfmon_is_enough)
@@ -35,7 +35,7 @@ TEST(cap_perfmon_is_enough)
 	open_device_to_all();
 	become_user(USER_ID, true);
 	m = regions_start(all_faults(), ATTACH(REGIONS(region), .call.flags = PMU_NOTIFY_ATTACH_PROCESS));
-	CHECK_CALL(m.fd, NAME, &ARGUMENT(name, .name = "perfmon"));
+	CHECK_CALL(m.fd, SET_NAME, &ARGUMENT(name, .name = "perfmon"));
 	call_getppid(5);
 	CHECK_PASSES(region_result(&m, 0, 0), 5, 0, 0);
 }

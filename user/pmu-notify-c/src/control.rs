@@ -72,11 +72,11 @@ export! {
     }
 
     pmu_notify_set_budget(monitor, overflows: u64) -> c_int {
-        monitor.arm(overflows).map(|()| 0)
+        monitor.set_budget(overflows).map(|()| 0)
     }
 
     pmu_notify_leave(monitor) -> c_int {
-        monitor.exclude_current_thread().map(|()| 0)
+        monitor.leave().map(|()| 0)
     }
 
     pmu_notify_flush(monitor) -> c_int {

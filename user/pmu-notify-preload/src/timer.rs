@@ -112,9 +112,9 @@ impl Timer {
         };
         if new.is_one_shot() {
             self.sent_before = monitor.stats()?.delivered;
-            monitor.arm(1)?;
+            monitor.set_budget(1)?;
         } else if new.is_on() {
-            monitor.arm(0)?;
+            monitor.set_budget(0)?;
         }
         // Some profilers set the timer from every thread. That must not restart the periods.
         match (self.setting.is_on(), new.is_on()) {

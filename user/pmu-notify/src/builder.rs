@@ -281,7 +281,7 @@ impl Builder {
     /// - It must be async-signal-safe: no allocation, no lock, no `println!`, no thread-local
     ///   variable and no panic.
     /// - It must return.
-    /// - Of a monitor that is not batched, it may call `start`, `stop`, `read`, `reset`, `arm`,
+    /// - Of a monitor that is not batched, it may call `start`, `stop`, `read`, `reset`, `set_budget`,
     ///   `set_period` and `stats`, and it may drop one. A drop waits for that monitor's handler on
     ///   other threads, so two handlers must not drop each other's monitors.
     pub unsafe fn open_immediate(

@@ -30,7 +30,7 @@ arguments!(
     pmu_notify_config,
     pmu_notify_counts
 );
-arguments!(pmu_notify_period, pmu_notify_arm, pmu_notify_stats);
+arguments!(pmu_notify_period, pmu_notify_budget, pmu_notify_stats);
 arguments!(pmu_notify_attach, pmu_notify_result);
 arguments!(pmu_notify_markers, pmu_notify_name);
 

@@ -210,12 +210,12 @@ impl Monitor {
 
     /// Delivers only the next `overflows` overflows, while counting goes on. 0 lifts the limit.
     ///
-    /// For a one-shot, arm with 1 before the start, and again in the handler.
-    pub fn arm(&self, overflows: u64) -> Result<()> {
+    /// For a one-shot, set it to 1 before the start, and again in the handler.
+    pub fn set_budget(&self, overflows: u64) -> Result<()> {
         self.call(
-            abi::PMU_NOTIFY_IOC_ARM,
+            abi::PMU_NOTIFY_IOC_SET_BUDGET,
             0,
-            &mut abi::pmu_notify_arm {
+            &mut abi::pmu_notify_budget {
                 overflows,
                 ..Default::default()
             },
@@ -223,7 +223,7 @@ impl Monitor {
     }
 
     /// Leaves the calling thread, and the threads that it creates, out of a process target.
-    pub fn exclude_current_thread(&self) -> Result<()> {
+    pub fn leave(&self) -> Result<()> {
         self.command(abi::PMU_NOTIFY_IOC_LEAVE, 0)
     }
 

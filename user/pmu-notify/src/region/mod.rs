@@ -253,7 +253,7 @@ impl Monitor {
             .filter(|_| !name.contains('\0'));
         room.ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_NAME, libc::EINVAL))?
             .copy_from_slice(name.as_bytes());
-        self.call(abi::PMU_NOTIFY_IOC_NAME, 0, &mut raw)
+        self.call(abi::PMU_NOTIFY_IOC_SET_NAME, 0, &mut raw)
     }
 }
 
