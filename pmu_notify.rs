@@ -7,8 +7,8 @@
 //!   (ioctl, config)            │                               │ overflow
 //!                              └── session ── counter ◄────────┘
 //!                                     │          ├── sample ── rings ── waker
-//!                                     │          ├── alarm, budget
-//!                                     └─ threads └── signaller
+//!                                  lineage       ├── alarm, budget
+//!                                  threads       └── signaller
 //! ```
 //!
 //! A [`monitor`] is one open file. What may sleep lives in its [`control`], behind a mutex. What
@@ -46,6 +46,7 @@ mod logic {
     pub(crate) mod direct;
     pub(crate) mod event;
     pub(crate) mod ioctl;
+    pub(crate) mod lineage;
     pub(crate) mod list;
     pub(crate) mod monitor;
     pub(crate) mod placement;

@@ -9,21 +9,19 @@ use crate::{
     counter::Counter,
     direct::Outlet,
     event::Spec,
+    lineage::Lineage,
     quota::{Charge, Ledger},
     refusal::Outcome,
     registry::{HooksUse, Registry},
     ring::WORD,
     rings::Rings,
     signaller::{Signaller, BYTES_PER_THREAD},
-    sys::{self, Buffer, Event, IrqOff, Peeks, Shared, Task, TaskRef, User, WaitQueue, GFP},
+    sys::{Buffer, IrqOff, Peeks, Shared, User, WaitQueue, GFP},
     threads::Threads,
     totals::{Throttled, Totals, Values},
     waker::Waker,
 };
-use core::sync::atomic::{
-    fence, AtomicBool, AtomicU64,
-    Ordering::{Relaxed, SeqCst},
-};
+use core::sync::atomic::AtomicU64;
 use kernel::{prelude::*, sync::Arc};
 
 /// What a session shares with its counters.
@@ -41,34 +39,6 @@ pub(crate) struct Parts {
     pub(crate) epoch: Arc<AtomicU64>,
     /// For delivery to the kernel.
     pub(crate) outlet: Option<Arc<Outlet>>,
-}
-
-/// How the threads of a target are followed through fork and exec.
-#[derive(Default)]
-pub(crate) struct Lineage {
-    /// A thread of the process that holds the whole target, if one does.
-    process: Option<TaskRef>,
-    takes_threads: bool,
-    takes_children: bool,
-    /// Its signals must not reach a program that did not ask for them.
-    ends_at_exec: bool,
-    /// New threads should be inheriting events.
-    pub(crate) inheriting: AtomicBool,
-    /// Every thread has been given its events.
-    pub(crate) attached: AtomicBool,
-    /// A new thread lacks events, because its clone began before they were made.
-    pub(crate) has_straggler: AtomicBool,
-    /// The `Task::execs` of the only program that events may be made for, if there is such a limit.
-    program: Option<AtomicU64>,
-}
-
-impl Lineage {
-    /// Whether events may be made for `task`. Its process must be kept from exec meanwhile.
-    pub(crate) fn may_attach(&self, task: &Task) -> bool {
-        self.program
-            .as_ref()
-            .is_none_or(|program| program.load(Relaxed) == task.execs())
-    }
 }
 
 pub(crate) struct Session {
@@ -94,14 +64,10 @@ impl Session {
     ) -> Outcome<Self> {
         let (width, lanes) = (config.specs.len(), config.target.lanes());
         let signals = config.delivery.signal().is_some();
-        let (max_threads, takes_children) = match config.target {
-            Target::Thread(_) => (Some(1), false),
-            Target::Process {
-                max_threads,
-                children,
-                ..
-            } => (Some(max_threads), children),
-            Target::Cpus(_) => (None, false),
+        let max_threads = match config.target {
+            Target::Thread(_) => Some(1),
+            Target::Process { max_threads, .. } => Some(max_threads),
+            Target::Cpus(_) => None,
         };
 
         let signallers = if signals { config.overflowing() } else { 0 };
@@ -142,20 +108,12 @@ impl Session {
         }
 
         let task = config.target.task();
-        let one_program = task.filter(|_| signals || !config.privileged);
         Ok(Self {
             totals: Totals::default(),
             width,
             counters,
             parts,
-            lineage: Lineage {
-                process: task.filter(|_| !takes_children).map(|task| task.hold()),
-                takes_threads: config.target.is_process(),
-                takes_children,
-                ends_at_exec: signals,
-                program: one_program.map(|task| AtomicU64::new(task.execs())),
-                ..Lineage::default()
-            },
+            lineage: Lineage::new(config),
             privileged: config.privileged,
             _hooks: task.map(|_| HooksUse::new(registry)).transpose()?,
             _charge: charge,
@@ -236,82 +194,5 @@ impl Session {
                 counter.put_back_unread(*overflows);
             }
         })
-    }
-
-    /// The target's threads, if `task` is one of them.
-    fn threads_with(&self, task: &Task) -> Option<&Threads> {
-        // Every fork, exec and exit on the machine comes here, and a full table is slow to search.
-        let process = self.lineage.process.as_ref();
-        if process.is_some_and(|process| !process.shares_process(task)) {
-            return None;
-        }
-        let threads = self.parts.threads.as_deref()?;
-        threads.find(task).map(|_| threads)
-    }
-
-    /// Whether `task` has them all. They are made, and so inherited, in order.
-    pub(crate) fn has_events(&self, task: &Task) -> bool {
-        self.counters
-            .last()
-            .is_some_and(|last| Event::exists(task, last))
-    }
-
-    /// From the fork probe.
-    pub(crate) fn forked(&self, parent: &Task, child: &Task) {
-        let (lineage, Some(threads)) = (&self.lineage, self.threads_with(parent)) else {
-            return;
-        };
-        let wanted =
-            lineage.takes_children || (lineage.takes_threads && child.shares_process(parent));
-        if !wanted {
-            return;
-        }
-        if threads.join(child).is_err() {
-            return threads.count_missed();
-        }
-        if lineage.inheriting.load(Relaxed) && !self.has_events(child) {
-            lineage.has_straggler.store(true, Relaxed);
-            // Pairs with `Placement::enable`: either that gives it events, or we see that it is late.
-            fence(SeqCst);
-            if lineage.attached.load(Relaxed) {
-                threads.count_missed();
-            }
-            sys::refresh_soon();
-        }
-    }
-
-    /// From the exec probe.
-    pub(crate) fn execed(&self, task: &Task) {
-        let (lineage, Some(threads)) = (&self.lineage, self.threads_with(task)) else {
-            return;
-        };
-        if lineage.ends_at_exec {
-            return self.exited(task);
-        }
-        // Only perf knows whether the exec was setuid, and shows it by taking the events away.
-        // Where it had none to judge, assume the worst.
-        let to_come = !lineage.attached.load(Relaxed) || lineage.has_straggler.load(Relaxed);
-        let stays = self.has_events(task) || (self.privileged && to_come);
-        if !stays {
-            threads.count_missed();
-            self.exited(task);
-        } else if let Some(program) = &lineage.program {
-            program.store(task.execs(), Relaxed);
-        }
-    }
-
-    /// From the exit probe, and whenever else a thread leaves the target.
-    pub(crate) fn exited(&self, task: &Task) {
-        let Some(slot) = self
-            .threads_with(task)
-            .and_then(|threads| threads.leave(task))
-        else {
-            return;
-        };
-        self.signallers()
-            .for_each(|signaller| signaller.write_off(slot));
-        if self.is_hung_up() {
-            self.parts.waker.hang_up();
-        }
     }
 }

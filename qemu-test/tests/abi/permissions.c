@@ -243,14 +243,14 @@ static void try_to_attach_again(size_t unused)
 }
 
 /* A user's process watches itself, and then runs a program that causes 1000 faults. */
-static uint64_t faults_seen_after_exec(uint32_t target, bool started)
+static void exec_while_watched(job *configure, uint32_t target, bool started)
 {
 	struct worker w;
 	int status;
 
 	shared = (struct monitor){ .fd = device_open() };
 	w = worker_process();
-	worker_run(&w, configure_as_user, target);
+	worker_run(&w, configure, target);
 	if (started)
 		monitor_start(&shared);
 	worker_begin(&w, exec_program, 0);
@@ -259,6 +259,11 @@ static uint64_t faults_seen_after_exec(uint32_t target, bool started)
 	in_child(try_to_attach_again, 0);
 	kill(w.pid, SIGCONT);
 	wait_for_child(w.pid);
+}
+
+static uint64_t faults_seen_after_exec(uint32_t target, bool started)
+{
+	exec_while_watched(configure_as_user, target, started);
 	return monitor_read(&shared).values[0].count;
 }
 
@@ -291,20 +296,7 @@ TEST(a_file_that_is_kept_signals_no_setuid_program)
 	CHECK_EQ(system("cp \"$(command -v fault-pages)\" program && chmod 4755 program"), 0);
 	FOR_THREAD_AND_PROCESS(target) {
 		for (int started = 0; started < 2; started++) {
-			struct worker w;
-			int status;
-
-			shared = (struct monitor){ .fd = device_open() };
-			w = worker_process();
-			worker_run(&w, configure_signals_as_user, target);
-			if (started)
-				monitor_start(&shared);
-			worker_begin(&w, exec_program, 0);
-			CHECK_EQ(waitpid(w.pid, &status, WUNTRACED), w.pid);
-			CHECK(WIFSTOPPED(status));
-			in_child(try_to_attach_again, 0);
-			kill(w.pid, SIGCONT);
-			wait_for_child(w.pid);
+			exec_while_watched(configure_signals_as_user, target, started);
 			CHECK_LT(monitor_stats(&shared).overflows, 100);
 		}
 	}

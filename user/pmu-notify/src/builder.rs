@@ -14,64 +14,12 @@ use crate::immediate::Registration;
 use crate::layout::Layout;
 use crate::monitor::{free_deferred, Delivery, Inner};
 use crate::rings::Rings;
-use crate::{abi, reasons, Event, Monitor, Notification, Record, Result};
+use crate::{abi, reasons, Event, Monitor, Notification, Record, Result, Target};
 
 const DEFAULT_RING_SIZE: u32 = 256 << 10;
 /// The default shrinks as far as this to fit under `RLIMIT_MEMLOCK`.
 const SMALLEST_DEFAULT_RING: u32 = 16 << 10;
 const DEFAULT_LATENCY: Duration = Duration::from_millis(100);
-/// Far above any kernel's `NR_CPUS`. It bounds the bitmap.
-const MAX_CPUS: u32 = 1 << 16;
-
-/// Whose events to count. Anything beyond the caller's own process needs `CAP_PERFMON`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    /// The thread that opens the monitor.
-    CurrentThread,
-    /// Every thread of this process, existing and later.
-    #[default]
-    CurrentProcess,
-    /// One thread, by its id.
-    Thread(u32),
-    /// Every thread of a process, existing and later.
-    Process(u32),
-    /// Whatever runs on these CPUs. They need not be online.
-    Cpus(Vec<u32>),
-    /// Whatever runs anywhere.
-    AllCpus,
-}
-
-impl Target {
-    /// The ABI's target, pid and bitmap of CPUs.
-    fn encode(&self) -> Result<(abi::pmu_notify_target, i32, Vec<u8>)> {
-        let pid = |id: u32| {
-            let id = i32::try_from(id).ok().filter(|&id| id != 0);
-            id.ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_PID, libc::ESRCH))
-        };
-        Ok(match self {
-            Self::CurrentThread => (abi::PMU_NOTIFY_TARGET_THREAD, 0, vec![]),
-            Self::CurrentProcess => (abi::PMU_NOTIFY_TARGET_PROCESS, 0, vec![]),
-            Self::Thread(id) => (abi::PMU_NOTIFY_TARGET_THREAD, pid(*id)?, vec![]),
-            Self::Process(id) => (abi::PMU_NOTIFY_TARGET_PROCESS, pid(*id)?, vec![]),
-            Self::AllCpus => (abi::PMU_NOTIFY_TARGET_ALL_CPUS, 0, vec![]),
-            Self::Cpus(cpus) => {
-                let last = cpus.iter().max().filter(|&&last| last < MAX_CPUS);
-                let last = last
-                    .ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_CPUS, libc::EINVAL))?;
-                let mut bitmap = vec![0; *last as usize / 8 + 1];
-                for cpu in cpus {
-                    bitmap[*cpu as usize / 8] |= 1 << (cpu % 8);
-                }
-                (abi::PMU_NOTIFY_TARGET_CPUS, 0, bitmap)
-            }
-        })
-    }
-
-    fn is_this_process(&self) -> bool {
-        *self == Self::CurrentProcess || *self == Self::Process(std::process::id())
-    }
-}
 
 /// What the module is asked to do at an overflow.
 #[derive(Clone, Copy)]

@@ -38,6 +38,7 @@ mod error;
 mod event;
 mod fork;
 mod immediate;
+mod info;
 mod layout;
 mod monitor;
 mod reasons;
@@ -45,18 +46,20 @@ mod record;
 mod region;
 mod rings;
 mod signals;
+mod target;
 
 use pmu_notify_common::abi;
 
-pub use builder::{Builder, Target};
+pub use builder::Builder;
 pub use counts::{Count, Counts, Stats};
-pub use device::Info;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Category, Encoding, Event, Support};
 pub use immediate::Notification;
+pub use info::Info;
 pub use monitor::{Monitor, Readiness};
 pub use record::{Record, Sample};
 pub use region::{Bucket, Distribution, Mark, Marker, Miss, Pass, Region, Regions};
+pub use target::Target;
 
 /// Runs `work`, and counts the events that the calling thread causes meanwhile.
 ///
