@@ -4,7 +4,7 @@
 //! and nothing here touches user memory, so no user can hold that mutex for ever.
 
 use crate::{
-    abi::{self, pmu_notify_stats, pmu_notify_value as Value},
+    abi::{self, pmu_notify_stats},
     config::{Config, Target},
     counter::Counter,
     direct::{Name, Named},
@@ -229,16 +229,8 @@ impl Control {
     }
 
     fn mark_incomplete(&self) {
-        let state = abi::PMU_NOTIFY_VALUE_INCOMPLETE;
-        for counter in 0..self.session.width {
-            self.session.totals.keep(
-                counter,
-                Value {
-                    state,
-                    ..Value::default()
-                },
-            );
-        }
+        let session = &self.session;
+        (0..session.width).for_each(|counter| session.totals.mark_incomplete(counter));
     }
 
     pub(crate) fn set_budget(&self, overflows: u64) -> Outcome {

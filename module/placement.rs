@@ -238,6 +238,8 @@ impl Placement {
             if self.enabled {
                 session.parts.epoch.fetch_add(1, Relaxed);
                 placed.event.enable();
+                // The CPU has been running tasks for a moment already.
+                session.totals.mark_incomplete(index);
             }
             *self.events.get_mut(cell).ok_or(Refusal::CPUS)? = Some(placed);
         }

@@ -223,6 +223,15 @@ impl Totals {
         });
     }
 
+    /// Notes, if running, that a counter has missed a thread or a CPU.
+    pub(crate) fn mark_incomplete(&self, counter: usize) {
+        let gap = Value {
+            state: abi::PMU_NOTIFY_VALUE_INCOMPLETE,
+            ..Value::default()
+        };
+        self.keep(counter, gap);
+    }
+
     /// Keeps, if running, what will no longer be part of a counter's raw value.
     pub(crate) fn keep(&self, counter: usize, value: Value) {
         if let (true, Some(offset)) = (self.is_running(), self.offsets.get(counter)) {

@@ -79,7 +79,7 @@ static void await_counting_on(const struct monitor *m, int cpu)
 		usleep(1000);
 }
 
-TEST_SMP(a_cpu_that_was_offline_at_the_start_joins)
+TEST_SMP(a_cpu_that_was_offline_at_the_start_joins_and_the_gap_is_marked)
 {
 	struct monitor set, all;
 
@@ -89,7 +89,7 @@ TEST_SMP(a_cpu_that_was_offline_at_the_start_joins)
 	monitor_start(&set);
 	monitor_start(&all);
 	call_on(1, 5);
-	CHECK_EQ(monitor_read(&set).values[0].count, 5);
+	CHECK_EQ(monitor_count(&set), 5);
 	set_cpu_online(2, true);
 	await_counting_on(&set, 2);
 	await_counting_on(&all, 2);
@@ -98,6 +98,10 @@ TEST_SMP(a_cpu_that_was_offline_at_the_start_joins)
 	call_on(2, 9);
 	CHECK_EQ(monitor_drain(&set, NULL, NULL).samples, 9);
 	CHECK_EQ(monitor_drain(&all, NULL, NULL).samples, 9);
+	CHECK_EQ(monitor_read(&set).values[0].state, PMU_NOTIFY_VALUE_INCOMPLETE);
+	monitor_reset(&set);
+	call_on(2, 4);
+	CHECK_EQ(monitor_count(&set), 4);
 }
 
 TEST_SMP(a_cpu_that_goes_keeps_its_count_and_resumes)

@@ -29,6 +29,14 @@ test_passes_of_the_command_and_its_children() { passes_of_the_command; }
 
 test_smp_passes_of_the_command_and_its_children() { passes_of_the_command; }
 
+test_smp_a_cpu_that_comes_online_is_told_of() {
+	online=/sys/devices/system/cpu/cpu3/online
+	[ -w $online ] || skip "CPU 3 cannot be taken offline"
+	echo 0 >$online
+	between vfs_read -e page-faults -a -- sh -c "echo 1 >$online; sleep 2"
+	assert_match "$(cat stderr)" 'a CPU came online'
+}
+
 test_a_marked_region_is_listed_and_exact() {
 	need_builtin
 	assert_match "$(pmu-notify list regions)" '^builtin +\(built in\)$'

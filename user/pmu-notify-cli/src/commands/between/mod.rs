@@ -15,7 +15,7 @@ use crate::target::{self, Cpus};
 use crate::text::printable;
 use anyhow::{ensure, Result};
 use lines::Lines;
-use pmu_notify::{Builder, Event, Monitor, Region, Regions, Target};
+use pmu_notify::{Builder, Count, Event, Monitor, Region, Regions, Target};
 use results::RegionResult;
 use serde::Serialize;
 use std::ffi::OsString;
@@ -172,7 +172,9 @@ fn measure(args: &Args, events: &[Event], signals: &Signals) -> Result<Results> 
             .progress
             .show(|| quantity(passes(), "pass", "passes"));
     }
-    monitor.stop()?;
+    if monitor.stop()?.iter().any(Count::is_incomplete) {
+        warn("a CPU came online meanwhile, and its first passes may be in no figure");
+    }
     let seconds = session.elapsed().as_secs_f64();
     lines
         .iter_mut()
