@@ -11,7 +11,8 @@ use kernel::{prelude::*, sync::Arc};
 /// For a user without `CAP_PERFMON`.
 pub(crate) const MAX_MONITORS: usize = 2048;
 
-/// The bytes of per-thread state that each user may have before they count as locked memory.
+/// The bytes of per-thread state and histograms that each user may have before they count as
+/// locked memory.
 const FREE_TABLE_BYTES: usize = 64 << 20;
 
 /// How deeply shared values nest, and so how many grace periods a closed monitor takes to go.
@@ -26,6 +27,10 @@ struct Account {
 }
 
 impl Account {
+    fn is_idle(&self) -> bool {
+        self.monitors | self.ring_bytes | self.table_bytes == 0
+    }
+
     fn locked_bytes(&self) -> usize {
         let tables = self.table_bytes.saturating_sub(FREE_TABLE_BYTES);
         tables.saturating_add(self.ring_bytes)
@@ -58,6 +63,15 @@ impl Ledger {
         Self::charge(ledger, amount)
     }
 
+    /// Charges the calling user for the tables of a monitor's regions.
+    pub(crate) fn charge_tables(ledger: &Arc<Self>, table_bytes: usize) -> Outcome<Charge> {
+        let amount = Account {
+            table_bytes,
+            ..Account::default()
+        };
+        Self::charge(ledger, amount)
+    }
+
     fn charge(ledger: &Arc<Self>, mut amount: Account) -> Outcome<Charge> {
         amount.uid = caller::uid();
         // A closed monitor is charged until it is really freed, which its user need not wait for.
@@ -78,9 +92,8 @@ impl Ledger {
         let own = accounts
             .iter()
             .position(|account| account.uid == amount.uid);
-        let idle = |account: &Account| account.monitors == 0 && account.ring_bytes == 0;
         let index = own
-            .or(accounts.iter().position(idle))
+            .or(accounts.iter().position(Account::is_idle))
             .unwrap_or(accounts.len());
         if index == accounts.len() {
             accounts.push(Account::default(), GFP_KERNEL)?;

@@ -6,6 +6,7 @@ use super::stack::Stack;
 use crate::{
     config::MAX_COUNTERS,
     histogram::{self, bump, Histogram},
+    ring::WORD,
     rings::Ring,
     session::Session,
     sys::{self, Counts, Here, Missing, Row, Words},
@@ -69,6 +70,14 @@ pub(super) struct Lane {
 }
 
 impl Lane {
+    /// What `new` allocates for the regions' results.
+    pub(super) fn bytes(session: &Session, targeted: bool, regions: usize) -> usize {
+        let histograms = if targeted { session.width } else { 0 };
+        let words = histograms.saturating_mul(histogram::WORDS);
+        let each = words.saturating_add(Tally::WORDS).saturating_mul(WORD);
+        each.saturating_mul(regions)
+    }
+
     pub(super) fn new(
         session: &Session,
         cpu: usize,

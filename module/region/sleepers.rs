@@ -8,6 +8,7 @@
 use super::stack::Stack;
 use crate::{
     histogram::bump,
+    ring::WORD,
     sys::{self, Counts, Missing, Task, Words},
 };
 use core::sync::atomic::{
@@ -45,10 +46,22 @@ fn key(task: &Task, depth: usize) -> u64 {
 }
 
 impl Sleepers {
-    pub(super) fn new(passes: usize, width: usize) -> Result<Self> {
+    /// The slots, and the cache lines in each.
+    fn shape(passes: usize, width: usize) -> (usize, usize) {
         let slots = passes.saturating_mul(2).checked_next_power_of_two();
-        let slots = slots.ok_or(ENOMEM)?;
         let lines_per_slot = width.saturating_add(3).div_ceil(LINE_WORDS);
+        (slots.unwrap_or(usize::MAX), lines_per_slot)
+    }
+
+    /// What `new` allocates.
+    pub(super) fn bytes(passes: usize, width: usize) -> usize {
+        let (slots, lines_per_slot) = Self::shape(passes, width);
+        let lines = slots.saturating_mul(lines_per_slot);
+        lines.saturating_mul(LINE_WORDS * WORD)
+    }
+
+    pub(super) fn new(passes: usize, width: usize) -> Result<Self> {
+        let (slots, lines_per_slot) = Self::shape(passes, width);
         Ok(Self {
             lines: Words::new(slots.saturating_mul(lines_per_slot), None)?,
             lines_per_slot,

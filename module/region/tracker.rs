@@ -15,6 +15,9 @@ use crate::{
     abi,
     config::{Target, MAX_COUNTERS},
     histogram::bump,
+    quota::{Charge, Ledger},
+    refusal::Outcome,
+    registry::Registry,
     ring::{self, WORD},
     session::Session,
     sys::{self, Counts, Here, Missing, PidNamespace, Reading, Shared, Task},
@@ -71,6 +74,7 @@ pub(crate) struct Tracker {
     pub(super) follows_tasks: AtomicBool,
     family: Option<Shared<Family>>,
     namespace: Option<PidNamespace>,
+    _charge: Charge,
 }
 
 impl Tracker {
@@ -80,8 +84,11 @@ impl Tracker {
         regions: usize,
         max_sleepers: usize,
         family: Option<Shared<Family>>,
-    ) -> Result<Self> {
+    ) -> Outcome<Self> {
         let regions = regions.saturating_add(1);
+        let lanes = (0..target.lanes()).map(|cpu| Lane::bytes(session, target.uses_lane(cpu), regions));
+        let bytes = lanes.fold(Sleepers::bytes(max_sleepers, session.width), usize::saturating_add);
+        let charge = Ledger::charge_tables(&Registry::get()?.ledger, bytes)?;
         Ok(Self {
             regions: sys::table(regions, |_| Ok(Region::default()))?,
             lanes: sys::table(target.lanes(), |cpu| {
@@ -91,6 +98,7 @@ impl Tracker {
             follows_tasks: AtomicBool::new(false),
             family,
             namespace: PidNamespace::of_caller(),
+            _charge: charge,
         })
     }
 

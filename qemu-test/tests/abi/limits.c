@@ -7,6 +7,7 @@
 
 #include "catcher.h"
 #include "machine.h"
+#include "regions.h"
 #include "stock.h"
 #include "worker.h"
 #include "workload.h"
@@ -100,6 +101,27 @@ TEST(tables_of_threads_are_charged_beyond_an_allowance)
 	CHECK_LT(kernel_kilobytes() - before, 80 << 10);
 	close(last);
 	monitor_configure(fd, config);
+}
+
+TEST(histograms_are_charged_beyond_the_same_allowance)
+{
+	static struct pmu_notify_region regions[PMU_NOTIFY_MAX_REGIONS];
+	struct pmu_notify_attach attach = ATTACH(.regions = (uintptr_t)regions, .nr_regions = LENGTH(regions));
+	struct pmu_notify_event e = all_faults();
+	struct monitor first, second;
+
+	for (size_t i = 0; i < LENGTH(regions); i++)
+		regions[i] = with_flags(marker("later"), PMU_NOTIFY_REGION_WAIT);
+	set_limit(RLIMIT_MEMLOCK, MEGABYTE);
+	open_device_to_all();
+	become_user(100000 + getpid(), true);
+	/* Each takes 256 * 4 * 44 KiB, which is 44 of the 64 MiB. */
+	first = MONITOR(EVENTS(e, e, e, e), ON_CPUS(0x1));
+	second = MONITOR(EVENTS(e, e, e, e), ON_CPUS(0x1));
+	CHECK_CALL(first.fd, ATTACH, &attach);
+	CHECK_REFUSED(second.fd, ATTACH, &attach, ENOMEM, MEMLOCK, -1);
+	monitor_close(&first);
+	CHECK_CALL(second.fd, ATTACH, &attach);
 }
 
 TEST(a_user_has_only_so_many_monitors)

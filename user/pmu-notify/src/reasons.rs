@@ -165,8 +165,8 @@ pub(crate) fn explain(reason: pmu_notify_reason, errno: i32) -> Error {
         ),
         PMU_NOTIFY_REASON_MEMLOCK => (
             MemoryLock,
-            "the rings or tables of threads would pass RLIMIT_MEMLOCK",
-            "use smaller rings or fewer monitors, or raise `ulimit -l`",
+            "the rings, histograms or tables of threads would pass RLIMIT_MEMLOCK",
+            "use smaller rings, or fewer monitors or regions, or raise `ulimit -l`",
         ),
         PMU_NOTIFY_REASON_MONITORS => (Limit, "this user has too many monitors", "close some"),
         PMU_NOTIFY_REASON_POINT => (InvalidInput, "the point is malformed, or a flag does not suit it", "give a name; waiting is for markers, and recursion for two points"),
