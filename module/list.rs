@@ -8,24 +8,28 @@ use kernel::{prelude::*, sync::Arc};
 pub(crate) struct List<T: Send + Sync + 'static> {
     /// Replaced by a longer copy when full, so that an item keeps its index.
     cells: RcuCell<KVVec<RcuCell<T>>>,
-    writing: Mutex<()>,
+    /// Held by writers. No cell before this one is free.
+    first_free: Mutex<usize>,
 }
 
 impl<T: Send + Sync> List<T> {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let list = Self {
             cells: RcuCell::new(),
-            writing: mutex!(())?,
+            first_free: mutex!(0)?,
         };
         Ok(Arc::new(list, GFP)?)
     }
 
     /// Adds `item` until the result is dropped.
     pub(crate) fn add(list: &Arc<Self>, item: Shared<T>) -> Result<Listed<T>> {
-        let _guard = list.writing.lock();
+        let mut first_free = list.first_free.lock();
         let current = list.cells.share();
         let cells = current.as_deref().map_or(&[][..], |cells| cells);
-        let free = Rcu::read(|rcu| cells.iter().position(|cell| cell.get(rcu).is_none()));
+        let free = Rcu::read(|rcu| {
+            let is_free = |at: &usize| cells.get(*at).is_some_and(|cell| cell.get(rcu).is_none());
+            (*first_free..cells.len()).find(is_free)
+        });
         let index = free.unwrap_or(cells.len());
         if free.is_none() {
             let longer = sys::table(index.saturating_mul(2).max(8), |index| {
@@ -36,6 +40,7 @@ impl<T: Send + Sync> List<T> {
             list.cells.set(Some(Shared::new(longer)?));
         }
         list.set(index, Some(item));
+        *first_free = index.saturating_add(1);
         Ok(Listed {
             list: list.clone(),
             index,
@@ -72,7 +77,8 @@ pub(crate) struct Listed<T: Send + Sync + 'static> {
 
 impl<T: Send + Sync> Drop for Listed<T> {
     fn drop(&mut self) {
-        let _guard = self.list.writing.lock();
+        let mut first_free = self.list.first_free.lock();
+        *first_free = self.index.min(*first_free);
         self.list.set(self.index, None);
     }
 }

@@ -164,8 +164,10 @@ impl Placement {
 
     /// Gives `task` the events that it has neither been given nor inherited.
     fn attach(&mut self, task: &Task, session: &Session) -> Outcome {
+        // A search takes longer with each monitor of the task, so none is made in vain.
+        let may_have_some = !self.events.is_empty();
         // This keeps off the exec lock where there is nothing to do.
-        if session.has_events(task) {
+        if may_have_some && session.has_events(task) {
             return Ok(());
         }
         task.without_exec(|| {
@@ -179,7 +181,7 @@ impl Placement {
                 ..self.plan.options
             };
             for (index, counter) in session.counters.iter().enumerate() {
-                if Event::exists(task, counter) {
+                if may_have_some && Event::exists(task, counter) {
                     continue;
                 }
                 self.events.reserve(1, GFP)?;
