@@ -176,7 +176,7 @@ impl Spec {
             Refusal::PERIOD_SHORT
         } else if works_after(|raw| raw.precise_ip = 0) {
             Refusal::PRECISE
-        } else if works_after(|raw| raw.exclude &= MODES) {
+        } else if works_after(|raw| raw.exclude &= MODES) || works_after(|raw| raw.exclude = 0) {
             Refusal::MODES
         } else if works_after(|raw| raw.period = 0) {
             Refusal::NO_INTERRUPT

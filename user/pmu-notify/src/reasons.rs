@@ -50,7 +50,7 @@ pub(crate) fn explain(reason: pmu_notify_reason, errno: i32) -> Error {
         ),
         PMU_NOTIFY_REASON_MODES => (
             InvalidInput,
-            "the event never happens in the modes that are left",
+            "the event never happens in the modes that are left, or the PMU cannot tell them apart",
             "drop the :u or :k",
         ),
         PMU_NOTIFY_REASON_PRECISE => (
