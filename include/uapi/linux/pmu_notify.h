@@ -551,7 +551,7 @@ struct pmu_notify_name {
 #define PMU_NOTIFY_IOC_READ		_IO(PMU_NOTIFY_IOC_TYPE, 4)	/* _counts */
 #define PMU_NOTIFY_IOC_RESET		_IO(PMU_NOTIFY_IOC_TYPE, 5)	/* _call */
 #define PMU_NOTIFY_IOC_SET_PERIOD	_IO(PMU_NOTIFY_IOC_TYPE, 6)	/* _period */
-#define PMU_NOTIFY_IOC_SET_BUDGET		_IO(PMU_NOTIFY_IOC_TYPE, 7)	/* _budget */
+#define PMU_NOTIFY_IOC_SET_BUDGET	_IO(PMU_NOTIFY_IOC_TYPE, 7)	/* _budget */
 #define PMU_NOTIFY_IOC_STATS		_IO(PMU_NOTIFY_IOC_TYPE, 8)	/* _stats */
 #define PMU_NOTIFY_IOC_TEARDOWN		_IO(PMU_NOTIFY_IOC_TYPE, 9)	/* _call */
 /* Leave the calling thread, and what it later creates, out of a process target. */
