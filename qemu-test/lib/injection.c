@@ -6,7 +6,7 @@
 
 #include "injection.h"
 #include "machine.h"
-#include "test.h"
+#include "regions.h"
 
 static _Thread_local int file;
 
@@ -24,6 +24,13 @@ bool injection_prepare(void)
 	for (size_t i = 0; i < sizeof(settings) / sizeof(settings[0]); i++)
 		write_text("0", "/sys/kernel/debug/%s", settings[i]);
 	return true;
+}
+
+void injection_spare_fprobes(void)
+{
+	struct monitor m = MONITOR(EVENTS(all_faults()), ON_CPUS(0x1));
+
+	CHECK_CALL(m.fd, ATTACH, &ATTACH(REGIONS(function("kernel_power_off")), .max_sleepers = 1));
 }
 
 void injection_begin(unsigned int nth)

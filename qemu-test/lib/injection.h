@@ -8,6 +8,12 @@
 /* As root. Returns false if the kernel cannot do this. */
 bool injection_prepare(void);
 
+/*
+ * Linux 7.3 warns, and can have no fprobe afterwards, if an allocation fails while
+ * it sets up for the first. This keeps an fprobe in place, so that none is the first.
+ */
+void injection_spare_fprobes(void);
+
 /* The nth from now will fail, counting from 1. */
 void injection_begin(unsigned int nth);
 

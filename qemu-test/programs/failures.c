@@ -309,6 +309,7 @@ TEST(attach_a_function)
 {
 	prepare();
 	subject_load();
+	injection_spare_fprobes();
 	fail_attach(ATTACH(REGIONS(function("subject_run_100")), .max_sleepers = 1));
 }
 

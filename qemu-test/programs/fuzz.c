@@ -209,8 +209,10 @@ int main(int argc, char **argv)
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	shared = shared_memory(sizeof(*shared));
-	events = perf_events_alive();
 	can_inject = injection_prepare();
+	if (can_inject)
+		injection_spare_fprobes();
+	events = perf_events_alive();
 	recipes_prepare();
 	coverage_prepare();
 	throttle_early();
