@@ -6,6 +6,7 @@
  */
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "bench.h"
@@ -18,7 +19,7 @@
 #define RING (1 << 18)
 
 /* Slabs are coarse, so memory is averaged over enough copies to fill several. */
-#define UNITS_FOR_MEMORY 400
+#define UNITS_FOR_MEMORY 2000
 
 struct figures {
 	double event, setup, memory;
@@ -149,6 +150,7 @@ int main(void)
 {
 	result = mmap(NULL, sizeof(*result), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	CHECK(result != MAP_FAILED);
+	CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 4096, 4096 }), 0);
 	events[0] = event_faults(1);
 	for (size_t i = 1; i < LENGTH(events); i++)
 		events[i] = event_user(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_EMULATION_FAULTS, 0);
