@@ -51,12 +51,17 @@ static uint64_t seed;
 
 static void begin_episode(struct actor *a)
 {
+	sigset_t none;
+
 	a->since = seconds_now();
 	a->pid = fork();
 	CHECK_GE(a->pid, 0);
 	if (a->pid)
 		return;
 	random_seed((seed * LENGTH(actors) + (a - actors)) << 24 ^ a->episodes);
+	/* perf record waits for a SIGCHLD. */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 	catch_signal(SIGPROF, NULL);
 	catch_signal(SIGRTMIN, NULL);
 	signal(SIGIO, SIG_IGN);

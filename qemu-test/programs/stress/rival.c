@@ -21,7 +21,7 @@ void compete_for_counters(void)
 	int cpu = below(get_nprocs_conf());
 
 	linger(100);
-	if (one_in(40))
+	if (one_in(20))
 		return run_the_command();
 	for (int events = PICK(1, 3, 6, 8, 16); events; events--) {
 		uint64_t period = PICK(0, 0, 5000000) * test_slowness();
