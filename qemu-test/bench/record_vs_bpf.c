@@ -23,7 +23,7 @@ static int see(void *unused, void *sample, size_t size)
 {
 	(void)unused;
 	(void)size;
-	touches += ((struct pmu_notify_record_sample *)sample)->ip == (uintptr_t)touch_instruction;
+	touches += ((struct pmu_notify_record_sample *)sample)->ip == (uintptr_t)load_instruction;
 	return 0;
 }
 

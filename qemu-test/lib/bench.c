@@ -72,18 +72,18 @@ void bench_faults(size_t faults)
 	const size_t most = 256, size = most * getpagesize();
 	static char *first;
 
-	if (!first) {
-		/* Aligned, so that one page table covers it. */
-		first = fresh_pages(2 * most);
-		first += -(uintptr_t)first % size;
-	}
+	/* The lowest mapping, and aligned so that one page table covers it. */
+	if (!first)
+		first = mmap((void *)size, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	CHECK(first != MAP_FAILED);
 	while (faults) {
 		size_t pages = faults < most ? faults : most;
 
-		read_pages(first, pages);
 		CHECK_EQ(madvise(first, size, MADV_DONTNEED), 0);
+		load_pages(first, pages);
 		faults -= pages;
 	}
+	CHECK_EQ(madvise(first, size, MADV_DONTNEED), 0);
 }
 
 static void print_figure(double figure)

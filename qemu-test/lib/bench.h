@@ -23,8 +23,8 @@ uint64_t bench_now(void);
 double bench_cost(void (*work)(void *arg), void *arg);
 
 /*
- * Page faults that always cost the same: they map the zero page, at one address.
- * Others vary with the page allocator's state, and with where page tables end.
+ * Page faults that always cost the same. Others vary with the page allocator's state,
+ * with where page tables end, and with the mappings that the kernel has to search.
  */
 void bench_faults(size_t faults);
 

@@ -52,3 +52,10 @@ assert_status() {
 		fail "status $actual_status, not $expected_status, from: $*
 $(cat stdout stderr)"
 }
+
+# same_as SNAPSHOT: compares standard input with it, or with UPDATE=1 replaces it.
+same_as() {
+	cat >found
+	[ -z "${UPDATE-}" ] || cp found "$1"
+	diff -u "$1" found || fail "A line may be added, with UPDATE=1, but never changed or removed."
+}

@@ -41,7 +41,7 @@
 
 FUNCTION(spin, SPIN);
 FUNCTION(store_loop, ".globl touch_instruction; touch_instruction: " STORE "; " NEXT);
-FUNCTION(load_loop, LOAD "; " NEXT);
+FUNCTION(load_loop, ".globl load_instruction; load_instruction: " LOAD "; " NEXT);
 
 void store_loop(char *first, size_t count, size_t stride);
 void load_loop(const char *first, size_t count, size_t stride);
@@ -91,7 +91,7 @@ void touch_pages(char *first, size_t pages)
 		store_loop(first, pages, getpagesize());
 }
 
-void read_pages(const char *first, size_t pages)
+void load_pages(const char *first, size_t pages)
 {
 	if (pages)
 		load_loop(first, pages, getpagesize());

@@ -24,6 +24,10 @@ void *bad_pointer(void);
 void touch_pages(char *first, size_t pages);
 extern const char touch_instruction[];
 
+/* Reads each page, always from the address load_instruction. */
+void load_pages(const char *first, size_t pages);
+extern const char load_instruction[];
+
 /* Causes exactly so many page faults, in little memory. */
 void fault_pages(size_t faults);
 
