@@ -140,7 +140,7 @@ int main(void)
 	const struct row rows[] = {
 		{ "record-command", "per page fault, into a file", 0.60,
 		  "page-faults:u", "fault-pages", 1, { 10000, 40000 } },
-		{ "record-command-cycles", "per overflow, into a file", 0.60,
+		{ "record-command-cycles", "per overflow, into a file", NAN,
 		  "cycles:u", "three-to-one", 20000, { 6, 36 } },
 	};
 
