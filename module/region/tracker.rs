@@ -86,8 +86,12 @@ impl Tracker {
         family: Option<Shared<Family>>,
     ) -> Outcome<Self> {
         let regions = regions.saturating_add(1);
-        let lanes = (0..target.lanes()).map(|cpu| Lane::bytes(session, target.uses_lane(cpu), regions));
-        let bytes = lanes.fold(Sleepers::bytes(max_sleepers, session.width), usize::saturating_add);
+        let lanes =
+            (0..target.lanes()).map(|cpu| Lane::bytes(session, target.uses_lane(cpu), regions));
+        let bytes = lanes.fold(
+            Sleepers::bytes(max_sleepers, session.width),
+            usize::saturating_add,
+        );
         let charge = Ledger::charge_tables(&Registry::get()?.ledger, bytes)?;
         Ok(Self {
             regions: sys::table(regions, |_| Ok(Region::default()))?,

@@ -21,3 +21,9 @@ test_every_name_is_in_the_snapshot() {
 	done < <(sed -nE '/_DEVICE\s/d; s/^(#define |\t)PMU_NOTIFY_(\w+).*/\2/p; s/^struct pmu_notify_(\w+) \{/\1/p' \
 		"$TOP/include/uapi/linux/pmu_notify.h")
 }
+
+# Without its comments: the prototypes, and what a marker compiles to.
+test_the_header_for_kernel_code_is_the_snapshots() {
+	sed 's/\\$//' "$TOP/include/linux/pmu_notify.h" | "$TOP/scripts/in-root" gcc -w -fpreprocessed -dD -E -P - |
+		tr -s ' \t' ' ' | sed 's/^ //; s/ $//; /^$/d' | same_as "$TOP/qemu-test/host/kernel-header.txt"
+}

@@ -22,13 +22,14 @@ test_make_says_what_is_missing() {
 	refusal 'Linux 6\.8\.'
 }
 
-test_make_builds_the_module() {
+test_make_builds_the_module_with_the_snapshots_symbols() {
 	kernel=$("$TOP/scripts/kernel-source" arm64)
 	cp -r "$TOP"/{Makefile,Kbuild,pmu_notify.rs,module,common,include,scripts,packaging} .
 	mkdir -p common/target
 	touch common/target/cargo.o
 	"$TOP/scripts/in-root" make KDIR="$kernel/build" ARCH=arm64
 	assert_eq "$("$TOP/scripts/in-root" modinfo -F name ./pmu_notify.ko)" pmu_notify
+	cut -f2,4 build/Module.symvers | sort | same_as "$TOP/qemu-test/host/kernel-symbols.txt"
 	make clean
 	assert test -e common/target/cargo.o -a ! -e pmu_notify.ko
 }

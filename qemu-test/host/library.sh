@@ -15,13 +15,6 @@ build() {
 	built=$(in_root printenv CARGO_TARGET_DIR)
 }
 
-# same_as SNAPSHOT: compares standard input with it, or with UPDATE=1 replaces it.
-same_as() {
-	cat >found
-	[[ -z ${UPDATE-} ]] || cp found "$1"
-	diff -u "$1" found || fail "A line may be added, with UPDATE=1, but never changed or removed."
-}
-
 exported() { in_root nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }' | sort; }
 
 declared() { grep -oE '^[a-z].*[ *]pmu_notify_\w+\(' "$header" | sed -E '/^typedef/d; s/.*[ *](\w+)\($/\1/' | sort; }
