@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "regions.h"
 
 static _Thread_local int file;
+static _Thread_local sigset_t mask;
 
 bool injection_prepare(void)
 {
@@ -37,7 +39,11 @@ void injection_begin(unsigned int nth)
 {
 	char text[16];
 	int size = sprintf(text, "%u", nth);
+	sigset_t all;
 
+	/* A failure in the copy of a signal's frame would be a SIGSEGV. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &mask);
 	file = open("/proc/thread-self/fail-nth", O_RDWR | O_CLOEXEC);
 	CHECK_GE(file, 0);
 	CHECK_EQ(write(file, text, size), size);
@@ -54,6 +60,7 @@ bool injection_end(void)
 	if (!came && pwrite(file, "0", 1, 0) != 1)
 		CHECK_EQ(pwrite(file, "0", 1, 0), 1);
 	close(file);
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	errno = error;
 	return came;
 }

@@ -14,7 +14,7 @@ bool injection_prepare(void);
  */
 void injection_spare_fprobes(void);
 
-/* The nth from now will fail, counting from 1. */
+/* The nth from now will fail, counting from 1. Signals wait until the end. */
 void injection_begin(unsigned int nth);
 
 /* Returns whether it came to that. It keeps errno. */

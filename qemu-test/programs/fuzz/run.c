@@ -85,8 +85,8 @@ static void set_blocking(int fd, bool blocks)
 static void run_read(const struct step *step, const struct file *file)
 {
 	struct room room = room_for(step->pointer, step->argument.read.size, 1, 0);
-	/* The timer's signal goes to the main thread. */
-	bool blocks = step->argument.read.blocks && step->caller != CALLER_THREAD;
+	/* The timer's signal goes to the main thread, and waits while a failure is armed. */
+	bool blocks = step->argument.read.blocks && step->caller != CALLER_THREAD && !step->fail_nth;
 	ssize_t size;
 	int error;
 
