@@ -8,7 +8,7 @@ test_it_counts_and_says_what_it_cannot_do() {
 		pmu-notify stat -e cycles -- true
 		pmu-notify stat -e cycles:u -- true || echo "filter: $?"
 		pmu-notify record -e cycles -c 1M -- true || echo "interrupt: $?"'
-	assert_match "$(cat stdout stderr)" '[1-9][0-9,]* +cycles'
+	assert_match "$(cat stdout stderr)" '^cycles +[1-9]'
 	assert_eq "$(grep -E '^(filter|interrupt):' stdout | xargs)" 'filter: 2 interrupt: 2'
 	assert_match "$(<stderr)" 'cannot tell them apart'
 	assert_match "$(<stderr)" 'can count but cannot interrupt'

@@ -42,8 +42,16 @@ static uint64_t put_bytes(uint64_t pointer, uint32_t size, const void *bytes, si
 
 static void link_config(const struct step *step, struct pmu_notify_config *config, int fd)
 {
+	struct pmu_notify_event events[STEP_EVENTS];
+
+	memcpy(events, step->events, sizeof(events));
+	/* On arm64 this bit chains two counters. QEMU drops the carry, for stock perf too. */
+	for (size_t i = 0; i < STEP_EVENTS; i++) {
+		if (events[i].type != PERF_TYPE_BREAKPOINT)
+			events[i].config1 &= ~1ULL;
+	}
 	config->events = put_array(step, config->events, config->nr_events, config->event_size,
-				   step->events, STEP_EVENTS, sizeof(step->events[0]));
+				   events, STEP_EVENTS, sizeof(events[0]));
 	config->cpus = put_bytes(config->cpus, config->cpus_size, &step->cpus, sizeof(step->cpus));
 	config->pid = real_pid(config->pid);
 	if (config->eventfd == FD_EVENTFD || config->eventfd == FD_DEVICE)
