@@ -151,6 +151,8 @@ impl Event {
         value.count = unsafe {
             perf_event_read_value(self.raw, &mut value.time_enabled, &mut value.time_running)
         };
+        // Perf loads the two without a lock, so the second may be from after an update.
+        value.time_enabled = value.time_enabled.max(value.time_running);
         if self.is_evicted() {
             value.state = abi::PMU_NOTIFY_VALUE_EVICTED;
         }
