@@ -60,7 +60,7 @@ void need_cycle_overflows(void)
 {
 	need_cycles();
 	if (!strcmp(test_machine(), "riscv64"))
-		SKIP("this emulator loses overflows of cycles");
+		SKIP("this emulator loses overflows of cycles, and gives none beside a pinned counter");
 }
 
 struct monitor regions_start(struct pmu_notify_event event, struct pmu_notify_attach attach)
