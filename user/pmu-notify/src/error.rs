@@ -37,7 +37,7 @@ pub enum ErrorKind {
     PeriodTooShort,
     /// The thread or process does not exist, or has exited.
     NoTarget,
-    /// The rings would pass `RLIMIT_MEMLOCK`.
+    /// The rings, histograms or tables of threads would pass `RLIMIT_MEMLOCK`.
     MemoryLock,
     /// A limit on monitors, threads or memory was reached.
     Limit,

@@ -34,7 +34,7 @@ pub struct Args {
     #[command(flatten)]
     sampling: Sampling,
     /// A file to read each time; repeat it for more
-    #[arg(short, long = "file", alias = "read", value_name = "FILE")]
+    #[arg(short, long = "file", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Print CSV; the command's output goes to standard error
     #[arg(long, conflicts_with = "json")]

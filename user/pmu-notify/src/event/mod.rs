@@ -7,6 +7,7 @@ mod generic;
 mod machine;
 mod parse;
 mod pfm;
+mod terms;
 #[cfg(test)]
 mod tests;
 

@@ -3,6 +3,7 @@
 //! From a name to an event.
 
 use super::machine::{on_pmu, Machine, Pmu};
+use super::terms::encode;
 use super::{
     generic, pfm, Encoding, Event, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT,
 };
@@ -16,12 +17,16 @@ const SEE_LIST: &str = "`pmu-notify list` shows the names";
 /// A name without modifiers, and what it stands for.
 type Found = (String, Vec<Encoding>);
 
-fn unknown(cause: String, remedy: impl Into<std::borrow::Cow<'static, str>>) -> Error {
+pub(super) fn unknown(cause: String, remedy: impl Into<std::borrow::Cow<'static, str>>) -> Error {
     Error::new(ErrorKind::UnknownEvent, libc::ENOENT, cause, remedy)
 }
 
 /// Offers the nearest of `known` to `typed` if it is near enough, and otherwise `fallback`.
-fn suggest(typed: &str, known: impl IntoIterator<Item = String>, fallback: &str) -> String {
+pub(super) fn suggest(
+    typed: &str,
+    known: impl IntoIterator<Item = String>,
+    fallback: &str,
+) -> String {
     let typed = typed.to_ascii_lowercase();
     let scored = known.into_iter().map(|name| {
         (
@@ -134,7 +139,7 @@ pub(super) fn modifiers_of(encoding: &Encoding) -> String {
         + &"p".repeat(encoding.precise_ip.into())
 }
 
-fn digits(text: &str, radix: u32) -> Option<u64> {
+pub(super) fn digits(text: &str, radix: u32) -> Option<u64> {
     u64::from_str_radix(text, radix)
         .ok()
         .filter(|_| !text.starts_with('+'))
@@ -144,7 +149,7 @@ fn strip_0x(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
 }
 
-fn number(text: &str) -> Result<u64> {
+pub(super) fn number(text: &str) -> Result<u64> {
     let value = strip_0x(text).map_or_else(|| digits(text, 10), |hex| digits(hex, 16));
     value.ok_or_else(|| {
         unknown(
@@ -155,7 +160,7 @@ fn number(text: &str) -> Result<u64> {
 }
 
 /// The number in `r01c2`.
-fn raw(name: &str) -> Option<u64> {
+pub(super) fn raw(name: &str) -> Option<u64> {
     let hex = name.strip_prefix(['r', 'R'])?;
     digits(strip_0x(hex).unwrap_or(hex), 16)
 }
@@ -285,99 +290,6 @@ fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
         (stem, vec![encoding]),
         modifiers.strip_prefix(':').unwrap_or(modifiers),
     ))
-}
-
-fn encode(pmu: &Pmu, terms: &str) -> Result<Encoding> {
-    let mut encoding = Encoding::new(pmu.type_, 0);
-    let mut open = Vec::new();
-    for term in terms.split(',').map(str::trim) {
-        let Some((_, own_terms)) = pmu.event(term) else {
-            set_term(&mut encoding, pmu, term)?;
-            continue;
-        };
-        for term in own_terms.split(',') {
-            // An event may leave a term for the user to fill in.
-            match term.strip_suffix("=?") {
-                Some(name) => open.push(format!("{}=", name.to_ascii_lowercase())),
-                None => set_term(&mut encoding, pmu, term)?,
-            }
-        }
-    }
-    let given = |name: &&String| {
-        terms
-            .split(',')
-            .any(|term| term.trim().to_ascii_lowercase().starts_with(*name))
-    };
-    match open.iter().find(|name| !given(name)) {
-        Some(name) => Err(unknown(
-            format!("{terms:?} needs a value"),
-            format!("write {}/{terms},{name}N/", pmu.name),
-        )),
-        None => Ok(encoding),
-    }
-}
-
-fn config_field<'a>(encoding: &'a mut Encoding, name: &str) -> Option<&'a mut u64> {
-    match name.to_ascii_lowercase().as_str() {
-        "config" => Some(&mut encoding.config),
-        "config1" => Some(&mut encoding.config1),
-        "config2" => Some(&mut encoding.config2),
-        "config3" => Some(&mut encoding.config3),
-        _ => None,
-    }
-}
-
-fn set_term(encoding: &mut Encoding, pmu: &Pmu, term: &str) -> Result<()> {
-    let (name, value) = term.split_once('=').unwrap_or((term, "1"));
-    let Some(format) = pmu.format(name) else {
-        if let Some(field) = config_field(encoding, name) {
-            *field = number(value)?;
-        } else if let Some(config) = raw(term) {
-            encoding.config = config;
-        } else {
-            let terms = format!(
-                "its terms are {}",
-                [vec!["config".to_owned()], pmu.terms()].concat().join(", ")
-            );
-            let known = pmu.terms().into_iter().chain(pmu.events());
-            return Err(unknown(
-                format!("{} has no term or event called {name:?}", pmu.name),
-                suggest(name, known, &terms),
-            ));
-        }
-        return Ok(());
-    };
-    let unusable = || {
-        unknown(
-            format!("the term {name} goes to {format}, which cannot be set"),
-            "leave it out",
-        )
-    };
-    let (field, ranges) = format.split_once(':').ok_or_else(unusable)?;
-    let field = config_field(encoding, field).ok_or_else(unusable)?;
-    let mut mask = 0u64;
-    for range in ranges.split(',') {
-        let (low, high) = range.split_once('-').unwrap_or((range, range));
-        let bit = |text| {
-            digits(text, 10)
-                .filter(|&bit| bit < 64)
-                .ok_or_else(unusable)
-        };
-        mask |= (u64::MAX << bit(low)?) & (u64::MAX >> (63 - bit(high)?));
-    }
-    let mut rest = number(value)?;
-    *field &= !mask;
-    for bit in (0..64).filter(|bit| (mask >> bit) & 1 != 0) {
-        *field |= (rest & 1) << bit;
-        rest >>= 1;
-    }
-    if rest != 0 {
-        return Err(unknown(
-            format!("{value} is too large for {name}"),
-            format!("it has {} bits", mask.count_ones()),
-        ));
-    }
-    Ok(())
 }
 
 /// What follows `mem:`, which is `address[/length][:access][:modifiers]`.
