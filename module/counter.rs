@@ -78,6 +78,7 @@ pub(crate) struct Counter {
     sampler: Sampler,
     has_rings: bool,
     needs_limiter: bool,
+    is_unthrottled: bool,
     alarm: Option<Alarm>,
     budget: Arc<Budget>,
     waker: Arc<Waker>,
@@ -143,6 +144,7 @@ impl Counter {
             sampler: Sampler::new(config, index as u16, flags, &parts.peeks),
             has_rings: parts.rings.is_some(),
             needs_limiter: Overflow::IGNORES_THROTTLING && spec.kind() == Kind::Hardware,
+            is_unthrottled: !matches!(spec.kind(), Kind::Hardware | Kind::Clock),
             alarm: if overflows {
                 Alarm::new(config, index, &parts.peeks)?
             } else {
@@ -268,8 +270,11 @@ impl Counter {
             count(if told { &lane.stored } else { &lane.dropped });
         } else if !self.has_rings {
             count(&lane.stored);
-            count(&lane.unread);
-            self.waker.wake(hit.lane);
+            // A wake-up may itself cause such an event, and nothing would throttle that loop.
+            let may_be_ours = self.is_unthrottled && overflow.in_kernel();
+            if lane.unread.fetch_add(1, Relaxed) == 0 || !may_be_ours {
+                self.waker.wake(hit.lane);
+            }
         }
     }
 

@@ -208,7 +208,8 @@ impl<M: Memory> Writer<M> {
         let previous = self.announced.swap(head, Relaxed);
         fence(SeqCst);
         let tail = self.memory.tail().load(Relaxed);
-        self.announced_tail.swap(tail, Relaxed) != tail || tail >= previous
+        // A tail beyond the head must not earn a wake-up for each record: one can cause the next.
+        self.announced_tail.swap(tail, Relaxed) != tail || (previous..=head).contains(&tail)
     }
 
     /// A full ring wakes the reader even below the watermark, which it can no longer reach.

@@ -59,12 +59,12 @@ struct Backlog {
 }
 
 impl Backlog {
-    fn add(&self, notice: &Notice) {
+    /// Returns whether it is the first to wait, and so has no run of the handler coming yet.
+    fn add(&self, notice: &Notice) -> bool {
         let Some(pending) = self.by_counter.get(notice.counter as usize) else {
-            return;
+            return false;
         };
-        // The closure never refuses.
-        let _ = pending.overflows.fetch_update(Release, Acquire, |before| {
+        let before = pending.overflows.fetch_update(Release, Acquire, |before| {
             if before == 0 {
                 pending.ip.store(notice.ip, Relaxed);
                 pending.pid.store(notice.pid, Relaxed);
@@ -72,6 +72,7 @@ impl Backlog {
             }
             Some(before.wrapping_add(1))
         });
+        before == Ok(0)
     }
 }
 
@@ -127,8 +128,10 @@ impl Outlet {
                 let Some(lane) = lanes.get(notice.cpu as usize) else {
                     return false;
                 };
-                lane.add(notice);
-                IrqWork::queue(lane);
+                // An irq_work can be the event, so one for every overflow could loop for ever.
+                if lane.add(notice) {
+                    IrqWork::queue(lane);
+                }
             }
             None => return false,
         }

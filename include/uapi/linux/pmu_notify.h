@@ -177,7 +177,8 @@ enum pmu_notify_target {
 enum pmu_notify_delivery {
 	/*
 	 * Wake poll(), read(), O_ASYNC and the eventfd: at the watermark or,
-	 * without rings, at every overflow.
+	 * without rings, at every overflow. A software event or tracepoint in
+	 * kernel mode wakes only at its first overflow since the last read().
 	 */
 	PMU_NOTIFY_DELIVERY_WAKE = 0,
 	/* Signal the thread that overflowed. The target is the caller's process. */

@@ -344,3 +344,40 @@ TEST_SMP(no_wakeup_is_lost_between_cpus)
 	}
 	worker_wait(&w);
 }
+
+/*
+ * Each wake-up sends a SIGIO, which is the event. The budget turns what would be
+ * an endless interrupt into a failed check.
+ */
+static void check_wakeups_do_not_feed_themselves(uint32_t ring_size)
+{
+	struct monitor m = MONITOR(EVENTS(event_tracepoint("signal/signal_generate", 1)), ON_CPUS(0x1),
+				   .ring_size = ring_size);
+	uint64_t overflows;
+
+	pin_to_cpu(0);
+	signal(SIGIO, SIG_IGN);
+	CHECK_EQ(fcntl(m.fd, F_SETOWN, getpid()), 0);
+	CHECK_EQ(fcntl(m.fd, F_SETFL, O_ASYNC), 0);
+	if (ring_size)
+		*monitor_tail(&m, 0) = 1ULL << 40;
+	monitor_set_budget(&m, 1000);
+	monitor_start(&m);
+	raise(SIGIO);
+	while (monitor_stats(&m).overflows < 2)
+		usleep(1000);
+	usleep(20000);
+	monitor_stop(&m);
+	overflows = monitor_check_identity(&m).overflows;
+	CHECK_LT(overflows, 100);
+}
+
+TEST(a_wakeup_that_causes_its_own_event_does_not_loop)
+{
+	check_wakeups_do_not_feed_themselves(0);
+}
+
+TEST(a_wild_tail_does_not_make_wakeups_loop)
+{
+	check_wakeups_do_not_feed_themselves(RING);
+}

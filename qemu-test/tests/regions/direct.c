@@ -219,6 +219,24 @@ TEST(a_handler_that_sleeps)
 	check_handler(DEFERRED);
 }
 
+/* The way to the workqueue is an interrupt too, so one for each overflow would never end. */
+TEST(a_handler_that_sleeps_on_the_end_of_every_interrupt)
+{
+	int fd;
+
+#ifdef __x86_64__
+	SKIP("perf refuses to sample the end of an irq_work here");
+#endif
+	fd = client_open();
+	CHECK_EQ(CLIENT(fd, CREATE, .events = { event_tracepoint("irq/irq_handler_exit", 1) }, .number = 1), 0);
+	CHECK_EQ(CLIENT(fd, SET_HANDLER, .number = DEFERRED), 0);
+	while (!CLIENT(fd, SEEN) && last.seen.calls < 5)
+		usleep(1000);
+	CHECK_EQ(CLIENT(fd, PUT), 0);
+	CHECK_GT(last.seen.overflows, last.seen.calls);
+	close(fd);
+}
+
 TEST(a_handler_in_the_pmu_interrupt_can_read_but_not_start)
 {
 	int fd;
