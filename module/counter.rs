@@ -166,13 +166,6 @@ impl Counter {
     pub(crate) fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff) {
         match self.gate.load(Relaxed) {
             PLAIN => self.record(overflow, 0, irq_off),
-            gate => self.overflow_by_gate(overflow, gate, irq_off),
-        }
-    }
-
-    #[inline(always)]
-    fn overflow_by_gate(&self, overflow: &Overflow, gate: u32, irq_off: &IrqOff) {
-        match gate {
             SIGNAL => self.signal(overflow, irq_off),
             STAMPED => self.record_with_time(overflow, irq_off),
             _ => self.overflow_in_full(overflow, irq_off),
