@@ -184,7 +184,7 @@ impl Placement {
                 if may_have_some && Event::exists(task, counter) {
                     continue;
                 }
-                self.events.reserve(1, GFP)?;
+                self.events.reserve(1, sys::gfp_for_users())?;
                 match self.make(index, Place::Task(task), options, session) {
                     Ok(placed) => self.events.push(Some(placed), GFP)?,
                     Err(error) if error == ESRCH => break,

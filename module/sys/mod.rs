@@ -56,10 +56,18 @@ pub(crate) use words::*;
 pub(crate) use work::*;
 
 use core::ptr::NonNull;
-use kernel::{alloc::Flags, prelude::*};
+use kernel::{
+    alloc::{flags::__GFP_NOWARN, Flags},
+    prelude::*,
+};
 
 /// How the module allocates: it may sleep, and the caller's cgroup pays.
 pub(crate) const GFP: Flags = GFP_KERNEL_ACCOUNT;
+
+/// The same, for a size that a user has chosen: a failure is an error to them, and is not logged.
+pub(crate) fn gfp_for_users() -> Flags {
+    GFP | __GFP_NOWARN
+}
 
 /// A kernel object that Rust only points to.
 #[repr(C)]
@@ -79,7 +87,7 @@ pub(crate) fn table<T>(
     length: usize,
     mut item: impl FnMut(usize) -> Result<T>,
 ) -> Result<KVVec<T>> {
-    let mut table = KVVec::with_capacity(length, GFP)?;
+    let mut table = KVVec::with_capacity(length, gfp_for_users())?;
     for index in 0..length {
         table.push(item(index)?, GFP)?;
     }
