@@ -12,6 +12,20 @@
 static _Thread_local int file;
 static _Thread_local sigset_t mask;
 
+/* The kind is "require" or "reject". It applies to calls with such code anywhere on their stack. */
+static void filter_stacks(const char *kind, struct extent code)
+{
+	static const char *const faults[] = { "failslab", "fail_page_alloc", "fail_usercopy" };
+	char start[20], end[20];
+
+	sprintf(start, "%#lx", code.start);
+	sprintf(end, "%#lx", code.end);
+	for (size_t i = 0; i < LENGTH(faults); i++) {
+		write_text(start, "/sys/kernel/debug/%s/%s-start", faults[i], kind);
+		write_text(end, "/sys/kernel/debug/%s/%s-end", faults[i], kind);
+	}
+}
+
 bool injection_prepare(void)
 {
 	static const char *const settings[] = {
@@ -21,18 +35,25 @@ bool injection_prepare(void)
 		"fail_usercopy/verbose",
 	};
 
-	if (access("/sys/kernel/debug/fail_usercopy", F_OK))
+	if (access("/sys/kernel/debug/fail_usercopy/reject-start", F_OK))
 		return false;
-	for (size_t i = 0; i < sizeof(settings) / sizeof(settings[0]); i++)
+	for (size_t i = 0; i < LENGTH(settings); i++)
 		write_text("0", "/sys/kernel/debug/%s", settings[i]);
+	filter_stacks("require", (struct extent){ 0, UINT64_MAX });
 	return true;
 }
 
-void injection_spare_fprobes(void)
+void injection_only_under(const char *function)
+{
+	filter_stacks("require", symbol_extent(function));
+}
+
+void injection_spare_probes(void)
 {
 	struct monitor m = MONITOR(EVENTS(all_faults()), ON_CPUS(0x1));
 
 	CHECK_CALL(m.fd, ATTACH, &ATTACH(REGIONS(function("kernel_power_off")), .max_sleepers = 1));
+	filter_stacks("reject", symbol_extent("objpool_init"));
 }
 
 void injection_begin(unsigned int nth)

@@ -185,20 +185,24 @@ long subject(enum subject_call call, unsigned long number)
 	return result;
 }
 
-uint64_t symbol_address(const char *name)
+struct extent symbol_extent(const char *name)
 {
 	FILE *symbols = fopen("/proc/kallsyms", "re");
 	size_t length = strlen(name);
+	struct extent extent = { 0 };
 	char line[1024];
 
 	CHECK(symbols);
-	while (fgets(line, sizeof(line), symbols)) {
+	while (extent.end <= extent.start && fgets(line, sizeof(line), symbols)) {
 		const char *found = line + strlen("ffffffffffffffff T ");
 
-		if (!strncmp(found, name, length) && strchr("\t\n", found[length])) {
-			fclose(symbols);
-			return strtoull(line, NULL, 16);
-		}
+		if (extent.start)
+			extent.end = strtoull(line, NULL, 16);
+		else if (!strncmp(found, name, length) && strchr("\t\n", found[length]))
+			extent.start = strtoull(line, NULL, 16);
 	}
-	FAIL("the kernel has no symbol %s", name);
+	fclose(symbols);
+	if (!extent.start)
+		FAIL("the kernel has no symbol %s", name);
+	return extent;
 }

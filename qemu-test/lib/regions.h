@@ -73,7 +73,16 @@ long subject(enum subject_call call, unsigned long number);
 void subject_load(void);
 void subject_unload(void);
 
-/* From /proc/kallsyms. */
-uint64_t symbol_address(const char *name);
+struct extent {
+	uint64_t start, end;
+};
+
+/* From /proc/kallsyms. A module's symbols are in no order there, so their ends mean nothing. */
+struct extent symbol_extent(const char *name);
+
+static inline uint64_t symbol_address(const char *name)
+{
+	return symbol_extent(name).start;
+}
 
 #endif

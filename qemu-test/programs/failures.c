@@ -13,6 +13,7 @@
 
 #include "audit.h"
 #include "catcher.h"
+#include "clients.h"
 #include "injection.h"
 #include "machine.h"
 #include "regions.h"
@@ -94,6 +95,25 @@ static void fail_configure(struct pmu_notify_config config)
 	check_perf_events_freed(events);
 }
 
+/* The kernel's loader is left alone. It may lose the device node to a failure, and say nothing. */
+TEST(load)
+{
+	struct monitor m;
+
+	prepare();
+	injection_only_under("do_one_initcall");
+	FOR_EACH_FAILURE(nth) {
+		CHECK_EQ(try_rmmod("pmu_notify"), 0);
+		if (!SURVIVES(nth, !(errno = try_insmod("pmu_notify")))) {
+			CHECK(access(device_path, F_OK) && access("/sys/class/misc/pmu_notify", F_OK));
+			CHECK_EQ(try_insmod("pmu_notify"), 0);
+		}
+	}
+	m = MONITOR(EVENTS(calls(1)));
+	monitor_start(&m);
+	check_counts_on(&m);
+}
+
 TEST(open_and_async)
 {
 	int fd;
@@ -124,6 +144,14 @@ TEST(configure_a_process_with_signals)
 {
 	catch_signal(SIGRTMIN, NULL);
 	fail_configure(CONFIG(EVENTS(calls(1)), ON_PROCESS, .max_threads = 8, BY_SIGNAL(SIGRTMIN)));
+}
+
+/* Its table of 8 MiB is beyond kmalloc, and vmalloc warns when it fails unless it is told not to. */
+TEST(configure_a_crowded_process)
+{
+	catch_signal(SIGRTMIN, NULL);
+	fail_configure(CONFIG(EVENTS(calls(1)), ON_PROCESS, .max_threads = 1 << 17,
+			      BY_SIGNAL(SIGRTMIN)));
 }
 
 TEST(configure_cpus_with_rings)
@@ -309,8 +337,18 @@ TEST(attach_a_function)
 {
 	prepare();
 	subject_load();
-	injection_spare_fprobes();
+	injection_spare_probes();
 	fail_attach(ATTACH(REGIONS(function("subject_run_100")), .max_sleepers = 1));
+}
+
+/* Ftrace does not see Rust, so the second region is a kretprobe. */
+TEST(attach_a_function_in_rust)
+{
+	prepare();
+	subject_load();
+	module_load("rusty", "");
+	injection_spare_probes();
+	fail_attach(ATTACH(REGIONS(marker("exact"), function("rusty_run_100")), .max_sleepers = 1));
 }
 
 TEST(attach_tracepoints)

@@ -211,7 +211,7 @@ int main(int argc, char **argv)
 	shared = shared_memory(sizeof(*shared));
 	can_inject = injection_prepare();
 	if (can_inject)
-		injection_spare_fprobes();
+		injection_spare_probes();
 	events = perf_events_alive();
 	recipes_prepare();
 	coverage_prepare();
