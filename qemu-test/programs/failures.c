@@ -95,7 +95,7 @@ static void fail_configure(struct pmu_notify_config config)
 	check_perf_events_freed(events);
 }
 
-/* The kernel's loader is left alone. It may lose the device node to a failure, and say nothing. */
+/* Only the module's own start is made to fail, and not the kernel's loader. */
 TEST(load)
 {
 	struct monitor m;
