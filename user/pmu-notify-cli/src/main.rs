@@ -13,6 +13,7 @@ compile_error!("perf.data is read and written little-endian");
 mod accounting;
 mod child;
 mod commands;
+mod doubts;
 mod events;
 mod named;
 mod number;
