@@ -39,12 +39,9 @@ pub fn claim<T>(work: impl FnOnce(&mut Timer) -> T) -> T {
     let pid = process::id();
     let previous = loop {
         // Any other pid is that of an ancestor, which held the lock as it forked.
-        match SHARED
-            .holder
-            .fetch_update(Acquire, Relaxed, |holder| (holder != pid).then_some(pid))
-        {
-            Ok(previous) => break previous,
-            Err(_) => thread::sleep(Duration::from_micros(50)),
+        match SHARED.holder.swap(pid, Acquire) {
+            holder if holder == pid => thread::sleep(Duration::from_micros(50)),
+            previous => break previous,
         }
     };
     let timer = SHARED.timer.get();

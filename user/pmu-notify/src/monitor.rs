@@ -364,11 +364,15 @@ impl Drop for Monitor {
             // SAFETY: the node is a leaked box, and this is its last use.
             return free(unsafe { Box::from_raw(node) });
         }
-        let _ = DEFERRED.fetch_update(Release, Relaxed, |next| {
-            // SAFETY: the node is ours until the update succeeds.
+        let mut next = DEFERRED.load(Relaxed);
+        loop {
+            // SAFETY: the node is ours until the exchange succeeds.
             unsafe { (*node).next = next };
-            Some(node)
-        });
+            match DEFERRED.compare_exchange_weak(next, node, Release, Relaxed) {
+                Ok(_) => return,
+                Err(newer) => next = newer,
+            }
+        }
     }
 }
 
