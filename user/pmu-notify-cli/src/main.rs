@@ -33,6 +33,7 @@ mod testing;
 mod text;
 
 use clap::Parser;
+use pmu_notify::ErrorKind;
 use std::io;
 use std::process::ExitCode;
 
@@ -40,22 +41,41 @@ use std::process::ExitCode;
 const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
+    // A write beyond `ulimit -f` then fails, as on a full disk.
+    if !signals::is_ignored(libc::SIGXFSZ) {
+        signals::make_harmless(libc::SIGXFSZ);
+    }
     let result = commands::Cli::parse().run();
     ExitCode::from(result.unwrap_or_else(|error| report(&error)))
 }
 
+/// The remedy for an error that cannot know its own.
+fn hint(error: &anyhow::Error) -> &'static str {
+    let errno = match error.downcast_ref::<pmu_notify::Error>() {
+        Some(error) if error.kind() == ErrorKind::NoModule => {
+            return ", or `pmu-notify doctor` if that fails"
+        }
+        Some(error) => error.remedy().is_none().then(|| error.errno()),
+        None => error.downcast_ref().and_then(io::Error::raw_os_error),
+    };
+    match errno {
+        Some(libc::EMFILE) => "; raise 'ulimit -n'",
+        Some(libc::EFBIG) => "; raise 'ulimit -f', or use another file system",
+        _ => "",
+    }
+}
+
 /// Prints an error, and gives the exit status for it.
 fn report(error: &anyhow::Error) -> u8 {
-    let io_kind = error.downcast_ref().map(io::Error::kind);
-    if io_kind == Some(io::ErrorKind::BrokenPipe) {
+    let io_error: Option<&io::Error> = error.downcast_ref();
+    if io_error.map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
         return 128 + libc::SIGPIPE as u8;
     }
-    let hint = match error.downcast_ref().map(pmu_notify::Error::kind) {
-        Some(pmu_notify::ErrorKind::NoModule) => ", or `pmu-notify doctor` if that fails",
-        _ => "",
-    };
-    let message = format!("{error:#}{hint}");
+    let message = format!("{error:#}{}", hint(error));
     output::say(format_args!("pmu-notify: {}", text::printable(&message)));
+    if let Some(output::Stalled(signal)) = io_error.and_then(output::Stalled::of) {
+        return 128 + signal as u8;
+    }
     error
         .downcast_ref()
         .map_or(FAILURE, child::CannotRun::status)

@@ -4,8 +4,9 @@
 
 use crate::child::Child;
 use crate::events::explain;
-use crate::output::{say, Progress};
+use crate::output::{self, say, Progress};
 use crate::signals::{Interruption, Signals};
+use crate::system;
 use crate::target::TargetArgs;
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, Monitor, Target};
@@ -25,6 +26,8 @@ pub struct Session<'a> {
     /// Sources that would end every wait at once.
     hung_up: Vec<RawFd>,
     interruption: Option<Interruption>,
+    /// Whether the run goes on when standard output has failed.
+    outlasts_reader: bool,
     start: Instant,
     pub progress: Progress,
 }
@@ -47,13 +50,22 @@ impl<'a> Session<'a> {
             tasks: Vec::new(),
             hung_up: Vec::new(),
             interruption: None,
+            outlasts_reader: false,
             start: Instant::now(),
             progress: Progress::new(),
         };
         if let Some(pid) = session.command_pid() {
             session.end_with(&Target::Process(pid))?;
         }
+        // For a target, a monitor, and the files that are looked at on the way.
+        system::need_spare_files(3)?;
         Ok(session)
+    }
+
+    /// Says whether the result goes to a file too. If so, a command runs to its end even after the
+    /// reader of standard output has gone.
+    pub fn saving(&mut self, saving: bool) {
+        self.outlasts_reader = saving && self.child.is_some();
     }
 
     pub fn command_pid(&self) -> Option<u32> {
@@ -128,6 +140,13 @@ impl<'a> Session<'a> {
 
     /// Sleeps until a source can be read or the time is up. Returns false if the run is over.
     pub fn wait(&mut self, sources: &[BorrowedFd], timeout: Duration) -> Result<bool> {
+        if !self.outlasts_reader && output::check().is_err() {
+            self.interruption = self.signals.interruption().or(Some(Interruption {
+                signal: libc::SIGTERM,
+                from_terminal: false,
+            }));
+            return Ok(false);
+        }
         let endings = self
             .tasks
             .iter()
@@ -181,7 +200,7 @@ impl<'a> Session<'a> {
         Ok(false)
     }
 
-    /// Whether a signal ended the run.
+    /// Whether a signal, or the loss of its reader, ended the run.
     pub fn interrupted(&self) -> bool {
         self.interruption.is_some()
     }

@@ -8,6 +8,43 @@ use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::ptr;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+/// The last request to finish that has been read, or 0.
+static TAKEN: AtomicI32 = AtomicI32::new(0);
+
+/// The signal that has asked us to finish, if one has. This does not take it.
+pub fn request_to_finish() -> Option<i32> {
+    // SAFETY: the pointers are to a local set, for which zeros are valid.
+    let is_pending = |&signal: &i32| unsafe {
+        let mut pending = MaybeUninit::zeroed().assume_init();
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1
+    };
+    let mut requests = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].into_iter();
+    let taken = Some(TAKEN.load(Relaxed)).filter(|&signal| signal != 0);
+    taken.or_else(|| requests.find(is_pending))
+}
+
+/// Makes a signal only interrupt a system call. Unlike ignoring it, this ends at an `exec`.
+pub fn make_harmless(signal: i32) {
+    extern "C" fn nothing(_: i32) {}
+    // SAFETY: the pointer is to a local, for which zeros are valid, and the handler touches nothing.
+    unsafe {
+        let mut action: libc::sigaction = MaybeUninit::zeroed().assume_init();
+        action.sa_sigaction = nothing as extern "C" fn(i32) as usize;
+        libc::sigaction(signal, &action, ptr::null_mut());
+    }
+}
+
+/// Whether the program that started this one has it ignore a signal.
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: the pointer is to a local, for which zeros are valid.
+    unsafe {
+        let mut action: libc::sigaction = MaybeUninit::zeroed().assume_init();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
 
 /// A request to finish.
 #[derive(Clone, Copy)]
@@ -28,14 +65,12 @@ impl Signals {
         // SAFETY: every pointer is to a local of the right type, for which zeros are valid.
         // `signalfd` makes the descriptor, and nothing else owns it.
         unsafe {
-            let mut hang_up: libc::sigaction = MaybeUninit::zeroed().assume_init();
-            libc::sigaction(libc::SIGHUP, ptr::null(), &mut hang_up);
             let mut mask = MaybeUninit::zeroed().assume_init();
             let mut old_mask = mask;
             libc::sigaddset(&mut mask, libc::SIGINT);
             libc::sigaddset(&mut mask, libc::SIGTERM);
             // Under nohup, it stays ignored.
-            if hang_up.sa_sigaction != libc::SIG_IGN {
+            if !is_ignored(libc::SIGHUP) {
                 libc::sigaddset(&mut mask, libc::SIGHUP);
             }
             let fd = libc::signalfd(-1, &mask, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
@@ -55,8 +90,10 @@ impl Signals {
         let mut info = [0; size_of::<libc::signalfd_siginfo>()];
         (&self.file).read_exact(&mut info).ok()?;
         let field = |at: usize| info[at..].first_chunk().copied().map(i32::from_ne_bytes);
+        let signal = field(std::mem::offset_of!(libc::signalfd_siginfo, ssi_signo))?;
+        TAKEN.store(signal, Relaxed);
         Some(Interruption {
-            signal: field(std::mem::offset_of!(libc::signalfd_siginfo, ssi_signo))?,
+            signal,
             from_terminal: field(std::mem::offset_of!(libc::signalfd_siginfo, ssi_code))?
                 == libc::SI_KERNEL,
         })

@@ -2,8 +2,11 @@
 
 //! Facts about this machine and its processes, from `/proc` and `/sys`.
 
+use anyhow::{anyhow, Context, Result};
 use std::fs;
+use std::io;
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::path::Path;
 
 /// A small file's text, without the space around it.
@@ -16,9 +19,11 @@ pub fn read(path: impl AsRef<Path>) -> Option<String> {
 }
 
 /// Every CPU that this machine has or could be given, in order.
-pub fn possible_cpus() -> Option<Vec<u32>> {
-    let list = read("/sys/devices/system/cpu/possible")?;
-    Some(crate::target::cpus(&list).ok()?.0)
+pub fn possible_cpus() -> Result<Vec<u32>> {
+    const PATH: &str = "/sys/devices/system/cpu/possible";
+    let list = fs::read_to_string(PATH).with_context(|| format!("cannot read {PATH}"))?;
+    let cpus = crate::target::cpus(&list).map_err(|_| anyhow!("{PATH} is not a list of CPUs"))?;
+    Ok(cpus.0)
 }
 
 /// The machine on which a recording was made.
@@ -35,7 +40,7 @@ impl Machine {
     pub fn this() -> Self {
         // SAFETY: the call takes no pointer.
         let cpus_online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u32;
-        let last = possible_cpus().and_then(|cpus| cpus.last().copied());
+        let last = possible_cpus().ok().and_then(|cpus| cpus.last().copied());
         Machine {
             release: read("/proc/sys/kernel/osrelease").unwrap_or_default(),
             arch: std::env::consts::ARCH,
@@ -124,4 +129,20 @@ pub fn allow_many_files() {
             libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
         }
     }
+}
+
+/// Fails unless so many more files can be open at once.
+///
+/// Much of `/proc` and `/sys` may be missing or closed, so their readers take a failure for an
+/// answer. Call this before them, lest a lack of descriptors pass for one.
+pub fn need_spare_files(count: usize) -> Result<()> {
+    let spares = (0..count).map(|_| io::stderr().as_fd().try_clone_to_owned());
+    let spares: io::Result<Vec<_>> = spares.collect();
+    spares.map(drop).context("cannot open enough files")
+}
+
+/// Asks for the CPU ahead of other tasks, if this process may. Children inherit that.
+pub fn raise_priority() {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
 }

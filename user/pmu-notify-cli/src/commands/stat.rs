@@ -97,17 +97,17 @@ struct Intervals<'a> {
 }
 
 impl<'a> Intervals<'a> {
-    fn begin(events: &'a [Event], json: bool) -> Result<Self> {
+    fn begin(events: &'a [Event], json: bool) -> Self {
         let names = events.iter().map(|event| format!(">{event}"));
         let widths = [9].into_iter().chain(std::iter::repeat(14));
         let table = (!json)
             .then(|| Table::new([">seconds".into()].into_iter().chain(names)).widths(widths));
-        table.iter().try_for_each(output::print)?;
-        Ok(Intervals {
+        table.iter().for_each(output::stream);
+        Intervals {
             events,
             table,
             previous: vec![0; events.len()],
-        })
+        }
     }
 
     fn print(&mut self, elapsed: Duration, counts: &Counts) -> Result<()> {
@@ -127,7 +127,7 @@ impl<'a> Intervals<'a> {
                 (!count.was_evicted()).then_some(delta)
             });
         let seconds = elapsed.as_secs_f64();
-        output::print(match &self.table {
+        output::stream(match &self.table {
             Some(table) => {
                 let cells = deltas.map(|delta| delta.map_or("evicted".into(), grouped));
                 table.line([format!("{seconds:.3}")].into_iter().chain(cells))
@@ -141,7 +141,8 @@ impl<'a> Intervals<'a> {
                     .collect();
                 output::json(&Line { seconds, interval })?
             }
-        })
+        });
+        Ok(())
     }
 }
 
@@ -153,13 +154,13 @@ fn measure(
     done: usize,
 ) -> Result<Run> {
     let mut session = Session::new(signals, &args.target.command, args.json)?;
+    session.saving(args.output.is_some());
     let builder = events.iter().cloned().fold(Builder::new(), Builder::count);
     let opened = session.open(&args.target, builder)?;
     session.start(&opened)?;
     let mut intervals = args
         .interval
-        .map(|_| Intervals::begin(events, args.json))
-        .transpose()?;
+        .map(|_| Intervals::begin(events, args.json));
     let mut due = args.interval.unwrap_or(Duration::MAX);
     loop {
         progress.show(|| match args.repeat {
@@ -263,8 +264,8 @@ impl Results {
 pub fn run(args: Args) -> Result<u8> {
     args.target.chosen()?;
     let events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
-    let signals = Signals::catch()?;
     let destination = args.output.as_deref().map(Destination::open).transpose()?;
+    let signals = Signals::catch()?;
 
     let (mut runs, mut exit_status, mut progress) = (Vec::new(), 0, Progress::new());
     for _ in 0..args.repeat.unwrap_or(1) {

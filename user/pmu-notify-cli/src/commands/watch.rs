@@ -186,10 +186,10 @@ impl<'a> Watcher<'a> {
                 lines.push(self.line(&sample, monitor.clock()));
             }
         })?;
-        match lines.into_iter().collect::<Result<String>>()? {
-            text if text.is_empty() => Ok(()),
-            text => output::print(text),
+        if !lines.is_empty() {
+            output::stream(lines.into_iter().collect::<Result<String>>()?);
         }
+        Ok(())
     }
 }
 
@@ -255,5 +255,6 @@ pub fn run(args: Args) -> Result<u8> {
     if args.json {
         output::print(output::json(&totals)?)?;
     }
+    output::check()?;
     Ok(session.finish())
 }

@@ -45,7 +45,7 @@ impl<'a> Lines<'a> {
             .into_iter()
             .chain(events.iter().map(|_| 14));
         let table = (!json).then(|| Table::new(headings.chain([String::new()])).widths(widths));
-        table.iter().try_for_each(output::print)?;
+        table.iter().for_each(output::stream);
         Ok(Lines {
             events,
             table,
@@ -128,11 +128,12 @@ impl<'a> Lines<'a> {
             return Ok(());
         }
         lines.sort_by_key(|line| line.time_ns);
-        output::print(
+        output::stream(
             lines
                 .into_iter()
                 .map(|line| self.text(line))
                 .collect::<Result<String>>()?,
-        )
+        );
+        Ok(())
     }
 }

@@ -151,6 +151,7 @@ fn measure(args: &Args, events: &[Event], signals: &Signals) -> Result<Results> 
     let region = args.region()?;
     let name = region.to_string();
     let mut session = Session::new(signals, &args.command, args.json)?;
+    session.saving(args.output.is_some() || args.svg.is_some());
     let monitor = args.open(&mut session, events, region)?;
     let mut lines = args
         .passes
@@ -216,9 +217,9 @@ pub fn run(args: Args) -> Result<u8> {
         "--svg and -o name the same file"
     );
     let events = events::choose(&args.events, &["instructions", "cycles"], false)?;
-    let signals = Signals::catch()?;
     let destination = args.output.as_deref().map(Destination::open).transpose()?;
     let picture = args.svg.as_deref().map(Destination::open).transpose()?;
+    let signals = Signals::catch()?;
     let results = measure(&args, &events, &signals)?;
 
     let [region] = &results.regions;

@@ -86,6 +86,8 @@ impl Finding {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    // Running rustc takes the most.
+    crate::system::need_spare_files(8)?;
     let facts = Facts::gather();
     let mut checks = checks::all(&facts);
     if facts.device == Device::Works {

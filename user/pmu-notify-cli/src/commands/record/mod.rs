@@ -8,7 +8,7 @@ mod sideband;
 use crate::accounting::{problems, warn_of_lost_mappings, warn_of_problems};
 use crate::events::Sampling;
 use crate::number::{decimal, grouped};
-use crate::output::{self, cannot_write, say, warn, Destination};
+use crate::output::{self, cannot_write, say, warn, Unpublished};
 use crate::perf_data::{field, Note, NotedEvent, SampleOut, Writer};
 use crate::perf_event::{self, flag, Attr};
 use crate::session::{Session, TICK};
@@ -140,7 +140,7 @@ pub fn run(args: Args) -> Result<u8> {
     let sideband = Sideband::open(&opened.target, opened.on_exec, monitor.clock())?;
 
     let path = &args.output;
-    let (destination, file) = Destination::open_stream(path)?;
+    let (destination, file) = Unpublished::open(path)?;
     let attrs = events
         .iter()
         .map(|(event, period)| attr(&args, event, *period, monitor.clock()));

@@ -106,8 +106,8 @@ impl Sideband {
             Target::Thread(tid) => (-1, system::process_of(tid)),
             _ => (-1, None),
         };
-        let cpus = system::possible_cpus().context("cannot list the CPUs; is /sys mounted?")?;
         system::allow_many_files();
+        let cpus = system::possible_cpus()?;
         let mut rings = Vec::new();
         for cpu in cpus {
             let file = match attr.open(pid, cpu as i32) {

@@ -125,6 +125,7 @@ pub fn run(args: Args) -> Result<u8> {
 
     // A pipe, which has no size, may block for ever, so there Ctrl-C keeps its usual meaning.
     let signals = (size > 0).then(Signals::catch).transpose()?;
+    crate::system::need_spare_files(1)?;
     let mut progress = Progress::new();
     let profile = load(&mut reader, |position| {
         progress.show(|| format!("read {} MB", grouped(position / 1_000_000)));
