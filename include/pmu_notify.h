@@ -25,6 +25,8 @@ struct pmu_notify;
 #define PMU_NOTIFY_IS_EXACT	(1U << 1)	/* the IP has no skid */
 #define PMU_NOTIFY_IS_THROTTLED	(1U << 2)	/* a pause follows */
 #define PMU_NOTIFY_IS_TRUNCATED	(1U << 3)	/* a stack is cut short */
+#define PMU_NOTIFY_IS_NO_IP	(1U << 4)	/* the IP is not known, and is 0 */
+#define PMU_NOTIFY_IS_GUEST	(1U << 5)	/* in a virtual machine; has NO_IP */
 #define PMU_NOTIFY_IS_GAP	(1U << 16)	/* no sample: a full ring lost some */
 #define PMU_NOTIFY_IS_PASS	(1U << 17)	/* no overflow: a pass through a region */
 #define PMU_NOTIFY_IS_MARK	(1U << 18)	/* no overflow: a mark in kernel code */
@@ -169,10 +171,12 @@ struct pmu_notify_statistics {
 	uint64_t lost;		/* will never be heard of */
 	uint64_t pending;	/* wait for their thread's next signal */
 	uint64_t suppressed;	/* periods held back by a budget or a quiet alarm */
-	uint64_t skipped;	/* periods that passed with no interrupt */
+	uint64_t skipped;	/* whole periods counted with no interrupt */
 	uint64_t throttled;	/* pauses for overflowing too fast */
 	uint64_t threads;
 	uint64_t missed_threads;
+	uint64_t throttled_time;	/* nanoseconds of running_time that the pauses took */
+	uint64_t running_time;	/* on a PMU, summed over the threads or CPUs */
 };
 
 int pmu_notify_get_statistics(struct pmu_notify *monitor, struct pmu_notify_statistics *statistics);

@@ -129,12 +129,23 @@ fn check<T>(user: User, known_flags: u32) -> Outcome<u32> {
     Ok(flags)
 }
 
-/// No argument has grown yet, so none may be shorter than ours. A longer one must end in zeros.
+/// An argument may not be shorter than ours, and a longer one must end in zeros.
 #[cold]
 fn check_other_size(user: User, size: usize, ours: usize) -> Outcome {
     let excess = size.checked_sub(ours).ok_or(Refusal::SIZE)?;
     Refusal::TOO_NEW.unless(size <= PAGE_SIZE)?;
     Ok(user.at(ours).get_slice::<u8>(&mut [], excess)?)
+}
+
+/// Like `check` without flags, for a `T` that has grown from `first_size` bytes. Returns how many
+/// of its bytes the caller has.
+fn check_grown<T>(user: User, first_size: u32) -> Outcome<usize> {
+    let word = user.get_word()?;
+    let (size, flags) = (word as u32 as usize, (word >> 32) as u32);
+    let shared = size.max(first_size as usize).min(size_of::<T>());
+    check_other_size(user, size, shared)?;
+    Refusal::FLAGS.unless(flags == 0)?;
+    Ok(shared)
 }
 
 /// Checks an argument and copies it in. Its own `call` field is unchecked: it is a second read.
@@ -145,7 +156,7 @@ fn fetch<T: Plain + Default>(user: User, known_flags: u32) -> Outcome<T> {
 
 /// Copies out all of an argument but its `call` field.
 fn report<T: Plain>(user: User, argument: &T) -> Outcome {
-    Ok(user.put_from(argument, size_of::<pmu_notify_call>())?)
+    Ok(user.put_part(argument, size_of::<pmu_notify_call>()..size_of::<T>())?)
 }
 
 fn info(user: User) -> Outcome {
@@ -180,7 +191,8 @@ fn configure(monitor: &Shared<Monitor>, user: User) -> Outcome {
         if let Some(rings) = &session.parts.rings {
             rings.describe(&mut raw);
         }
-        Ok(user.put_from(&raw, offset_of!(pmu_notify_config, nr_rings))?)
+        let results = offset_of!(pmu_notify_config, nr_rings)..size_of::<pmu_notify_config>();
+        Ok(user.put_part(&raw, results)?)
     })
 }
 
@@ -224,12 +236,13 @@ fn set_period(monitor: &Monitor, user: User) -> Outcome {
 }
 
 fn stats(monitor: &Monitor, user: User) -> Outcome {
+    let size = check_grown::<pmu_notify_stats>(user, abi::PMU_NOTIFY_STATS_SIZE_VER0)?;
     let mut stats = pmu_notify_stats {
-        counter: fetch::<pmu_notify_stats>(user, 0)?.counter,
+        counter: user.get::<pmu_notify_stats>(size)?.counter,
         ..Default::default()
     };
     monitor.control(|control| control.stats(&mut stats))?;
-    report(user, &stats)
+    Ok(user.put_part(&stats, size_of::<pmu_notify_call>()..size)?)
 }
 
 #[inline(never)]

@@ -33,6 +33,7 @@ pub const PMU_NOTIFY_VALUE_THROTTLED: u32 = 8;
 pub const PMU_NOTIFY_ALL_COUNTERS: u32 = 4294967295;
 pub const PMU_NOTIFY_STATE_RUNNING: u32 = 1;
 pub const PMU_NOTIFY_STATE_HUNG_UP: u32 = 2;
+pub const PMU_NOTIFY_STATS_SIZE_VER0: u32 = 120;
 pub const PMU_NOTIFY_MAX_REGIONS: u32 = 256;
 pub const PMU_NOTIFY_MAX_DEPTH: u32 = 32;
 pub const PMU_NOTIFY_MAX_SLEEPERS: u32 = 65536;
@@ -69,6 +70,8 @@ pub const PMU_NOTIFY_SAMPLE_KERNEL: u32 = 1;
 pub const PMU_NOTIFY_SAMPLE_EXACT: u32 = 2;
 pub const PMU_NOTIFY_SAMPLE_THROTTLED: u32 = 4;
 pub const PMU_NOTIFY_SAMPLE_TRUNCATED: u32 = 8;
+pub const PMU_NOTIFY_SAMPLE_NO_IP: u32 = 16;
+pub const PMU_NOTIFY_SAMPLE_GUEST: u32 = 32;
 pub const PMU_NOTIFY_NO_VALUE: u64 = u64::MAX;
 pub const PMU_NOTIFY_SI_MAGIC: u32 = 1347289088;
 pub const PMU_NOTIFY_SI_MAGIC_MASK: u32 = 4294901760;
@@ -107,6 +110,7 @@ pub const PMU_NOTIFY_REASON_PERIOD_SHORT: pmu_notify_reason = 40;
 pub const PMU_NOTIFY_REASON_NO_PERIOD: pmu_notify_reason = 41;
 pub const PMU_NOTIFY_REASON_NO_INTERRUPT: pmu_notify_reason = 42;
 pub const PMU_NOTIFY_REASON_NO_FREE_COUNTER: pmu_notify_reason = 43;
+pub const PMU_NOTIFY_REASON_PERIOD_STEP: pmu_notify_reason = 44;
 pub const PMU_NOTIFY_REASON_TARGET: pmu_notify_reason = 64;
 pub const PMU_NOTIFY_REASON_PID: pmu_notify_reason = 65;
 pub const PMU_NOTIFY_REASON_CPUS: pmu_notify_reason = 66;
@@ -248,6 +252,8 @@ pub struct pmu_notify_stats {
     pub throttled: u64,
     pub threads: u64,
     pub missed_threads: u64,
+    pub throttled_time: u64,
+    pub running_time: u64,
 }
 pub const PMU_NOTIFY_POINT_NONE: pmu_notify_point_kind = 0;
 pub const PMU_NOTIFY_POINT_MARKER: pmu_notify_point_kind = 1;

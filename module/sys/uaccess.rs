@@ -3,7 +3,7 @@
 //! Copies to and from the calling process. Each may sleep on a page fault.
 
 use crate::abi;
-use core::{mem, sync::atomic::AtomicU64};
+use core::{mem, ops::Range, sync::atomic::AtomicU64};
 use kernel::prelude::*;
 
 extern "C" {
@@ -123,11 +123,14 @@ impl User {
         copied(unsafe { pmn_put_value(self.0, value.count, enabled, running, value.state.into()) })
     }
 
-    /// Writes the bytes of `item` from `offset` on, each to its place in the struct here.
-    pub(crate) fn put_from<T: Plain>(self, item: &T, offset: usize) -> Result {
-        let size = mem::size_of::<T>().checked_sub(offset).ok_or(EINVAL)?;
-        let from = core::ptr::from_ref(item).cast::<u8>().wrapping_add(offset);
-        // SAFETY: Those bytes lie within `item`, and none is padding.
-        copied(unsafe { pmn_put_bytes(self.at(offset).0, from, size) })
+    /// Writes these `bytes` of `item`, each to its place in the struct here.
+    pub(crate) fn put_part<T: Plain>(self, item: &T, bytes: Range<usize>) -> Result {
+        if bytes.is_empty() || bytes.end > mem::size_of::<T>() {
+            return Err(EINVAL);
+        }
+        let start = core::ptr::from_ref(item).cast::<u8>();
+        let from = start.wrapping_add(bytes.start);
+        // SAFETY: We have just seen that those bytes lie within `item`, and none is padding.
+        copied(unsafe { pmn_put_bytes(self.at(bytes.start).0, from, bytes.len()) })
     }
 }

@@ -18,7 +18,8 @@
 /**
  * struct pmu_notify_call - the start of every ioctl's argument
  * @size: sizeof the whole argument. Arguments grow at the end: the module
- *        takes a longer one if the bytes that it does not know are zero.
+ *        takes a longer one if the bytes that it does not know are zero, and
+ *        one of an earlier header, of which it touches only @size bytes.
  * @flags: the call's own flags. Unknown ones are refused.
  * @reason: written on a refusal, as enum pmu_notify_reason
  * @index: written on a refusal: the counter at fault, or -1. With reasons 128
@@ -64,6 +65,7 @@ enum pmu_notify_reason {
 	PMU_NOTIFY_REASON_NO_PERIOD = 41,	/* EINVAL: the counter only counts */
 	PMU_NOTIFY_REASON_NO_INTERRUPT = 42,	/* EOPNOTSUPP: the PMU cannot sample */
 	PMU_NOTIFY_REASON_NO_FREE_COUNTER = 43,	/* EBUSY */
+	PMU_NOTIFY_REASON_PERIOD_STEP = 44,	/* EINVAL: the PMU would round it */
 
 	/* The target. */
 	PMU_NOTIFY_REASON_TARGET = 64,		/* EINVAL: unknown, or wrong for this */
@@ -334,12 +336,14 @@ struct pmu_notify_budget {
  * @recorded: samples written to a ring
  * @dropped: samples that found their ring full
  * @suppressed: periods that a spent budget or a quiet alarm window held back
- * @skipped: periods that passed with no callback: count / period, less
- *           @overflows and @suppressed
+ * @skipped: whole periods that a thread or CPU counted with no callback
  * @throttled: times that the kernel paused a counter for overflowing too fast
  * @threads: live threads in the target
  * @missed_threads: threads not followed from start to end: those beyond
  *                  max_threads, and those that a setuid exec took away
+ * @throttled_time: nanoseconds of @running_time that the pauses took
+ * @running_time: nanoseconds that counters with a period spent on a PMU, paused
+ *                or not, summed over the threads or CPUs
  *
  * When stopped, @delivered + @merged + @lost = @overflows and, with rings,
  * @recorded + @dropped = @overflows.
@@ -360,7 +364,11 @@ struct pmu_notify_stats {
 	__u64 throttled;
 	__u64 threads;
 	__u64 missed_threads;
+	__u64 throttled_time;
+	__u64 running_time;
 };
+
+#define PMU_NOTIFY_STATS_SIZE_VER0	120	/* up to missed_threads */
 
 #define PMU_NOTIFY_MAX_REGIONS		256
 #define PMU_NOTIFY_MAX_DEPTH		32	/* open passes in one task or context */
@@ -626,6 +634,8 @@ struct pmu_notify_record_lost {
 #define PMU_NOTIFY_SAMPLE_EXACT		(1U << 1)	/* the IP has no skid */
 #define PMU_NOTIFY_SAMPLE_THROTTLED	(1U << 2)	/* a pause follows */
 #define PMU_NOTIFY_SAMPLE_TRUNCATED	(1U << 3)	/* a stack is cut short */
+#define PMU_NOTIFY_SAMPLE_NO_IP		(1U << 4)	/* the IP is not known, and is 0 */
+#define PMU_NOTIFY_SAMPLE_GUEST		(1U << 5)	/* in a virtual machine; has NO_IP */
 
 /* In PMU_NOTIFY_FIELD_VALUES: this counter could not be read. */
 #define PMU_NOTIFY_NO_VALUE		0xffffffffffffffffULL

@@ -148,6 +148,12 @@ static void change_state(struct file *file, enum state from, enum state to)
 	file->state = to;
 }
 
+/* The size of its argument in the first header that had the call. */
+static size_t first_size(enum op op)
+{
+	return op == OP_STATS ? PMU_NOTIFY_STATS_SIZE_VER0 : ops[op].size;
+}
+
 static void check_success(const struct step *step, struct file *file, struct room room)
 {
 	union {
@@ -156,7 +162,7 @@ static void check_success(const struct step *step, struct file *file, struct roo
 	} answer = { 0 };
 
 	memcpy(&answer, room.bytes, MIN(room.size, ops[step->op].size));
-	CHECK_GE(step->argument.call.size, ops[step->op].size);
+	CHECK_GE(step->argument.call.size, first_size(step->op));
 	switch (step->op) {
 	case OP_INFO:
 	case OP_MARKERS:
@@ -197,7 +203,8 @@ static void check_success(const struct step *step, struct file *file, struct roo
 void run_ioctl(const struct step *step, struct file *file)
 {
 	union argument argument = linked(step, file->fd);
-	size_t known = ops[step->op].size, size = MAX(known, MIN(argument.call.size, 1U << 16));
+	size_t size = MAX(first_size(step->op), MIN(argument.call.size, 1U << 16));
+	size_t known = MIN(size, ops[step->op].size);
 	struct room room = room_for(step->pointer, size, 1, step->excess);
 	bool has_reason = step->pointer == POINTER_GOOD || step->pointer == POINTER_ODD;
 	struct pmu_notify_call call = { 0 };

@@ -94,7 +94,7 @@ static void change_step(struct step *step)
 	case 3:
 		step->excess = PICK(0, 1, 0xff);
 		if (IS_IOCTL(step->op))
-			step->argument.call.size = ops[step->op].size + PICK(1, 8, 1000);
+			step->argument.call.size = ops[step->op].size + PICK(-16, -8, 1, 8, 1000);
 		break;
 	case 4:
 	case 5:

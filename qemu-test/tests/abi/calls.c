@@ -61,6 +61,11 @@ static union argument good_argument(const struct request *r)
 	return argument;
 }
 
+static uint32_t first_size(const struct request *r)
+{
+	return r->number == PMU_NOTIFY_IOC_STATS ? PMU_NOTIFY_STATS_SIZE_VER0 : r->size;
+}
+
 /* A running monitor has counted 7 faults of its period of 10. */
 static struct monitor monitor_in(enum state state)
 {
@@ -125,11 +130,25 @@ TEST(each_call_works_in_its_states_and_no_others)
 	}
 }
 
+TEST(statistics_of_the_first_size_are_filled_in_and_not_overrun)
+{
+	struct pmu_notify_stats stats = ARGUMENT(stats, .throttled_time = 11, .running_time = 12);
+	struct monitor m;
+
+	prefault();
+	m = monitor_in(RUNNING);
+	fault_pages(13);
+	stats.call.size = PMU_NOTIFY_STATS_SIZE_VER0;
+	CHECK_CALL(m.fd, STATS, &stats);
+	CHECK(stats.overflows == 2 && stats.threads == 1);
+	CHECK(stats.throttled_time == 11 && stats.running_time == 12);
+}
+
 TEST(bad_sizes_flags_and_pointers_change_nothing)
 {
 	prefault();
 	FOR_EACH_REQUEST(r) {
-		const uint32_t sizes[] = { 0, sizeof(struct pmu_notify_call) - 1, r->size - 1 };
+		const uint32_t sizes[] = { 0, sizeof(struct pmu_notify_call) - 1, first_size(r) - 1 };
 		struct monitor m = monitor_in(state_for(r));
 		union argument argument;
 

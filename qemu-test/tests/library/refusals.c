@@ -98,6 +98,21 @@ TEST(structs_from_a_later_header_work_until_they_use_a_new_field)
 	CHECK_FAILS(!pmu_notify_open(&options.known), EINVAL, "size");
 }
 
+TEST(statistics_of_the_first_size_are_filled_in_and_not_overrun)
+{
+	struct pmu_notify_options options = { .size = sizeof(options), .events = FAULTS };
+	struct pmu_notify *monitor = OPENED(pmu_notify_open(&options));
+	struct pmu_notify_statistics stats = {
+		.size = offsetof(struct pmu_notify_statistics, throttled_time),
+		.throttled_time = 5,
+	};
+
+	OK(pmu_notify_get_statistics(monitor, &stats));
+	CHECK(stats.threads == 1 && stats.throttled_time == 5);
+	stats.size -= 8;
+	CHECK_FAILS(pmu_notify_get_statistics(monitor, &stats) < 0, EINVAL, "size");
+}
+
 TEST(the_event_that_finds_no_counter_is_named)
 {
 	char events[256] = FAULTS;

@@ -106,8 +106,18 @@ pub unsafe fn read_sized<T>(from: *const T, size: usize) -> Result<T> {
 /// `to` is null, or is valid for the size that it starts with.
 pub unsafe fn write_sized(to: *mut u64, fields: &[u64]) -> Result<()> {
     // SAFETY: the caller's promise.
+    unsafe { write_grown(to, fields, fields.len()) }
+}
+
+/// Like `write_sized`, for a struct that had only `first_fields` of them in its first header.
+///
+/// # Safety
+///
+/// As for `write_sized`.
+pub unsafe fn write_grown(to: *mut u64, fields: &[u64], first_fields: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
     let size = unsafe { to.as_ref() }.map_or(0, |&size| size);
-    if size <= size_of_val(fields) as u64 || size > 4096 || size % 8 != 0 {
+    if size / 8 <= first_fields as u64 || size > 4096 || size % 8 != 0 {
         return Err(invalid(
             "the struct's size field is wrong",
             "set it to the struct's sizeof",

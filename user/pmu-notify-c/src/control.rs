@@ -8,11 +8,14 @@ use std::os::fd::AsRawFd;
 use pmu_notify::private::invalid;
 use pmu_notify::{Count, Counts, Monitor, Result};
 
-use crate::boundary::{with_monitor, write_sized, Handle};
+use crate::boundary::{with_monitor, write_grown, Handle};
 use crate::sample::{Function, Handler};
 
 const FROM_ZERO: c_uint = 1 << 0;
 const FROM_EXEC: c_uint = 1 << 1;
+
+/// The figures of `struct pmu_notify_statistics` that every caller has: up to `missed_threads`.
+const FIRST_STATISTICS: usize = 10;
 
 /// `struct pmu_notify_count`.
 #[repr(C)]
@@ -153,9 +156,11 @@ pub unsafe extern "C" fn pmu_notify_get_statistics(handle: Handle, to: *mut u64)
             s.throttled,
             s.threads,
             s.missed_threads,
+            s.throttled_time.as_nanos() as u64,
+            s.running_time.as_nanos() as u64,
         ];
         // SAFETY: the crate's contract.
-        unsafe { write_sized(to, &figures) }.map(|()| 0)
+        unsafe { write_grown(to, &figures, FIRST_STATISTICS) }.map(|()| 0)
     };
     // SAFETY: the crate's contract.
     unsafe { with_monitor(handle, body) }

@@ -88,11 +88,13 @@ unsafe impl Sync for Handler {}
 
 /// `PMU_NOTIFY_IS_*`, from the lowest bit up.
 #[inline(always)]
-fn flags([kernel, exact, throttled, truncated]: [bool; 4]) -> u32 {
+fn flags([kernel, exact, throttled, truncated, no_ip, guest]: [bool; 6]) -> u32 {
     u32::from(kernel)
         | (u32::from(exact) << 1)
         | (u32::from(throttled) << 2)
         | (u32::from(truncated) << 3)
+        | (u32::from(no_ip) << 4)
+        | (u32::from(guest) << 5)
 }
 
 impl Handler {
@@ -116,7 +118,14 @@ impl Handler {
             ip: n.ip(),
             period: n.period(),
             overflows: n.overflows(),
-            flags: flags([n.in_kernel(), n.is_exact(), n.is_throttled(), false]),
+            flags: flags([
+                n.in_kernel(),
+                n.is_exact(),
+                n.is_throttled(),
+                false,
+                !n.has_ip(),
+                n.in_guest(),
+            ]),
             context: n.context(),
             ..BLANK
         };
@@ -139,6 +148,8 @@ impl Handler {
                         s.is_exact(),
                         s.is_throttled(),
                         s.is_truncated(),
+                        !s.has_ip(),
+                        s.in_guest(),
                     ]),
                     ..BLANK
                 };

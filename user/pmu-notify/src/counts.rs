@@ -134,7 +134,7 @@ pub struct Stats {
     pub dropped: u64,
     /// Periods that a spent budget or a quiet alarm window held back.
     pub suppressed: u64,
-    /// Periods that passed with no interrupt.
+    /// Whole periods that a thread or CPU counted with no interrupt.
     pub skipped: u64,
     /// Times that the kernel paused a counter for overflowing too fast.
     pub throttled: u64,
@@ -146,9 +146,22 @@ pub struct Stats {
     pub running: bool,
     /// Whether the target has exited.
     pub hung_up: bool,
+    /// The part of `running_time` that the pauses took. No overflow tells of it.
+    pub throttled_time: Duration,
+    /// The time that events with a period spent on a PMU, paused or not, summed over the threads
+    /// or CPUs.
+    pub running_time: Duration,
 }
 
 impl Stats {
+    /// The share of the run that was spent throttled, from 0 to 1.
+    pub fn throttled_share(&self) -> f64 {
+        if self.running_time.is_zero() {
+            return 0.0;
+        }
+        self.throttled_time.div_duration_f64(self.running_time)
+    }
+
     /// Adds one of the module's answers.
     pub(crate) fn add(&mut self, raw: &abi::pmu_notify_stats) {
         self.overflows += raw.overflows;
@@ -161,6 +174,8 @@ impl Stats {
         self.suppressed += raw.suppressed;
         self.skipped += raw.skipped;
         self.throttled += raw.throttled;
+        self.throttled_time += Duration::from_nanos(raw.throttled_time);
+        self.running_time += Duration::from_nanos(raw.running_time);
         self.threads = raw.threads;
         self.missed_threads = raw.missed_threads;
         self.running = raw.state & abi::PMU_NOTIFY_STATE_RUNNING != 0;

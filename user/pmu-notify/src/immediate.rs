@@ -58,7 +58,7 @@ pub struct Notification<'a> {
 }
 
 impl Notification<'_> {
-    /// The instruction pointer at the overflow.
+    /// The instruction pointer at the overflow, if it [has one](Self::has_ip).
     #[inline]
     pub fn ip(&self) -> u64 {
         self.info.timer.value as u64
@@ -80,6 +80,18 @@ impl Notification<'_> {
     #[inline]
     pub fn period(&self) -> u64 {
         self.layout.period(self.counter())
+    }
+
+    /// Whether the instruction pointer is known. If not, it reads 0.
+    #[inline]
+    pub fn has_ip(&self) -> bool {
+        !self.has(abi::PMU_NOTIFY_SAMPLE_NO_IP)
+    }
+
+    /// Whether the thread was running a virtual machine. Then there is no instruction pointer.
+    #[inline]
+    pub fn in_guest(&self) -> bool {
+        self.has(abi::PMU_NOTIFY_SAMPLE_GUEST)
     }
 
     /// Whether the instruction pointer is the kernel's.

@@ -73,6 +73,11 @@ pub(crate) fn explain(reason: pmu_notify_reason, errno: i32) -> Error {
             "the period is shorter than this event allows",
             "raise it; the clocks need 10000 or more",
         ),
+        PMU_NOTIFY_REASON_PERIOD_STEP => (
+            InvalidInput,
+            "this PMU takes only periods that are a multiple of its step",
+            "round the period; AMD's IBS, which precise events use, needs a multiple of 16",
+        ),
         PMU_NOTIFY_REASON_NO_PERIOD => (
             InvalidInput,
             "this needs an event with a period",

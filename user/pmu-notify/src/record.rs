@@ -61,7 +61,7 @@ impl<'a> Sample<'a> {
         })
     }
 
-    /// The instruction pointer.
+    /// The instruction pointer, if it [has one](Self::has_ip).
     #[inline]
     pub fn ip(&self) -> u64 {
         self.fixed.ip
@@ -102,6 +102,18 @@ impl<'a> Sample<'a> {
     #[inline]
     pub fn cpu(&self) -> u32 {
         self.fixed.cpu
+    }
+
+    /// Whether the instruction pointer is known. If not, it reads 0.
+    #[inline]
+    pub fn has_ip(&self) -> bool {
+        !self.has(abi::PMU_NOTIFY_SAMPLE_NO_IP)
+    }
+
+    /// Whether the thread was running a virtual machine. Then there is no address or stack.
+    #[inline]
+    pub fn in_guest(&self) -> bool {
+        self.has(abi::PMU_NOTIFY_SAMPLE_GUEST)
     }
 
     /// Whether the instruction pointer is the kernel's.
