@@ -6,11 +6,14 @@
 /* No multiple of a round period, so that samples do not keep step with the rounds. */
 #define TURNS 1234567
 
-/* The call gives the function a frame, by which a stack walk finds its caller. */
+/*
+ * The compiler cannot see the count, so it unrolls neither loop. The call gives
+ * the function a frame, by which a stack walk finds its caller.
+ */
 #define LOOP(turns)						\
 	do {							\
 		for (long left = (turns); left; left--)		\
-			__asm__ volatile("");			\
+			__asm__ volatile("" : "+r"(left));	\
 		rest();						\
 	} while (0)
 
