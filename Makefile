@@ -6,9 +6,11 @@
 #   make uninstall       [PREFIX=folder] [DESTDIR=folder]
 #   make deb             make Debian packages, in build/
 #   make demo            see it work, in an emulator
-#   make test            [MACHINE=a,b|all] [FILTER=regex] [CPUS=n] [V=1] [NATIVE=1]
-#   make bench           [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
+#   make test            [MACHINE=a,b|all] [FILTER=regex] [EXCEPT=regex] [SUBSET=1]
+#                        [CPUS=n] [V=1] [KVM=1] [NATIVE=1]
+#   make bench           [MACHINE=a,b] [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
 #   make soak            [SOAK="all|stress|fuzz|failures SECONDS SEED"] [CPUS=n] [OUT=folder]
+#                        [MACHINE=arm64-debug|x86_64-debug]
 #   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi"]
 #   make format          run rustfmt
 #   make clean           remove what plain "make" built
@@ -18,7 +20,8 @@
 
 # A regular expression reaches the scripts as it was typed, dollars and all.
 override FILTER := $(value FILTER)
-export FILTER
+override EXCEPT := $(value EXCEPT)
+export FILTER EXCEPT
 
 .PHONY: module demo test bench soak lint format clean clean-cache help
 
@@ -32,7 +35,7 @@ test bench lint:
 	@scripts/$@
 
 soak:
-	@scripts/vm --machine arm64-debug --tools --timeout 0 --cpus $(or $(CPUS),4) \
+	@scripts/vm --machine $(or $(MACHINE),arm64-debug) --tools --timeout 0 --cpus $(or $(CPUS),4) \
 		$(addprefix --out ,$(OUT)) --add qemu-test/soak.sh -- sh soak.sh $(SOAK)
 
 format:

@@ -102,7 +102,7 @@ row() { entries "$TOP/qemu-test/$1" | awk -F'|' -v name="$2" '$1 == name'; }
 # Sets a variable for each column of an architecture's row.
 load_arch() {
 	IFS='|' read -r GUEST_ARCH DEBIAN_ARCH KBUILD_ARCH GNU_ARCH RUST_ARCH TARGET32 IMAGE \
-		CONSOLE VIRTIO QEMU_PACKAGE QEMU_ARGS <<<"$(row architectures "$1")"
+		CONSOLE VIRTIO QEMU_PACKAGE ACCELERATOR BOARD CPU_MODEL <<<"$(row architectures "$1")"
 	[[ $GUEST_ARCH ]] || die "qemu-test/architectures has no row '$1'"
 	TRIPLE=$GNU_ARCH-linux-gnu
 	RUST_TARGET=$RUST_ARCH-unknown-linux-gnu
@@ -116,7 +116,7 @@ load_machine() {
 		MACHINE=native GUEST_ARCH=native SLOW=1
 		return
 	fi
-	IFS='|' read -r MACHINE arch kernel CONFIGS MACHINE_CPUS MACHINE_ICOUNT SLOW CMDLINE \
+	IFS='|' read -r MACHINE arch kernel CONFIGS MACHINE_CPUS MACHINE_ICOUNT SKID SLOW CMDLINE \
 		<<<"$(row machines "$1")"
 	[[ $MACHINE ]] || die "there is no machine '$1'; choose from: $(machines | xargs)"
 	PROVIDER=${kernel%:*}
@@ -149,19 +149,54 @@ make_programs() {
 
 check_cpus() { [[ $1 == [1-8] ]] || die "a guest has 1 to 8 CPUs, not '$1'"; }
 
+# Says why the loaded machine cannot boot with these words of BOOT, if it cannot.
+boot_obstacle() {
+	if [[ " $1" == *" x-pmu-"* && (-z $SKID || ${KVM-}) ]]; then
+		echo "it needs the emulated x86 PMU"
+	elif [[ " $1" == *" possible_cpus="* && $GUEST_ARCH != x86_64 ]]; then
+		echo "only the x86 kernels allow many CPUs"
+	fi
+}
+
+# Ends the script unless KVM can give the loaded machine the host's PMU.
+check_kvm() {
+	local pmus=(/sys/bus/event_source/devices/{cpu*,armv[89]*})
+	[[ $GNU_ARCH == "$(uname -m)" ]] ||
+		die "KVM cannot run the $GUEST_ARCH machine '$MACHINE' on this $(uname -m) host; choose another"
+	[[ -e /dev/kvm ]] ||
+		die "this host has no /dev/kvm: enable virtualisation in its firmware or hypervisor, or do without KVM"
+	[[ -r /dev/kvm && -w /dev/kvm ]] ||
+		die "you may not open /dev/kvm: join the group '$(stat -c %G /dev/kvm)'"
+	((${#pmus[@]})) || die "this host has no PMU for KVM to share; the machine x86_64 emulates one"
+}
+
+# The table's first machine, or with KVM the first of the host's architecture.
+default_machine() {
+	local name
+	for name in $(machines); do
+		load_machine "$name"
+		[[ ${KVM-} && $GNU_ARCH != "$(uname -m)" ]] || { echo "$name" && return; }
+	done
+	die "no machine has this host's architecture, $(uname -m), so KVM can run none"
+}
+
 # grep's status is 2 for a pattern that does not compile.
 check_filter() {
-	grep -qE -- "${FILTER-}" /dev/null || (($? == 1)) ||
-		die "FILTER must be an extended regular expression, and '$FILTER' is not"
+	local name
+	for name in FILTER EXCEPT; do
+		grep -qE -- "${!name-}" /dev/null || (($? == 1)) ||
+			die "$name must be an extended regular expression, and '${!name}' is not"
+	done
 }
 
 # The machines that NATIVE and MACHINE ask for, one to a line.
 chosen_machines() {
-	local name names=${MACHINE:-$(machines | sed -n 1p)}
+	local name names
+	names=${MACHINE:-$(default_machine)}
 	[[ $names != all ]] || names=$(machines)
 	[[ -z ${NATIVE-} ]] || names=native
 	for name in ${names//,/ }; do
-		(load_machine "$name")
+		(load_machine "$name" && if [[ ${KVM-} && $name != native ]]; then check_kvm; fi)
 		echo "$name"
 	done
 }

@@ -31,6 +31,42 @@ test_refuses_bad_arguments() {
 	assert_status 2 env FILTER=no-such-test "$TOP/scripts/test"
 }
 
+test_refuses_a_boot_that_the_machine_cannot_give() {
+	assert_status 2 vm --machine arm64 --boot x-pmu-counters=2 -- true
+	assert_match "$(<stderr)" 'needs the emulated x86 PMU'
+	assert_status 2 vm --machine riscv64 --boot possible_cpus=100 -- true
+	assert_match "$(<stderr)" 'only the x86 kernels'
+	assert_status 2 env BOOT=possible_cpus=256 "$TOP/scripts/boot" x86_64 stage true
+	assert_match "$(<stderr)" 'from 1 to 255'
+}
+
+test_kvm_refuses_another_architecture() {
+	[[ $(uname -m) == riscv64 ]] && machine=arm64 || machine=riscv64
+	assert_status 2 vm --kvm -- true
+	assert_match "$(<stderr)" "KVM cannot run the $machine machine"
+}
+
+test_kvm_refuses_a_host_without_it() {
+	[[ ! -e /dev/kvm ]] || skip "this host has KVM"
+	assert_status 2 "$TOP/scripts/vm" --kvm -- true
+	assert_match "$(<stderr)" 'has no /dev/kvm'
+	assert_status 2 env KVM=1 "$TOP/scripts/test"
+	assert_match "$(<stderr)" 'has no /dev/kvm'
+}
+
+# A test that is renamed must not drop out of CI in silence.
+test_each_word_of_the_subsets_names_a_test() {
+	local word
+	"$TOP/scripts/test-guest" arm64 --list >all
+	for word in $(grep -v '^#' "$TOP/qemu-test/subsets" | cut -d'|' -f3); do
+		grep -qE "^$word" all || fail "no test starts with '$word'"
+	done
+	assert_eq "$(SUBSET=1 "$TOP/scripts/test-guest" x86_64 --list)" "$(<all)"
+	SUBSET=1 "$TOP/scripts/test-guest" arm64-6.12 --list >some
+	assert_eq "$(grep ^regions/ some)" "$(grep ^regions/ all | grep -v ^regions/sweep)"
+	assert_status 1 grep ^command/watch/ some
+}
+
 test_harmless_module_passes() { provoke 0 none; }
 
 test_warning_fails() { provoke 125 warning; }

@@ -46,8 +46,8 @@ test_the_libraries_build_natively_and_their_tests_pass() {
 	"$SCRIPTS/sysroot" x86_64
 	in_root PARTS="lib cli examples" "$SCRIPTS/stage" native "$PWD/stage/data/native" \
 		qemu-test/tests/library/{immediate,batched}.c user/pmu-notify/tests/guest.rs
-	PARTS=module "$SCRIPTS/modules" x86_64 stage/modules
-	TIMEOUT=600 assert_status 0 "$SCRIPTS/boot" x86_64 "$PWD/stage" \
+	PARTS=module "$SCRIPTS/modules" x86_64-nopmu stage/modules
+	TIMEOUT=600 assert_status 0 "$SCRIPTS/boot" x86_64-nopmu "$PWD/stage" \
 		env -i PATH=/bin NATIVE=1 native/bin/run-tests plain
 	for test in library/immediate/ library/batched/ pmu-notify/guest/; do
 		assert_match "$(<stdout)" "^ok   $test"

@@ -33,9 +33,26 @@ void need_icount(void)
 		SKIP("cycles and instructions are exact only with icount");
 }
 
+void need_exact_smp(void)
+{
+	if (!test_icount() || online_cpus() < 2)
+		SKIP("only the emulated x86 PMU counts exactly on several CPUs");
+}
+
+bool overflows_are_nmis(void)
+{
+#ifdef __x86_64__
+	return have_cycles();
+#else
+	return !strcmp(test_machine(), "arm64-nmi") || !strcmp(test_machine(), "arm64-debug");
+#endif
+}
+
 int start_pacer(void)
 {
-	return test_icount() ? stock_open(stock_attr(with_kernel(event_cycles(20000))), -1, 0) : -1;
+	if (!test_icount() || test_emulated_x86_pmu())
+		return -1;
+	return stock_open(stock_attr(with_kernel(event_cycles(20000))), -1, 0);
 }
 
 int online_cpus(void)

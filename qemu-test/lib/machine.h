@@ -15,10 +15,16 @@ void need_dtlb_misses(void);
 /* Skips unless counts and overflows repeat exactly, as they do with icount. */
 void need_icount(void);
 
+/* For TEST_SMP: the same on several CPUs, which take turns and share one clock. */
+void need_exact_smp(void);
+
+/* Whether the PMU's interrupt is an NMI. */
+bool overflows_are_nmis(void);
+
 /*
- * QEMU notices that instructions have overflowed only when something else makes
- * it look. With icount, this starts a stock sampler that does so every 20,000
- * cycles. Closing the result stops it. Elsewhere the result is -1.
+ * On arm64, QEMU notices that instructions have overflowed only when something else
+ * makes it look. With icount, this starts a stock sampler that does so every
+ * 20,000 cycles. Closing the result stops it. Elsewhere the result is -1.
  */
 int start_pacer(void);
 

@@ -55,6 +55,16 @@ bool test_icount(void)
 	return !strcmp(variable("ICOUNT", "0"), "1");
 }
 
+bool test_emulated_x86_pmu(void)
+{
+	return variable("SKID", "")[0];
+}
+
+int test_skid(void)
+{
+	return atoi(variable("SKID", ""));
+}
+
 bool test_native(void)
 {
 	return variable("NATIVE", "")[0];

@@ -3,9 +3,10 @@
  * Guest tests. Each runs in a process of its own, in an empty folder.
  *
  *	TEST(name) { ... }		on the machine's usual CPUs
- *	TEST_SMP(name) { ... }		on four CPUs, without icount
+ *	TEST_SMP(name) { ... }		on four CPUs
  *	TEST_ALONE(name) { ... }	in a boot of its own, which it may spoil
  *
+ * A line "// BOOT: WORDS" above TEST_ALONE shapes that boot, as "scripts/vm --boot" does.
  * A file of tests has no main(). The checks work in any program and thread.
  */
 #ifndef TEST_H
@@ -87,6 +88,10 @@ const char *test_machine(void);
 
 /* Whether the emulator counts instructions, one per nanosecond. */
 bool test_icount(void);
+
+/* Whether the PMU is that of qemu-test/emulator/, and by how many cycles it interrupts late. */
+bool test_emulated_x86_pmu(void);
+int test_skid(void);
 
 /* Whether this is somebody's own machine, whose module must stay loaded. */
 bool test_native(void);

@@ -22,6 +22,15 @@ need() {
 
 need_icount() { [ "${ICOUNT-}" = 1 ] || skip "instructions are exact only with icount"; }
 
+# For test_smp_NAME: the same on several CPUs.
+need_exact_smp() {
+	[ "${ICOUNT-}" = 1 ] && [ "$(nproc)" -gt 1 ] && return
+	skip "only the emulated x86 PMU counts exactly on several CPUs"
+}
+
+# Stock perf is asked, so that a fault in the module never skips a test.
+have_cycles() { perf stat -x, -e cycles true 2>&1 | grep -q '^[0-9]'; }
+
 # allow_seconds N: lets this test run for so long in all.
 allow_seconds() { echo "$1" >"$TEST_DIR/.timeout"; }
 

@@ -2,7 +2,7 @@
 # shellcheck shell=sh
 # The examples that use the bare ioctls.
 
-need_cycles() { [ "${NATIVE-}" ] || [ "$(uname -m)" != x86_64 ] || skip "this machine has no PMU"; }
+need_cycles() { have_cycles || skip "this machine has no PMU"; }
 
 # figure NAME: the number on the line of stdout that ends with NAME.
 figure() { awk -v name="$1" '$NF == name { print $1 + 0 }' stdout; }

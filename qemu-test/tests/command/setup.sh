@@ -13,7 +13,7 @@ test_list_agrees_with_perf() {
 	assert_status 0 pmu-notify list --json
 	holds '.events | any(. == {name: "page-faults", kind: "software", sample: true})'
 	holds '.events | any(.name == "sched:sched_switch")'
-	case $MACHINE in arm64*) ;; *) skip "perf's answers are known only for arm64" ;; esac
+	[ "$MACHINE" != riscv64 ] || skip "this emulator accepts events that it does not count"
 	perf stat -x, -o counted -e cycles,instructions,cache-misses,dTLB-load-misses,page-faults true
 	for event in cycles instructions cache-misses dTLB-load-misses; do
 		supported=true
@@ -33,7 +33,7 @@ test_doctor_confirms_the_counts() {
 	pmu-notify doctor --json >stdout || [ "${ICOUNT-}" != 1 ]
 	holds '.checks | any(.name == "page-faults:u" and .status == "ok")'
 	[ "${ICOUNT-}" != 1 ] || holds '.ok and (.checks | any(.name == "instructions:u"))'
-	[ "$MACHINE" != x86_64 ] || holds '.checks | any(.name == "PMU" and .status == "warning")'
+	have_cycles || holds '.checks | any(.name == "PMU" and .status == "warning")'
 }
 
 test_a_closed_device_is_explained() {

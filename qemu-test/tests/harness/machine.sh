@@ -20,7 +20,7 @@ test_namespaces_and_users() {
 
 test_temperature_sensor() {
 	need_guest
-	[ "$MACHINE" != debian ] || skip "Debian does not build test_power"
+	case $MACHINE in debian*) skip "Debian does not build test_power" ;; esac
 	assert_match "$(cat /sys/class/hwmon/*/temp1_input)" '^[0-9]+$'
 }
 

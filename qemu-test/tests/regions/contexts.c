@@ -113,7 +113,7 @@ TEST(the_pmu_interrupt_has_marks_and_no_false_zero)
 	struct seen seen = stop_and_drain(&m);
 	struct result r = region_result(&m, 0, 0);
 
-	if (!strcmp(test_machine(), "arm64-nmi"))
+	if (overflows_are_nmis())
 		CHECK_EQ(in_nmi, 10);
 	CHECK_EQ(r.total.passes, 0);
 	CHECK_EQ(MISSED(r, PAUSED), 10);

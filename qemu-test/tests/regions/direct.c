@@ -252,7 +252,7 @@ TEST(a_handler_in_the_pmu_interrupt_can_read_but_not_start)
 	CHECK_EQ(last.seen.start, -EBUSY);
 	if (test_icount())
 		CHECK(in_spin(last.seen.ip));
-	if (!strcmp(test_machine(), "arm64-nmi"))
+	if (overflows_are_nmis())
 		CHECK_EQ(last.seen.in_nmi, last.seen.calls);
 	close(fd);
 }
