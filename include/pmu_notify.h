@@ -253,6 +253,8 @@ enum pmu_notify_cause {
 
 #define PMU_NOTIFY_SUMMARY_DETACHED	(1U << 0)	/* its module is not loaded */
 #define PMU_NOTIFY_SUMMARY_UNCALIBRATED	(1U << 1)	/* the overhead is not known */
+#define PMU_NOTIFY_SUMMARY_MOVED	(1U << 2)	/* at a stop it was another */
+#define PMU_NOTIFY_SUMMARY_UNCHECKED	(1U << 3)	/* a stop could not measure it */
 
 /* One event in one region, since the last reset. */
 struct pmu_notify_summary {
@@ -267,6 +269,12 @@ struct pmu_notify_summary {
 	int64_t min;		/* these three are 0 if there was no pass */
 	int64_t median;
 	int64_t max;
+	int64_t final_overhead;	/* as the last stop found it */
+	uint64_t overhead_spread; /* a value that is no larger cannot be told from nothing */
+	uint64_t no_slot_sleepers; /* these four make up PMU_NOTIFY_CAUSE_NO_SLOT */
+	uint64_t no_slot_depth;
+	uint64_t no_slot_no_end;
+	uint64_t no_slot_context;
 };
 
 int pmu_notify_get_summary(struct pmu_notify *monitor, size_t region, size_t event,

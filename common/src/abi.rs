@@ -45,9 +45,13 @@ pub const PMU_NOTIFY_REGION_RECURSIVE: u32 = 4;
 pub const PMU_NOTIFY_ATTACH_PROCESS: u32 = 1;
 pub const PMU_NOTIFY_ATTACH_DESCENDANTS: u32 = 2;
 pub const PMU_NOTIFY_ATTACH_ON_EXEC: u32 = 4;
+pub const PMU_NOTIFY_ATTACH_SIZE_VER0: u32 = 40;
 pub const PMU_NOTIFY_MAX_MISSES: u32 = 8;
 pub const PMU_NOTIFY_RESULT_DETACHED: u32 = 1;
 pub const PMU_NOTIFY_RESULT_UNCALIBRATED: u32 = 2;
+pub const PMU_NOTIFY_RESULT_MOVED: u32 = 4;
+pub const PMU_NOTIFY_RESULT_UNCHECKED: u32 = 8;
+pub const PMU_NOTIFY_RESULT_SIZE_VER0: u32 = 160;
 pub const PMU_NOTIFY_IOC_TYPE: u32 = 189;
 pub const PMU_NOTIFY_IOC_INFO: u32 = 48384;
 pub const PMU_NOTIFY_IOC_CONFIGURE: u32 = 48385;
@@ -137,6 +141,8 @@ pub const PMU_NOTIFY_REASON_OFFSET: pmu_notify_reason = 133;
 pub const PMU_NOTIFY_REASON_UNPROBEABLE: pmu_notify_reason = 134;
 pub const PMU_NOTIFY_REASON_NO_PROBES: pmu_notify_reason = 135;
 pub const PMU_NOTIFY_REASON_NO_RING: pmu_notify_reason = 136;
+pub const PMU_NOTIFY_REASON_UNTRACED: pmu_notify_reason = 137;
+pub const PMU_NOTIFY_REASON_PROBE_EVENT: pmu_notify_reason = 138;
 pub const PMU_NOTIFY_REASON_REGIONS: pmu_notify_reason = 144;
 pub const PMU_NOTIFY_REASON_NO_REGION: pmu_notify_reason = 145;
 pub const PMU_NOTIFY_REASON_ATTACHED: pmu_notify_reason = 146;
@@ -286,6 +292,8 @@ pub struct pmu_notify_attach {
     pub region_size: u32,
     pub pid: i32,
     pub max_sleepers: u32,
+    pub joined: u32,
+    pub reserved: u32,
 }
 pub const PMU_NOTIFY_MISS_NO_SLOT: pmu_notify_miss = 0;
 pub const PMU_NOTIFY_MISS_NO_END: pmu_notify_miss = 1;
@@ -294,6 +302,11 @@ pub const PMU_NOTIFY_MISS_OFF_PMU: pmu_notify_miss = 3;
 pub const PMU_NOTIFY_MISS_PAUSED: pmu_notify_miss = 4;
 pub const PMU_NOTIFY_MISS_REENTERED: pmu_notify_miss = 5;
 pub type pmu_notify_miss = u32;
+pub const PMU_NOTIFY_NO_SLOT_SLEEPERS: pmu_notify_no_slot = 0;
+pub const PMU_NOTIFY_NO_SLOT_DEPTH: pmu_notify_no_slot = 1;
+pub const PMU_NOTIFY_NO_SLOT_NO_END: pmu_notify_no_slot = 2;
+pub const PMU_NOTIFY_NO_SLOT_CONTEXT: pmu_notify_no_slot = 3;
+pub type pmu_notify_no_slot = u32;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct pmu_notify_bucket {
@@ -319,6 +332,9 @@ pub struct pmu_notify_result {
     pub sum: i64,
     pub min: i64,
     pub max: i64,
+    pub final_overhead: i64,
+    pub overhead_spread: u64,
+    pub no_slot: [u64; 4usize],
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]

@@ -55,18 +55,19 @@ FIELD(point, value, 16, 8)
 SIZE(region, 56) FIELD(region, begin, 0, 24) FIELD(region, end, 24, 24) FIELD(region, flags, 48, 4)
 FIELD(region, reserved, 52, 4)
 
-SIZE(attach, 40) FIELD(attach, call, 0, 16) FIELD(attach, regions, 16, 8)
+SIZE(attach, 48) FIELD(attach, call, 0, 16) FIELD(attach, regions, 16, 8)
 FIELD(attach, nr_regions, 24, 4) FIELD(attach, region_size, 28, 4) FIELD(attach, pid, 32, 4)
-FIELD(attach, max_sleepers, 36, 4)
+FIELD(attach, max_sleepers, 36, 4) FIELD(attach, joined, 40, 4) FIELD(attach, reserved, 44, 4)
 
 SIZE(bucket, 24) FIELD(bucket, min, 0, 8) FIELD(bucket, max, 8, 8) FIELD(bucket, passes, 16, 8)
 
-SIZE(result, 160) FIELD(result, call, 0, 16) FIELD(result, region, 16, 4)
+SIZE(result, 208) FIELD(result, call, 0, 16) FIELD(result, region, 16, 4)
 FIELD(result, counter, 20, 4) FIELD(result, buckets, 24, 8) FIELD(result, max_buckets, 32, 4)
 FIELD(result, nr_buckets, 36, 4) FIELD(result, state, 40, 4) FIELD(result, reserved, 44, 4)
 FIELD(result, passes, 48, 8) FIELD(result, missed, 56, 64) FIELD(result, marks, 120, 8)
 FIELD(result, overhead, 128, 8) FIELD(result, sum, 136, 8) FIELD(result, min, 144, 8)
-FIELD(result, max, 152, 8)
+FIELD(result, max, 152, 8) FIELD(result, final_overhead, 160, 8)
+FIELD(result, overhead_spread, 168, 8) FIELD(result, no_slot, 176, 32)
 
 SIZE(marker_name, 128) FIELD(marker_name, name, 0, 64) FIELD(marker_name, module, 64, 64)
 
@@ -176,3 +177,8 @@ VALUE(NO_VALUE, 0xffffffffffffffff)
 
 VALUE(SI_MAGIC, 0x504e0000) VALUE(SI_MAGIC_MASK, 0xffff0000) VALUE(SI_FLAGS_SHIFT, 0x8)
 VALUE(SI_COUNTER_MASK, 0xff)
+
+VALUE(REASON_UNTRACED, 137) VALUE(REASON_PROBE_EVENT, 138) VALUE(RESULT_MOVED, 4)
+VALUE(RESULT_UNCHECKED, 8) VALUE(NO_SLOT_SLEEPERS, 0) VALUE(NO_SLOT_DEPTH, 1)
+VALUE(NO_SLOT_NO_END, 2) VALUE(NO_SLOT_CONTEXT, 3) VALUE(ATTACH_SIZE_VER0, 40)
+VALUE(RESULT_SIZE_VER0, 160)

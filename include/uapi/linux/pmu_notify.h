@@ -100,6 +100,8 @@ enum pmu_notify_reason {
 	PMU_NOTIFY_REASON_UNPROBEABLE = 134,	/* EINVAL: no probe may go there */
 	PMU_NOTIFY_REASON_NO_PROBES = 135,	/* EOPNOTSUPP: no CONFIG_KPROBES */
 	PMU_NOTIFY_REASON_NO_RING = 136,	/* EINVAL: records need rings */
+	PMU_NOTIFY_REASON_UNTRACED = 137,	/* EINVAL: not known to be safe to probe */
+	PMU_NOTIFY_REASON_PROBE_EVENT = 138,	/* EINVAL: a kprobe or fprobe event */
 
 	/* A monitor's regions, and its name. */
 	PMU_NOTIFY_REASON_REGIONS = 144,	/* EINVAL: none, or too many */
@@ -438,6 +440,10 @@ struct pmu_notify_region {
  * @pid: a process in the caller's pid namespace; 0 for the caller
  * @max_sleepers: the open passes to make room for, at least, of tasks that are
  *                off their CPU; 0 for 4096
+ * @joined: bit n is set if counter n counts the event of counter n - 1, on
+ *          another kind of core. A pass that moves between them is summed,
+ *          and is a value of the counter where it ends.
+ * @reserved: 0
  *
  * The monitor must be stopped, its target must be CPUs, and its counters must
  * have no period. Start, stop, reset and teardown then act on the regions too.
@@ -449,7 +455,11 @@ struct pmu_notify_attach {
 	__u32 region_size;
 	__s32 pid;
 	__u32 max_sleepers;
+	__u32 joined;
+	__u32 reserved;
 };
+
+#define PMU_NOTIFY_ATTACH_SIZE_VER0	40	/* up to max_sleepers */
 
 /* Why a pass has no value. */
 enum pmu_notify_miss {
@@ -462,6 +472,14 @@ enum pmu_notify_miss {
 };
 
 #define PMU_NOTIFY_MAX_MISSES		8
+
+/* Why a pass found no slot. */
+enum pmu_notify_no_slot {
+	PMU_NOTIFY_NO_SLOT_SLEEPERS = 0,	/* too many tasks slept in mid-pass */
+	PMU_NOTIFY_NO_SLOT_DEPTH = 1,		/* passes nested too deep */
+	PMU_NOTIFY_NO_SLOT_NO_END = 2,		/* begins piled up, and no end came */
+	PMU_NOTIFY_NO_SLOT_CONTEXT = 3,		/* the ends came in another context */
+};
 
 /**
  * struct pmu_notify_bucket - the passes whose values lie in one range
@@ -477,6 +495,8 @@ struct pmu_notify_bucket {
 
 #define PMU_NOTIFY_RESULT_DETACHED	(1U << 0)	/* its module is not loaded */
 #define PMU_NOTIFY_RESULT_UNCALIBRATED	(1U << 1)	/* @overhead is not known */
+#define PMU_NOTIFY_RESULT_MOVED		(1U << 2)	/* at a stop it was another */
+#define PMU_NOTIFY_RESULT_UNCHECKED	(1U << 3)	/* a stop could not measure it */
 
 /**
  * struct pmu_notify_result - one counter in one region, since the last reset
@@ -497,6 +517,10 @@ struct pmu_notify_bucket {
  * @sum: of the values
  * @min: the least value, or 0 if there is none
  * @max: the greatest
+ * @final_overhead: the cost of measuring, as the last stop found it
+ * @overhead_spread: how much that cost varies. A value that is no larger cannot
+ *                   be told from nothing.
+ * @no_slot: the passes of PMU_NOTIFY_MISS_NO_SLOT, by enum pmu_notify_no_slot
  */
 struct pmu_notify_result {
 	struct pmu_notify_call call;
@@ -514,7 +538,12 @@ struct pmu_notify_result {
 	__s64 sum;
 	__s64 min;
 	__s64 max;
+	__s64 final_overhead;
+	__u64 overhead_spread;
+	__u64 no_slot[4];
 };
+
+#define PMU_NOTIFY_RESULT_SIZE_VER0	160	/* up to max */
 
 /**
  * struct pmu_notify_marker_name - a region that kernel code has defined

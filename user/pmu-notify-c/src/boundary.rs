@@ -99,21 +99,12 @@ pub unsafe fn read_sized<T>(from: *const T, size: usize) -> Result<T> {
     Ok(unsafe { from.read() })
 }
 
-/// Fills in a caller's struct of words, whose first is its size. Fields from a later header become 0.
+/// Fills in a caller's struct of words, whose first is its size. It had `first_fields` others in its
+/// first header. Fields from a later header become 0.
 ///
 /// # Safety
 ///
 /// `to` is null, or is valid for the size that it starts with.
-pub unsafe fn write_sized(to: *mut u64, fields: &[u64]) -> Result<()> {
-    // SAFETY: the caller's promise.
-    unsafe { write_grown(to, fields, fields.len()) }
-}
-
-/// Like `write_sized`, for a struct that had only `first_fields` of them in its first header.
-///
-/// # Safety
-///
-/// As for `write_sized`.
 pub unsafe fn write_grown(to: *mut u64, fields: &[u64], first_fields: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     let size = unsafe { to.as_ref() }.map_or(0, |&size| size);

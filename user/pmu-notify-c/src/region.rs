@@ -7,9 +7,9 @@ use std::ffi::{c_char, c_int, c_void, CStr, CString};
 use std::slice;
 
 use pmu_notify::private::invalid;
-use pmu_notify::{Distribution, Marker, Miss, Monitor, Region, Regions, Result};
+use pmu_notify::{Distribution, Marker, Miss, Monitor, NoSlot, Region, Regions, Result};
 
-use crate::boundary::{guard, read_sized, with_monitor, write_sized, Handle};
+use crate::boundary::{guard, read_sized, with_monitor, write_grown, Handle};
 
 const AS_MARKER: u64 = 1 << 0;
 const AS_FUNCTION: u64 = 1 << 1;
@@ -22,6 +22,8 @@ const FOR_DESCENDANTS: u32 = 1 << 0;
 const FOR_EXEC: u32 = 1 << 1;
 
 const MAX_CAUSES: usize = 8;
+/// Up to `max`.
+const FIRST_SUMMARY_WORDS: usize = 17;
 
 /// `struct pmu_notify_span`.
 #[repr(C)]
@@ -133,19 +135,26 @@ pub unsafe extern "C" fn pmu_notify_attach_regions(handle: Handle, from: *const 
 
 /// The words of `struct pmu_notify_summary` after its size.
 fn summary(all: &Distribution) -> Vec<u64> {
-    let state = u64::from(all.is_detached()) | (u64::from(all.overhead().is_none()) << 1);
+    let calibrated = all.overhead().is_some();
+    let state = u64::from(all.is_detached())
+        | (u64::from(!calibrated) << 1)
+        | (u64::from(all.overhead_moved()) << 2)
+        | (u64::from(calibrated && all.final_overhead().is_none()) << 3);
     let values = [
         all.overhead(),
         Some(all.sum()),
         all.min(),
         all.median(),
         all.max(),
+        all.final_overhead(),
     ];
     let cause = |index| Miss::ALL.get(index).map_or(0, |miss| all.missed_by(*miss));
     [state, all.passes(), all.marks(), all.missed()]
         .into_iter()
         .chain((0..MAX_CAUSES).map(cause))
         .chain(values.map(|value| value.unwrap_or(0) as u64))
+        .chain([all.overhead_spread().unwrap_or(0)])
+        .chain(NoSlot::ALL.iter().map(|cause| all.no_slot_by(*cause)))
         .collect()
 }
 
@@ -159,7 +168,7 @@ pub unsafe extern "C" fn pmu_notify_get_summary(
     let body = |monitor: &Monitor| {
         let words = summary(&monitor.distribution(region, event)?);
         // SAFETY: the crate's contract.
-        unsafe { write_sized(to, &words) }.map(|()| 0)
+        unsafe { write_grown(to, &words, FIRST_SUMMARY_WORDS) }.map(|()| 0)
     };
     // SAFETY: the crate's contract.
     unsafe { with_monitor(handle, body) }

@@ -53,6 +53,12 @@ impl Layout {
         self.events().nth(event).ok_or_else(missing)
     }
 
+    /// A bit for each counter that has the event of the one before it.
+    pub(crate) fn joined(&self) -> u32 {
+        let later = self.events().flat_map(|counters| counters.skip(1));
+        later.map(|counter| 1 << counter).sum()
+    }
+
     #[inline]
     pub(crate) fn event_of(&self, counter: usize) -> usize {
         self.owners[counter % MAX_COUNTERS].into()

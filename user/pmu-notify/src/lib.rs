@@ -58,7 +58,7 @@ pub use immediate::Notification;
 pub use info::Info;
 pub use monitor::{Monitor, Readiness};
 pub use record::{Record, Sample};
-pub use region::{Bucket, Distribution, Mark, Marker, Miss, Pass, Region, Regions};
+pub use region::{Bucket, Distribution, Mark, Marker, Miss, NoSlot, Pass, Region, Regions};
 pub use target::Target;
 
 /// Runs `work`, and counts the events that the calling thread causes meanwhile.

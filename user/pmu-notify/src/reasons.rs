@@ -181,6 +181,8 @@ pub(crate) fn explain(reason: pmu_notify_reason, errno: i32) -> Error {
         PMU_NOTIFY_REASON_AMBIGUOUS => (AmbiguousPoint, "several modules define this region", "write it as module:name"),
         PMU_NOTIFY_REASON_OFFSET => (InvalidInput, "the offset lies past the end of the function", "offsets are in bytes from its start"),
         PMU_NOTIFY_REASON_UNPROBEABLE => (Unprobeable, "the kernel allows no probe there", "choose the start of an instruction, outside /sys/kernel/debug/kprobes/blacklist and pmu_notify itself"),
+        PMU_NOTIFY_REASON_UNTRACED => (Unprobeable, "a probe there could crash the kernel: ftrace does not know it, and it is not a Rust function", "measure its caller, or between two instructions around the call, or add a marker; /sys/kernel/tracing/available_filter_functions lists what ftrace knows"),
+        PMU_NOTIFY_REASON_PROBE_EVENT => (Unprobeable, "this event is a kprobe or an fprobe, whose cost cannot be taken out", "name the place itself: FUNCTION alone from its entry to its return, FUNCTION+OFFSET for an instruction, or the tracepoint"),
         PMU_NOTIFY_REASON_NO_PROBES => (Unprobeable, "this kernel was built without CONFIG_KPROBES", "use markers or tracepoints"),
         PMU_NOTIFY_REASON_NO_RING => (InvalidInput, "recording passes needs rings", "give the monitor a ring size"),
         PMU_NOTIFY_REASON_REGIONS => (InvalidInput, "a monitor needs 1 to 256 regions", "use another monitor for more"),

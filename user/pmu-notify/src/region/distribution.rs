@@ -49,6 +49,36 @@ impl Miss {
     }
 }
 
+/// Why a pass found no slot: the parts of [`Miss::NoSlot`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum NoSlot {
+    /// More tasks were asleep in mid-pass than there was room for.
+    Sleepers = abi::PMU_NOTIFY_NO_SLOT_SLEEPERS,
+    /// Passes nested too deep, as in recursion.
+    Depth = abi::PMU_NOTIFY_NO_SLOT_DEPTH,
+    /// Begins piled up, and their ends never came.
+    NoEnd = abi::PMU_NOTIFY_NO_SLOT_NO_END,
+    /// Begins piled up in one context, such as an interrupt, and their ends came in another.
+    Context = abi::PMU_NOTIFY_NO_SLOT_CONTEXT,
+}
+
+impl NoSlot {
+    /// Every cause that this library knows.
+    pub const ALL: &'static [Self] = &[Self::Sleepers, Self::Depth, Self::NoEnd, Self::Context];
+
+    /// A name that never changes, such as `sleepers`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sleepers => "sleepers",
+            Self::Depth => "depth",
+            Self::NoEnd => "no_end",
+            Self::Context => "context",
+        }
+    }
+}
+
 /// The passes whose values lie in one range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -108,13 +138,26 @@ impl Distribution {
         let (off, paused) = (Miss::OffPmu as usize, Miss::Paused as usize);
         ours.missed[off] = ours.missed[off].saturating_sub(theirs.passes + theirs.missed[paused]);
         ours.missed[paused] += theirs.missed[paused];
-        let weight = |part: &abi::pmu_notify_result| part.overhead as i128 * part.passes as i128;
-        let passes = ours.passes + theirs.passes;
-        let overhead = (weight(ours) + weight(&theirs)).checked_div(passes.into());
-        ours.overhead = overhead.map_or(ours.overhead, |mean| mean as i64);
-        ours.passes = passes;
+        // A kind of core that made no pass, and may be outside the target, has no say in the overhead.
+        let is_calibrated = ours.state & abi::PMU_NOTIFY_RESULT_UNCALIBRATED == 0;
+        let shares = match (ours.passes, theirs.passes) {
+            (0, 0) => [is_calibrated.into(), (!is_calibrated).into()],
+            (ours, theirs) => [ours, theirs].map(i128::from),
+        };
+        let mean = |a: i64, b: i64| {
+            ((a as i128 * shares[0] + b as i128 * shares[1]) / (shares[0] + shares[1])) as i64
+        };
+        ours.overhead = mean(ours.overhead, theirs.overhead);
+        ours.final_overhead = mean(ours.final_overhead, theirs.final_overhead);
+        if shares[0] == 0 {
+            (ours.state, ours.overhead_spread) = (0, 0);
+        }
+        if shares[1] != 0 {
+            ours.state |= theirs.state;
+            ours.overhead_spread = ours.overhead_spread.max(theirs.overhead_spread);
+        }
+        ours.passes += theirs.passes;
         ours.sum = ours.sum.wrapping_add(theirs.sum);
-        ours.state |= theirs.state;
 
         self.buckets.extend(other.buckets);
         self.buckets.sort_unstable_by_key(|bucket| bucket.min);
@@ -143,6 +186,11 @@ impl Distribution {
         self.total.missed[cause as usize]
     }
 
+    /// Those that found no slot for this reason.
+    pub fn no_slot_by(&self, cause: NoSlot) -> u64 {
+        self.total.no_slot[cause as usize]
+    }
+
     /// The marks that the region's marker has made.
     pub fn marks(&self) -> u64 {
         self.total.marks
@@ -151,6 +199,24 @@ impl Distribution {
     /// The cost of measuring one pass, unless it could not be calibrated and nothing was taken off.
     pub fn overhead(&self) -> Option<i64> {
         (self.total.state & abi::PMU_NOTIFY_RESULT_UNCALIBRATED == 0).then_some(self.total.overhead)
+    }
+
+    /// How much the overhead varies. A value that is no larger cannot be told from nothing.
+    pub fn overhead_spread(&self) -> Option<u64> {
+        self.overhead().map(|_| self.total.overhead_spread)
+    }
+
+    /// The overhead as the last stop found it, unless a stop could not measure it.
+    pub fn final_overhead(&self) -> Option<i64> {
+        let checked = self.total.state & abi::PMU_NOTIFY_RESULT_UNCHECKED == 0;
+        self.overhead()
+            .and(checked.then_some(self.total.final_overhead))
+    }
+
+    /// Whether a stop found another overhead, as it does when another tracer has come or gone.
+    /// The values may then be wrong by the difference.
+    pub fn overhead_moved(&self) -> bool {
+        self.total.state & abi::PMU_NOTIFY_RESULT_MOVED != 0
     }
 
     /// Whether the region's module is not loaded now. A marker attaches again when it is.
@@ -230,6 +296,23 @@ mod tests {
             [Some(1), Some(1), Some(2), Some(2), Some(9), None, None]
         );
         assert_eq!(part(&[], 0, 0).median(), None);
+    }
+
+    #[test]
+    fn a_kind_of_core_without_passes_needs_no_calibration() {
+        let unused = || {
+            let mut unused = part(&[], 0, 10);
+            unused.total.state = abi::PMU_NOTIFY_RESULT_UNCALIBRATED;
+            unused
+        };
+        for buckets in [&[(5, 5, 10)][..], &[]] {
+            let used = || part(buckets, 100, 0);
+            assert_eq!(used().join(unused()).overhead(), Some(100));
+            assert_eq!(unused().join(used()).overhead(), Some(100));
+        }
+        let mut uncalibrated = unused();
+        uncalibrated.total.passes = 1;
+        assert_eq!(part(&[], 100, 1).join(uncalibrated).overhead(), None);
     }
 
     #[test]

@@ -6,7 +6,7 @@ mod distribution;
 mod point;
 mod record;
 
-pub use distribution::{Bucket, Distribution, Miss};
+pub use distribution::{Bucket, Distribution, Miss, NoSlot};
 pub use record::{Mark, Pass};
 
 use std::fmt;
@@ -227,6 +227,7 @@ impl Monitor {
             region_size: size_of::<abi::pmu_notify_region>() as u32,
             pid,
             max_sleepers: regions.max_sleepers,
+            joined: self.inner().layout.joined(),
             ..Default::default()
         };
         let inner = self.inner();
