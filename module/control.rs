@@ -155,8 +155,23 @@ impl Control {
         if !(self.takes_snapshots && IrqOff::with(by_snapshot)) {
             self.pause(values);
             self.settle();
+            if self.regions.is_some() {
+                self.check_calibration();
+            }
         }
         Ok(())
+    }
+
+    /// While stopped, what the events count shows in no total.
+    #[inline(never)]
+    fn check_calibration(&mut self) {
+        let mut raw = Values::new();
+        // The results tell of a counter that is not on.
+        let _ = self.enable(&mut raw);
+        if let Some(regions) = &mut self.regions {
+            regions.check_calibration();
+        }
+        self.placement.disable(&mut raw, &self.session);
     }
 
     #[inline(never)]
@@ -266,9 +281,7 @@ impl Control {
         // While stopped, what the events count shows in no total.
         let mut raw = Values::new();
         self.placement.refresh(&self.session)?;
-        let calibrated = self
-            .enable(&mut raw)
-            .and_then(|()| Ok(regions.calibrate()?));
+        let calibrated = self.enable(&mut raw).and_then(|()| regions.calibrate());
         self.placement.disable(&mut raw, &self.session);
         calibrated.map(|()| self.regions = Some(regions))
     }

@@ -137,21 +137,25 @@ fn check_other_size(user: User, size: usize, ours: usize) -> Outcome {
     Ok(user.at(ours).get_slice::<u8>(&mut [], excess)?)
 }
 
-/// Like `check` without flags, for a `T` that has grown from `first_size` bytes. Returns how many
-/// of its bytes the caller has.
-fn check_grown<T>(user: User, first_size: u32) -> Outcome<usize> {
-    let word = user.get_word()?;
-    let (size, flags) = (word as u32 as usize, (word >> 32) as u32);
-    let shared = size.max(first_size as usize).min(size_of::<T>());
-    check_other_size(user, size, shared)?;
-    Refusal::FLAGS.unless(flags == 0)?;
-    Ok(shared)
-}
-
 /// Checks an argument and copies it in. Its own `call` field is unchecked: it is a second read.
 fn fetch<T: Plain + Default>(user: User, known_flags: u32) -> Outcome<T> {
     check::<T>(user, known_flags)?;
     Ok(user.get(size_of::<T>())?)
+}
+
+/// The same for a `T` that has grown from `first_size` bytes. What the caller lacks of it is zero,
+/// and the number of bytes that the caller has comes with it.
+fn fetch_grown<T: Plain + Default>(
+    user: User,
+    known_flags: u32,
+    first_size: u32,
+) -> Outcome<(T, usize)> {
+    let word = user.get_word()?;
+    let (size, flags) = (word as u32 as usize, (word >> 32) as u32);
+    let shared = size.max(first_size as usize).min(size_of::<T>());
+    check_other_size(user, size, shared)?;
+    Refusal::FLAGS.unless(flags & !known_flags == 0)?;
+    Ok((user.get(shared)?, shared))
 }
 
 /// Copies out all of an argument but its `call` field.
@@ -236,9 +240,9 @@ fn set_period(monitor: &Monitor, user: User) -> Outcome {
 }
 
 fn stats(monitor: &Monitor, user: User) -> Outcome {
-    let size = check_grown::<pmu_notify_stats>(user, abi::PMU_NOTIFY_STATS_SIZE_VER0)?;
+    let (asked, size) = fetch_grown::<pmu_notify_stats>(user, 0, abi::PMU_NOTIFY_STATS_SIZE_VER0)?;
     let mut stats = pmu_notify_stats {
-        counter: user.get::<pmu_notify_stats>(size)?.counter,
+        counter: asked.counter,
         ..Default::default()
     };
     monitor.control(|control| control.stats(&mut stats))?;
@@ -247,7 +251,8 @@ fn stats(monitor: &Monitor, user: User) -> Outcome {
 
 #[inline(never)]
 fn attach(monitor: &Monitor, user: User) -> Outcome {
-    let request = Request::parse(&fetch(user, region::FLAGS)?, monitor.has_perfmon())?;
+    let (raw, _) = fetch_grown(user, region::FLAGS, abi::PMU_NOTIFY_ATTACH_SIZE_VER0)?;
+    let request = Request::parse(&raw, monitor.has_perfmon())?;
     monitor.control(|control| control.attach(&request))
 }
 
@@ -258,7 +263,8 @@ fn report_list<T: Plain>(to: u64, room: u32, items: &[T]) -> Outcome {
 
 #[inline(never)]
 fn result(monitor: &Monitor, user: User) -> Outcome {
-    let asked: abi::pmu_notify_result = fetch(user, 0)?;
+    let (asked, size): (abi::pmu_notify_result, _) =
+        fetch_grown(user, 0, abi::PMU_NOTIFY_RESULT_SIZE_VER0)?;
     Refusal::RESERVED.unless(asked.reserved == 0)?;
     let mut result = abi::pmu_notify_result {
         region: asked.region,
@@ -269,7 +275,7 @@ fn result(monitor: &Monitor, user: User) -> Outcome {
     };
     let buckets = monitor.control(|control| control.regions()?.result(&mut result))?;
     report_list(asked.buckets, asked.max_buckets, &buckets)?;
-    report(user, &result)
+    Ok(user.put_part(&result, size_of::<pmu_notify_call>()..size)?)
 }
 
 fn markers(user: User) -> Outcome {

@@ -1,124 +1,145 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What measuring costs, found by measuring empty regions in the same way.
+//! What measuring costs, and whether it still does at a stop.
 
 use super::{
-    source::{Feed, Source},
-    tracker::{Cost, FILTERED, OPEN, RECORDS, TRIAL},
+    source::{Feed, Kind},
+    tracker::Cost,
+    trials::{self, Findings},
 };
 use crate::{
-    config::MAX_COUNTERS,
-    sys::{self, Counts, Here, IrqOff, Site, Sites},
+    abi::{self, pmu_notify_result},
+    refusal::{Outcome, Refusal},
+    sys::{self, Site},
 };
 use core::sync::atomic::Ordering::Relaxed;
 use kernel::prelude::*;
 
-/// Enough that the median meets neither a cold cache nor an interrupt.
-const PASSES: usize = 31;
+/// A change of up to this part of the overhead is no move. Another fprobe that shares a slot of the
+/// kernel's table with ours costs that much.
+const SLACK_DIVISOR: u64 = 64;
 
-/// What one pass did to one counter.
-#[derive(Clone, Copy, Default)]
-struct Trial {
-    /// As the region saw it.
-    inside: u64,
-    /// As a pass around it would see it.
-    outside: u64,
+/// Regions of one shape cost the same.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Shape {
+    pub(super) begin: Kind,
+    pub(super) end: Option<Kind>,
+    /// The region's mode when closed.
+    pub(super) mode: u32,
 }
 
-/// The median for each counter that could be read on some CPU.
-type Medians = [Option<Trial>; MAX_COUNTERS];
-
-fn median(trials: &[Trial], field: fn(&Trial) -> u64) -> u64 {
-    let values = || trials.iter().map(field);
-    let reaches_middle = |value: &u64| values().filter(|other| other <= value).count() > PASSES / 2;
-    values().filter(reaches_middle).min().unwrap_or(0)
+/// What measuring adds to one counter.
+pub(super) struct Overhead {
+    pass: Findings,
+    mark: u64,
+    checks: Checks,
 }
 
-/// Fills a row of `trials` for each counter. Returns a bit for each counter whose row is of no use.
-fn try_here(feed: Feed<'_>, sites: Sites, cpu: usize, trials: &mut [[Trial; PASSES]]) -> u16 {
-    let Some(lane) = feed.tracker.lanes.get(cpu) else {
-        return u16::MAX;
-    };
-    let read = |to: &Counts| IrqOff::with(|irq_off| lane.read(to, Here::new(irq_off)).any());
-    let sums = || lane.histograms(feed.region).map(|all| all.sum() as u64);
-    let [before, after, earlier] = <[Counts; 3]>::default();
-    let mut missing = 0;
-    for pass in 0..PASSES {
-        for (earlier, sum) in earlier.iter().zip(sums()) {
-            earlier.store(sum, Relaxed);
-        }
-        missing |= read(&before);
-        sites.visit();
-        missing |= read(&after);
-        let readings = before.iter().zip(&after).zip(earlier.iter().zip(sums()));
-        for (row, ((before, after), (earlier, sum))) in trials.iter_mut().zip(readings) {
-            row[pass] = Trial {
-                inside: sum.wrapping_sub(earlier.load(Relaxed)),
-                outside: after.load(Relaxed).wrapping_sub(before.load(Relaxed)),
-            };
+/// What the stops since the last reset have found.
+#[derive(Clone, Copy)]
+struct Checks {
+    last: u64,
+    spread: u64,
+    /// `PMU_NOTIFY_RESULT_*`.
+    state: u32,
+}
+
+impl Checks {
+    fn none(pass: &Findings) -> Self {
+        Self {
+            last: pass.inside,
+            spread: pass.spread,
+            state: 0,
         }
     }
-    missing
 }
 
-/// Goes from CPU to CPU until it has met every counter: each kind of core has its own.
-fn measure(feed: Feed<'_>, sites: Sites, width: usize) -> Result<Medians> {
-    let mut trials = sys::table(width, |_| Ok([Trial::default(); PASSES]))?;
-    let mut medians = Medians::default();
-    for (cpu, lane) in feed.tracker.lanes.iter().enumerate() {
-        if !lane.targeted || medians.iter().take(width).all(Option::is_some) {
-            continue;
+impl Overhead {
+    fn check(&mut self, found: Option<Findings>) {
+        let (first, checks) = (&self.pass, &mut self.checks);
+        let Some(found) = found else {
+            checks.state |= abi::PMU_NOTIFY_RESULT_UNCHECKED;
+            return;
+        };
+        let change = found.inside.abs_diff(first.inside);
+        let noise = found.spread.saturating_add(first.spread);
+        if change.saturating_sub(noise) > first.inside / SLACK_DIVISOR {
+            checks.state |= abi::PMU_NOTIFY_RESULT_MOVED;
         }
-        let mut missing = u16::MAX;
-        sys::run_on_cpu(cpu, || missing = try_here(feed, sites, cpu, &mut trials));
-        for (counter, (found, row)) in medians.iter_mut().zip(trials.iter()).enumerate() {
-            if found.is_none() && missing >> counter & 1 == 0 {
-                *found = Some(Trial {
-                    inside: median(row, |trial| trial.inside),
-                    outside: median(row, |trial| trial.outside),
-                });
+        checks.last = found.inside;
+        checks.spread = checks.spread.max(found.spread).max(change);
+    }
+
+    pub(super) fn describe(&self, result: &mut pmu_notify_result) {
+        result.overhead = self.pass.inside as i64;
+        result.final_overhead = self.checks.last as i64;
+        result.overhead_spread = self.checks.spread;
+        result.state |= self.checks.state;
+    }
+}
+
+pub(super) struct Calibration {
+    pub(super) shape: Shape,
+    /// `None` for a counter that no CPU could read.
+    counters: KVVec<Option<Overhead>>,
+}
+
+impl Calibration {
+    /// `feed` is the tracker's spare region, and the counters must be on.
+    pub(super) fn new(feed: Feed<'_>, shape: Shape, width: usize) -> Outcome<Self> {
+        let measure = || {
+            let has_marks = shape.begin.site == Site::Marker;
+            let marks = has_marks.then(|| trials::of_marks(feed, shape, width));
+            Ok::<_, Refusal>((trials::of_passes(feed, shape, width)?, marks.transpose()?))
+        };
+        let (passes, marks) = match measure() {
+            Err(refusal) if refusal == Refusal::MEMORY => return Err(refusal),
+            // The results say so.
+            Err(_) => (KVVec::new(), None),
+            Ok(found) => found,
+        };
+        let overhead = |counter: usize| {
+            let pass = (*passes.get(counter)?)?;
+            let mark = match &marks {
+                Some(marks) => (*marks.get(counter)?)?,
+                None => 0,
+            };
+            let checks = Checks::none(&pass);
+            Some(Overhead { pass, mark, checks })
+        };
+        let counters = sys::table(width, |counter| Ok(overhead(counter)))?;
+        Ok(Self { shape, counters })
+    }
+
+    pub(super) fn of(&self, counter: usize) -> Option<&Overhead> {
+        self.counters.get(counter)?.as_ref()
+    }
+
+    /// Sets the costs that a region's points take out.
+    pub(super) fn apply(&self, costs: &[Cost]) {
+        for (cost, overhead) in costs.iter().zip(self.counters.iter()) {
+            if let Some(overhead) = overhead {
+                cost.inside.store(overhead.pass.inside, Relaxed);
+                cost.whole.store(overhead.pass.whole, Relaxed);
+                cost.mark.store(overhead.mark, Relaxed);
             }
         }
     }
-    Ok(medians)
-}
 
-/// Sets `costs` for a region in `mode` that has these sources. `feed` is the tracker's spare region,
-/// and the counters must be on. Returns a bit for each counter that it could calibrate.
-pub(super) fn calibrate(
-    feed: Feed<'_>,
-    (begin, end): (&Source, Option<&Source>),
-    mode: u32,
-    costs: &[Cost],
-) -> Result<u16> {
-    let sites = Sites {
-        first: begin.kind().0,
-        last: end.map_or(Site::None, |end| end.kind().0),
-    };
-    let spare = feed.tracker.regions.get(feed.region).ok_or(EINVAL)?;
-    let (bare, probed) = Sites::exclusively(|| {
-        let bare = measure(feed, sites, costs.len())?;
-        let _begin = begin.twin(feed, sites)?;
-        let _end = end.map(|end| end.twin(feed, sites)).transpose()?;
-        let trial = if mode & (FILTERED | RECORDS) == 0 {
-            0
-        } else {
-            TRIAL
-        };
-        spare.mode.store(mode | OPEN | trial, Relaxed);
-        let probed = measure(feed, sites, costs.len());
-        spare.mode.store(0, Relaxed);
-        Ok::<_, Error>((bare, probed?))
-    })?;
-
-    let mut known = 0;
-    for (counter, (cost, trials)) in costs.iter().zip(bare.iter().zip(&probed)).enumerate() {
-        if let (Some(bare), Some(probed)) = trials {
-            let whole = probed.outside.saturating_sub(bare.outside);
-            cost.inside.store(probed.inside, Relaxed);
-            cost.whole.store(whole, Relaxed);
-            known |= 1 << counter;
+    /// Measures again, and compares. Another tracer can make every probe dearer, by where it
+    /// makes the kernel dispatch from.
+    pub(super) fn check(&mut self, feed: Feed<'_>) {
+        let found = trials::of_passes(feed, self.shape, self.counters.len()).ok();
+        for (counter, overhead) in self.counters.iter_mut().enumerate() {
+            if let Some(overhead) = overhead {
+                overhead.check(found.as_ref().and_then(|all| *all.get(counter)?));
+            }
         }
     }
-    Ok(known)
+
+    pub(super) fn reset(&mut self) {
+        for overhead in self.counters.iter_mut().flatten() {
+            overhead.checks = Checks::none(&overhead.pass);
+        }
+    }
 }

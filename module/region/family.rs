@@ -58,15 +58,16 @@ impl Family {
         Some((word, 1 << (process % 64)))
     }
 
+    /// It costs the same for the root, a descendant and a stranger, as calibration is a stranger.
     #[inline(always)]
     fn has(&self, process: u32) -> bool {
         let is_set = |(word, bit): (&AtomicU64, u64)| word.load(Relaxed) & bit != 0;
-        process == self.root.load(Relaxed) || self.bit(process).is_some_and(is_set)
+        (process == self.root.load(Relaxed)) | self.bit(process).is_some_and(is_set)
     }
 
     #[inline(always)]
     pub(super) fn counts(&self, process: u32) -> bool {
-        self.has(process) && !self.before_exec.load(Relaxed)
+        self.has(process) & !self.before_exec.load(Relaxed)
     }
 
     pub(crate) fn set(&self, process: u32, member: bool) {

@@ -2,7 +2,7 @@
 
 //! What one CPU keeps for a monitor's regions. Only that CPU writes it while they are open.
 
-use super::stack::Stack;
+use super::stack::{Frame, Stack};
 use crate::{
     config::MAX_COUNTERS,
     histogram::{self, bump, Histogram},
@@ -23,10 +23,16 @@ const LEVELS: usize = 4;
 /// What happens in a region, besides passes with a value.
 #[derive(Clone, Copy)]
 pub(super) enum Tally {
-    /// Passes that were dropped for want of room. Their ends then count as `Unmatched`.
-    NoSlot,
+    /// Passes that were dropped as their task left its CPU, for want of room. The end of a pass
+    /// that was dropped finds no begin.
+    Crowded,
+    /// Passes that were dropped from the bottom of a full stack.
+    Buried,
     NoEnd,
+    /// Ends that found no begin.
     Unmatched,
+    /// The same, while another context had a pass of that region open.
+    Crossed,
     Reentered,
     Marks,
     OffPmu(usize),
@@ -38,11 +44,13 @@ impl Tally {
 
     fn word(self) -> usize {
         match self {
-            Self::NoSlot => 0,
-            Self::NoEnd => 1,
-            Self::Unmatched => 2,
-            Self::Reentered => 3,
-            Self::Marks => 4,
+            Self::Crowded => 0,
+            Self::Buried => 1,
+            Self::NoEnd => 2,
+            Self::Unmatched => 3,
+            Self::Crossed => 4,
+            Self::Reentered => 5,
+            Self::Marks => 6,
             Self::OffPmu(counter) => 8 + counter % MAX_COUNTERS,
             Self::Paused(counter) => 8 + MAX_COUNTERS + counter % MAX_COUNTERS,
         }
@@ -63,6 +71,8 @@ pub(super) struct Lane {
     pub(super) ring: Option<Arc<Ring>>,
     /// Scratch for whoever has made the lane busy.
     pub(super) now: Counts,
+    /// The same, for `unobserved`. What clearing them on the stack costs depends on its alignment.
+    readings: [Counts; 3],
     /// What measuring has cost on this CPU. It is taken from every reading, so that a pass is not
     /// charged for measuring those inside it.
     pub(super) discount: Counts,
@@ -99,6 +109,7 @@ impl Lane {
                 .and_then(|all| all.of_lane(cpu))
                 .cloned(),
             now: Counts::default(),
+            readings: Default::default(),
             discount: Counts::default(),
             stacks: [stack()?, stack()?, stack()?, stack()?],
         })
@@ -150,25 +161,32 @@ impl Lane {
         self.stacks.iter().fold(0, |any, stack| any | stack.depth()) != 0
     }
 
-    /// Runs `body`, whose cost varies. If `hide`, the open passes are charged a constant instead.
-    pub(super) fn unobserved(&self, hide: bool, here: Here<'_>, body: impl FnOnce()) {
-        if !hide {
-            return body();
-        }
-        let [first, second, last] = <[Counts; 3]>::default();
-        let mut missing = self.read(&first, here).0 | self.read(&second, here).0;
+    /// The open passes of every context.
+    pub(super) fn frames(&self) -> impl Iterator<Item = Frame<'_>> {
+        self.stacks.iter().flat_map(Stack::frames)
+    }
+
+    /// Runs `body`, whose cost varies, and charges the open passes a constant instead. `rest` gives
+    /// each counter's share of that, if it is to be discounted here too. The caller must have made
+    /// the lane busy, and have found it not so.
+    pub(super) fn unobserved(
+        &self,
+        rest: impl Fn(usize) -> u64,
+        here: Here<'_>,
+        body: impl FnOnce(),
+    ) {
+        let [first, second, last] = &self.readings;
+        let mut missing = self.read(first, here).0 | self.read(second, here).0;
         body();
-        missing |= self.read(&last, here).0;
+        missing |= self.read(last, here).0;
         for counter in (0..self.row.width()).filter(|at| !Missing(missing).has(*at)) {
             let since = |later: &Counts| {
                 let later = later[counter].load(Relaxed);
                 later.wrapping_sub(first[counter].load(Relaxed))
             };
             // What lies outside the first and the last reading adds up to one whole reading.
-            bump(
-                &self.discount[counter],
-                since(&last).wrapping_add(since(&second)),
-            );
+            let hidden = since(last).wrapping_add(since(second));
+            bump(&self.discount[counter], hidden.wrapping_add(rest(counter)));
         }
     }
 

@@ -5,7 +5,7 @@
 //! ```text
 //!   request ──► source (marker, probe, tracepoint) ──► tracker ──► lane: stacks, histograms, ring
 //!                  ▲                                      │
-//!             calibration                      sleepers ◄─┴─► family
+//!    calibration ─► trials            kinds ◄─ sleepers ◄─┴─► family
 //! ```
 //!
 //! The counters follow CPUs. A pass is charged its own task's events only, because the tracker also
@@ -13,12 +13,15 @@
 
 mod calibration;
 mod family;
+mod kinds;
 mod lane;
+mod misses;
 mod request;
 mod sleepers;
 mod source;
 mod stack;
 mod tracker;
+mod trials;
 
 pub(crate) use family::Family;
 pub(crate) use request::{Request, FLAGS};
@@ -32,7 +35,8 @@ use crate::{
     session::Session,
     sys::{self, Role, SchedHook, Shared, GFP},
 };
-use core::sync::atomic::Ordering::Relaxed;
+use calibration::{Calibration, Shape};
+use core::{array, sync::atomic::Ordering::Relaxed};
 use family::FamilyHooks;
 use kernel::prelude::*;
 use lane::Tally;
@@ -42,6 +46,8 @@ use tracker::{FILTERED, OPEN, RECORDS, RESTARTS, WIDE};
 
 /// Calls of a function that can be under way on each CPU, besides those that sleep.
 const CALLS_PER_CPU: usize = 2 * abi::PMU_NOTIFY_MAX_DEPTH as usize;
+/// But no more than this on all CPUs: a kretprobe's pool has room for every call on each CPU.
+const MAX_RUNNING_CALLS: usize = 4096;
 
 fn bit(on: bool, bit: u32) -> u32 {
     if on {
@@ -56,10 +62,8 @@ struct Attached {
     end: Option<Source>,
     /// Its mode when closed.
     mode: u32,
-    /// A bit for each counter.
-    calibrated: u16,
     /// While running, what to add to `Source::withheld`; else the totals.
-    withheld: [u64; 2],
+    withheld: [u64; 3],
 }
 
 impl Attached {
@@ -79,26 +83,34 @@ impl Attached {
             mode: common_mode
                 | bit(restarts, RESTARTS)
                 | bit(has(abi::PMU_NOTIFY_REGION_RECORD), RECORDS),
-            calibrated: 0,
-            withheld: [0; 2],
+            withheld: [0; 3],
         })
     }
 
-    fn costs_as(&self, other: &Self) -> bool {
-        let kind = |one: &Self| (one.begin.kind(), one.end.as_ref().map(Source::kind));
-        self.mode == other.mode && kind(self) == kind(other)
+    /// `None` if it cannot be calibrated.
+    fn shape(&self) -> Option<Shape> {
+        Some(Shape {
+            begin: self.begin.kind()?,
+            end: match &self.end {
+                Some(end) => Some(end.kind()?),
+                None => None,
+            },
+            mode: self.mode,
+        })
     }
 
     /// `withheld`, joined with what the kernel says now.
-    fn withheld_with(&self, join: fn(u64, u64) -> u64) -> [u64; 2] {
-        let ([a, b], [c, d]) = (self.withheld, self.begin.withheld());
-        [join(a, c), join(b, d)]
+    fn withheld_with(&self, join: fn(u64, u64) -> u64) -> [u64; 3] {
+        let now = self.begin.withheld();
+        array::from_fn(|cause| join(self.withheld[cause], now[cause]))
     }
 }
 
 /// A monitor's regions. Dropping it takes every probe away, and sleeps.
 pub(crate) struct Regions {
     attached: KVVec<Attached>,
+    /// One for each shape of region.
+    calibrations: KVVec<Calibration>,
     tracker: Shared<Tracker>,
     width: usize,
     calls: u32,
@@ -117,15 +129,16 @@ impl Regions {
         }
         let (count, sleepers) = (request.regions.len(), request.max_sleepers);
         let (family, hooks) = request.filter.map(Family::new).transpose()?.unzip();
-        let tracker = Shared::new(Tracker::new(session, target, count, sleepers, family)?)?;
+        let tracker = Shared::new(Tracker::new(session, target, request, family)?)?;
         let running = target.lanes().saturating_mul(CALLS_PER_CPU);
         let mut this = Self {
             attached: KVVec::with_capacity(count, GFP)?,
+            calibrations: KVVec::new(),
             _switches: SchedHook::switches(&tracker)?,
             _family: hooks,
             tracker,
             width: session.width,
-            calls: sleepers.saturating_add(running) as u32,
+            calls: sleepers.saturating_add(running.min(MAX_RUNNING_CALLS)) as u32,
         };
         let mode = bit(request.filter.is_some(), FILTERED) | bit(session.width > 1, WIDE);
         for (wanted, region) in request.regions.iter().zip(this.tracker.regions.iter()) {
@@ -141,34 +154,33 @@ impl Regions {
         Ok(this)
     }
 
-    /// Measures each kind of region once. The counters must be on, and the regions closed.
-    pub(crate) fn calibrate(&mut self) -> Result {
+    /// Measures each shape of region once. The counters must be on, and the regions closed.
+    pub(crate) fn calibrate(&mut self) -> Outcome {
         let spare = feed(&self.tracker, self.attached.len(), CALLS_PER_CPU as u32);
-        for (index, region) in self.tracker.regions.iter().enumerate() {
-            let Some((earlier, [own, ..])) = self.attached.split_at_mut_checked(index) else {
-                break;
-            };
-            let costs = region.costs.get(..self.width).ok_or(EINVAL)?;
-            let mut earlier = earlier.iter().zip(self.tracker.regions.iter());
-            own.calibrated = match earlier.find(|(other, _)| other.costs_as(own)) {
-                Some((other, known)) => {
-                    for (to, from) in costs.iter().zip(&known.costs) {
-                        to.inside.store(from.inside.load(Relaxed), Relaxed);
-                        to.whole.store(from.whole.load(Relaxed), Relaxed);
-                    }
-                    other.calibrated
-                }
-                None => {
-                    let sources = (&own.begin, own.end.as_ref());
-                    match calibration::calibrate(spare, sources, own.mode, costs) {
-                        Err(error) if error == ENOMEM => return Err(error),
-                        // The result says so.
-                        known => known.unwrap_or(0),
-                    }
-                }
-            };
+        for (own, region) in self.attached.iter().zip(self.tracker.regions.iter()) {
+            if let (Some(shape), None) = (own.shape(), self.calibration(own)) {
+                let calibration = Calibration::new(spare, shape, self.width)?;
+                self.calibrations.push(calibration, GFP)?;
+            }
+            if let Some(calibration) = self.calibration(own) {
+                calibration.apply(&region.costs);
+            }
         }
         Ok(())
+    }
+
+    /// Sees whether measuring still costs what it did. The regions must be closed. If the counters
+    /// are not on, the results say that it could not tell.
+    pub(crate) fn check_calibration(&mut self) {
+        let spare = feed(&self.tracker, self.attached.len(), CALLS_PER_CPU as u32);
+        for calibration in self.calibrations.iter_mut() {
+            calibration.check(spare);
+        }
+    }
+
+    fn calibration(&self, own: &Attached) -> Option<&Calibration> {
+        let shape = own.shape()?;
+        self.calibrations.iter().find(|known| known.shape == shape)
     }
 
     fn is_open(&self) -> bool {
@@ -219,7 +231,8 @@ impl Regions {
             .for_each(|lane| lane.forget_results());
         self.attached
             .iter_mut()
-            .for_each(|own| own.withheld = [0; 2]);
+            .for_each(|own| own.withheld = [0; 3]);
+        self.calibrations.iter_mut().for_each(Calibration::reset);
         if open {
             self.open();
         }
@@ -239,16 +252,20 @@ impl Regions {
     pub(crate) fn result(&self, result: &mut pmu_notify_result) -> Outcome<KVVec<Bucket>> {
         let (index, counter) = (result.region as usize, result.counter as usize);
         let own = self.attached.get(index).ok_or(Refusal::NO_REGION)?;
-        let region = self.tracker.regions.get(index).ok_or(Refusal::NO_REGION)?;
-        let cost = region.costs.get(counter).filter(|_| counter < self.width);
-        result.overhead = cost.ok_or(Refusal::INDEX)?.inside.load(Relaxed) as i64;
-        if own.calibrated >> counter & 1 == 0 {
-            result.state |= abi::PMU_NOTIFY_RESULT_UNCALIBRATED;
+        Refusal::INDEX.unless(counter < self.width)?;
+        match self.calibration(own).and_then(|all| all.of(counter)) {
+            Some(overhead) => overhead.describe(result),
+            None => result.state |= abi::PMU_NOTIFY_RESULT_UNCALIBRATED,
         }
         if own.begin.is_detached() || own.end.as_ref().is_some_and(Source::is_detached) {
             result.state |= abi::PMU_NOTIFY_RESULT_DETACHED;
         }
-        self.add_tallies(own, result);
+        let withheld = if self.is_open() {
+            own.withheld_with(u64::wrapping_add)
+        } else {
+            own.withheld
+        };
+        misses::describe(&self.tracker.lanes, withheld, result);
 
         let lanes = self.tracker.lanes.iter();
         let parts = lanes.filter_map(|lane| lane.histograms(index).nth(counter));
@@ -270,43 +287,6 @@ impl Regions {
         result.min = buckets.first().map_or(0, |bucket| bucket.min);
         result.max = buckets.last().map_or(0, |bucket| bucket.max);
         Ok(buckets)
-    }
-
-    fn add_tallies(&self, own: &Attached, result: &mut pmu_notify_result) {
-        let (index, counter) = (result.region as usize, result.counter as usize);
-        let total = |tally| {
-            let parts = self
-                .tracker
-                .lanes
-                .iter()
-                .map(|lane| lane.tally(index, tally));
-            parts.fold(0, u64::wrapping_add)
-        };
-        let [no_slot, reentered] = if self.is_open() {
-            own.withheld_with(u64::wrapping_add)
-        } else {
-            own.withheld
-        };
-        let (unmatched, dropped) = (total(Tally::Unmatched), total(Tally::NoSlot));
-        for (cause, missed) in [
-            (abi::PMU_NOTIFY_MISS_NO_SLOT, dropped.wrapping_add(no_slot)),
-            (abi::PMU_NOTIFY_MISS_NO_END, total(Tally::NoEnd)),
-            (
-                abi::PMU_NOTIFY_MISS_NO_BEGIN,
-                unmatched.saturating_sub(dropped),
-            ),
-            (abi::PMU_NOTIFY_MISS_OFF_PMU, total(Tally::OffPmu(counter))),
-            (abi::PMU_NOTIFY_MISS_PAUSED, total(Tally::Paused(counter))),
-            (
-                abi::PMU_NOTIFY_MISS_REENTERED,
-                total(Tally::Reentered).wrapping_add(reentered),
-            ),
-        ] {
-            if let Some(slot) = result.missed.get_mut(cause as usize) {
-                *slot = missed;
-            }
-        }
-        result.marks = total(Tally::Marks);
     }
 }
 

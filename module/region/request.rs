@@ -145,6 +145,8 @@ pub(crate) struct Request {
     pub(super) regions: KVVec<Wanted>,
     pub(super) filter: Option<Filter>,
     pub(super) max_sleepers: usize,
+    /// As in `pmu_notify_attach`.
+    pub(super) joined: u32,
 }
 
 impl Request {
@@ -153,6 +155,7 @@ impl Request {
         Refusal::PERFMON_KERNEL.unless(perfmon && caller::may_see_kernel())?;
         Refusal::LOCKDOWN.unless(!caller::is_locked_down())?;
         Refusal::FLAGS.unless(raw.call.flags & !FLAGS == 0)?;
+        Refusal::RESERVED.unless(raw.reserved == 0)?;
 
         let (count, stride) = (raw.nr_regions as usize, raw.region_size as usize);
         Refusal::REGIONS.unless((1..=abi::PMU_NOTIFY_MAX_REGIONS).contains(&raw.nr_regions))?;
@@ -172,6 +175,7 @@ impl Request {
                 0 => DEFAULT_SLEEPERS,
                 wanted => wanted,
             } as usize,
+            joined: raw.joined,
         })
     }
 }

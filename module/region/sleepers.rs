@@ -5,7 +5,7 @@
 //! An open hash table, in which each slot has cache lines of its own. A pass is put there by the
 //! CPU that its task leaves, and taken by the next to run it; the scheduler orders the two.
 
-use super::stack::Stack;
+use super::{kinds::CoreKinds, stack::Stack};
 use crate::{
     histogram::bump,
     ring::WORD,
@@ -101,8 +101,9 @@ impl Sleepers {
     fn claim(&self, key: u64) -> Option<Slot<'_>> {
         (0..MAX_STEPS).find_map(|step| {
             let slot = self.place(key, step)?;
-            let take = |held| (held == 0).then_some(key);
-            slot.key.fetch_update(Acquire, Relaxed, take).ok()?;
+            // Only look at a slot that is taken, so that its line stays shared.
+            (slot.key.load(Relaxed) == 0).then_some(())?;
+            slot.key.compare_exchange(0, key, Acquire, Relaxed).ok()?;
             let reach = self.place(key, 0)?.reach;
             if reach.load(Relaxed) <= step {
                 reach.fetch_max(step.wrapping_add(1), Relaxed);
@@ -138,6 +139,7 @@ impl Sleepers {
         &self,
         task: &Task,
         stack: &Stack,
+        kinds: CoreKinds,
         read: impl FnOnce() -> (&'a Counts, Missing),
     ) {
         while let Some(slot) = self.find(key(task, stack.depth())) {
@@ -152,6 +154,7 @@ impl Sleepers {
         }
         let (now, missing) = read();
         for frame in stack.frames() {
+            kinds.carry_over(frame, missing);
             frame.spoil(missing);
             for (start, now) in frame.start().iter().zip(now).take(self.width) {
                 bump(start, now.load(Relaxed));

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     refusal::{Outcome, Refusal},
-    sys::{self, Listener, Location, Probe, Role, Shared, Site, Sites, Trace},
+    sys::{self, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace},
 };
 use kernel::{bindings, prelude::*};
 
@@ -21,18 +21,36 @@ pub(super) struct Feed<'a> {
     pub(super) calls: u32,
 }
 
+/// Two sources of one kind cost the same.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Kind {
+    pub(super) site: Site,
+    role: Role,
+}
+
 /// A tracepoint, on each CPU that is online.
 pub(super) struct Traces {
     role: Role,
     id: u64,
+    /// What lies under such an event has a cost that no empty region has.
+    is_dynamic: bool,
     by_cpu: KVVec<Option<Trace>>,
 }
 
 impl Traces {
-    fn new(feed: Feed<'_>, role: Role, id: u64) -> Result<Self> {
-        let by_cpu = sys::table(sys::cpu_ids(), |_| Ok(None))?;
-        let mut this = Self { role, id, by_cpu };
-        this.fill(feed)?;
+    fn new(feed: Feed<'_>, role: Role, id: u64) -> Outcome<Self> {
+        let mut this = Self {
+            role,
+            id,
+            is_dynamic: false,
+            by_cpu: sys::table(sys::cpu_ids(), |_| Ok(None))?,
+        };
+        this.fill(feed)
+            .map_err(|error| explain(error, Refusal::TRACEPOINT, Refusal::TRACEPOINT))?;
+        let any = |test: fn(&Trace) -> bool| this.by_cpu.iter().flatten().any(test);
+        // The user can name the same place to us, and have it calibrated.
+        Refusal::PROBE_EVENT.unless(!any(Trace::is_kernel_probe))?;
+        this.is_dynamic = any(Trace::is_dynamic);
         Ok(this)
     }
 
@@ -64,7 +82,6 @@ impl Source {
     pub(super) fn new(feed: Feed<'_>, point: &Point, role: Role, wait: bool) -> Outcome<Self> {
         let probe = |role, Symbol { name, value }: &Symbol| {
             Self::probe(feed, role, Location::Symbol(name, *value))
-                .map_err(|error| explain(error, Refusal::SYMBOL, Refusal::UNPROBEABLE))
         };
         match point {
             Point::Marker(name) => {
@@ -75,36 +92,44 @@ impl Source {
             }
             Point::Function(symbol) => probe(Role::Function, symbol),
             Point::Instruction(symbol) => probe(role, symbol),
-            Point::Tracepoint(id) => Traces::new(feed, role, *id)
-                .map(Self::Traces)
-                .map_err(|error| explain(error, Refusal::TRACEPOINT, Refusal::TRACEPOINT)),
+            Point::Tracepoint(id) => Traces::new(feed, role, *id).map(Self::Traces),
         }
     }
 
-    fn probe(feed: Feed<'_>, role: Role, location: Location<'_>) -> Result<Self> {
-        Probe::new(feed.tracker, feed.region, role, location, feed.calls).map(Self::Probe)
+    fn probe(feed: Feed<'_>, role: Role, location: Location<'_>) -> Outcome<Self> {
+        let probe = Probe::new(feed.tracker, feed.region, role, location, feed.calls);
+        probe.map(Self::Probe).map_err(|cause| match cause {
+            NoProbe::Outside => Refusal::OFFSET,
+            NoProbe::Misplaced => Refusal::UNPROBEABLE,
+            NoProbe::Untraced => Refusal::UNTRACED,
+            NoProbe::Kernel(error) => explain(error, Refusal::SYMBOL, Refusal::UNPROBEABLE),
+        })
     }
 
-    /// One that costs the same as this, at the place in `sites` that has its role.
-    pub(super) fn twin(&self, feed: Feed<'_>, sites: Sites) -> Result<Self> {
-        match self {
-            Self::Marker(_) => Listener::new(feed.tracker, feed.region, None).map(Self::Marker),
-            Self::Probe(probe) => {
-                Self::probe(feed, probe.facts().role, Location::Calibration(sites))
+    /// One of this kind, at the place in `sites` that has its role.
+    pub(super) fn twin(feed: Feed<'_>, kind: Kind, sites: Sites) -> Outcome<Self> {
+        match kind.site {
+            Site::Marker => Ok(Self::Marker(Listener::new(
+                feed.tracker,
+                feed.region,
+                None,
+            )?)),
+            Site::Tracepoint => {
+                Traces::new(feed, kind.role, sites.place(kind.role)).map(Self::Traces)
             }
-            Self::Traces(Traces { role, .. }) => {
-                Traces::new(feed, *role, sites.place(*role)).map(Self::Traces)
-            }
+            _ => Self::probe(feed, kind.role, Location::Calibration(sites)),
         }
     }
 
-    /// Two sources cost the same if these agree.
-    pub(super) fn kind(&self) -> (Site, Option<Role>) {
-        match self {
-            Self::Marker(_) => (Site::Marker, None),
-            Self::Probe(probe) => (probe.facts().site, Some(probe.facts().role)),
-            Self::Traces(_) => (Site::Tracepoint, None),
-        }
+    /// `None` if it can have no twin.
+    pub(super) fn kind(&self) -> Option<Kind> {
+        let (site, role) = match self {
+            Self::Marker(_) => (Site::Marker, Role::Function),
+            Self::Probe(probe) => (probe.facts().site, probe.role()),
+            Self::Traces(traces) if traces.is_dynamic => return None,
+            Self::Traces(traces) => (Site::Tracepoint, traces.role),
+        };
+        Some(Kind { site, role })
     }
 
     /// Whether the module that it was in has gone, or has not come yet.
@@ -116,11 +141,17 @@ impl Source {
         }
     }
 
-    /// The hits that the kernel has kept from us: for want of room, and in another probe's handler.
-    pub(super) fn withheld(&self) -> [u64; 2] {
-        match self {
-            Self::Probe(probe) => [probe.facts().no_slot, probe.facts().reentered],
-            Self::Marker(_) | Self::Traces(_) => [0; 2],
+    /// The hits that the kernel has kept from us: for want of room for sleeping tasks, for want of
+    /// room for nested calls, and in another probe's handler.
+    pub(super) fn withheld(&self) -> [u64; 3] {
+        let Self::Probe(probe) = self else {
+            return [0; 3];
+        };
+        let facts = probe.facts();
+        // An fprobe keeps calls on a stack in each task, and a kretprobe in one pool.
+        match probe.role() {
+            Role::Function => [0, facts.no_slot, facts.reentered],
+            _ => [facts.no_slot, 0, facts.reentered],
         }
     }
 
@@ -137,7 +168,6 @@ fn explain(error: Error, unknown: Refusal, invalid: Refusal) -> Refusal {
     match error.to_errno().unsigned_abs() {
         bindings::ENOENT => unknown,
         bindings::EINVAL => invalid,
-        bindings::ERANGE => Refusal::OFFSET,
         bindings::ENOMEM | bindings::EINTR => error.into(),
         _ => Refusal::UNPROBEABLE,
     }

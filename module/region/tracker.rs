@@ -7,7 +7,9 @@
 
 use super::{
     family::Family,
+    kinds::CoreKinds,
     lane::{Lane, Tally},
+    request::Request,
     sleepers::Sleepers,
     stack::{Frame, Stack},
 };
@@ -33,7 +35,7 @@ pub(super) const OPEN: u32 = 1 << 0;
 /// Only the family's passes count.
 pub(super) const FILTERED: u32 = 1 << 1;
 pub(super) const RECORDS: u32 = 1 << 2;
-/// For calibration: the two before take their usual paths, but to no effect.
+/// For calibration: the two before, and marks, take their usual paths, but to no effect.
 pub(super) const TRIAL: u32 = 1 << 3;
 /// A second begin abandons the first.
 pub(super) const RESTARTS: u32 = 1 << 4;
@@ -49,6 +51,8 @@ pub(super) struct Cost {
     pub(super) inside: AtomicU64,
     /// In all, as a pass around it sees it.
     pub(super) whole: AtomicU64,
+    /// What a mark adds to a pass around it.
+    pub(super) mark: AtomicU64,
 }
 
 /// No point writes to it.
@@ -73,6 +77,7 @@ pub(crate) struct Tracker {
     /// Set before any of the user's regions is open, and cleared after.
     pub(super) follows_tasks: AtomicBool,
     family: Option<Shared<Family>>,
+    kinds: CoreKinds,
     namespace: Option<PidNamespace>,
     _charge: Charge,
 }
@@ -81,10 +86,11 @@ impl Tracker {
     pub(super) fn new(
         session: &Session,
         target: &Target,
-        regions: usize,
-        max_sleepers: usize,
+        request: &Request,
         family: Option<Shared<Family>>,
     ) -> Outcome<Self> {
+        let kinds = CoreKinds::new(request.joined, session.width)?;
+        let (regions, max_sleepers) = (request.regions.len(), request.max_sleepers);
         let regions = regions.saturating_add(1);
         let lanes =
             (0..target.lanes()).map(|cpu| Lane::bytes(session, target.uses_lane(cpu), regions));
@@ -101,6 +107,7 @@ impl Tracker {
             sleepers: Sleepers::new(max_sleepers, session.width)?,
             follows_tasks: AtomicBool::new(false),
             family,
+            kinds,
             namespace: PidNamespace::of_caller(),
             _charge: charge,
         })
@@ -158,7 +165,7 @@ impl Tracker {
                 discount_point(lane, region);
             }
             let make_room = || {
-                lane.count(stack.drop_oldest(), Tally::NoSlot);
+                lane.count(stack.drop_oldest(), Tally::Buried);
                 stack.push()
             };
             if let Some(frame) = stack.push().or_else(make_room) {
@@ -221,7 +228,13 @@ impl Tracker {
         let mode = region.mode.load(Relaxed);
         let Some(frame) = self.extract(lane, lane.stack(here), index) else {
             if self.wants(mode, lane, here) {
-                lane.count(index, Tally::Unmatched);
+                let elsewhere = lane.frames().any(|frame| frame.region() == index);
+                let tally = if elsewhere {
+                    Tally::Crossed
+                } else {
+                    Tally::Unmatched
+                };
+                lane.count(index, tally);
             }
             return discount_point(lane, region);
         };
@@ -229,14 +242,14 @@ impl Tracker {
         let missing = frame.missing();
         let mut histograms = lane.histograms(index);
         for counter in 0..lane.row.width() {
-            let value = settle(
-                lane,
-                region,
-                frame,
-                counter,
-                lane.now[counter].load(Relaxed),
-            );
-            lane.now[counter].store(value, Relaxed);
+            // A counter that stood still has not counted the measuring either.
+            let now = &lane.now[counter];
+            let value = if missing.has(counter) {
+                0
+            } else {
+                settle(lane, region, frame, counter, now.load(Relaxed))
+            };
+            now.store(value, Relaxed);
             match histograms.next() {
                 Some(histogram) if !missing.has(counter) => histogram.record(value as i64),
                 _ if missing.is_absent(counter) => lane.count(index, Tally::OffPmu(counter)),
@@ -246,11 +259,16 @@ impl Tracker {
         if mode & RECORDS != 0 {
             let header = ring::header(abi::PMU_NOTIFY_RECORD_PASS, 0, 0, index as u16);
             let trial = mode & TRIAL != 0;
-            lane.unobserved(lane.has_open_pass() | trial, here, || {
+            let record = || {
                 if !trial {
                     self.record(lane, [header, 0], &lane.now, missing.any(), here);
                 }
-            });
+            };
+            if lane.has_open_pass() | trial {
+                lane.unobserved(|_| 0, here, record);
+            } else {
+                record();
+            }
         }
     }
 
@@ -290,17 +308,20 @@ impl Tracker {
             return lane.count(index, Tally::Reentered);
         }
         let header = ring::header(abi::PMU_NOTIFY_RECORD_MARK, 0, 0, index as u16);
-        let alone = !lane.is_busy();
+        let hide = !lane.is_busy() && lane.has_open_pass();
         let mark = || {
-            let values = Counts::default();
-            let missing = lane.row.read(&values, &sys::NO_COUNTS, here);
-            lane.count(index, Tally::Marks);
-            self.record(lane, [header, ip], &values, missing.absent(), here);
+            // Loaded again, so that a trial cannot differ before this.
+            if region.mode.load(Relaxed) & TRIAL == 0 {
+                let values = Counts::default();
+                let missing = lane.row.read(&values, &sys::NO_COUNTS, here);
+                lane.count(index, Tally::Marks);
+                self.record(lane, [header, ip], &values, missing.absent(), here);
+            }
         };
         lane.share(here, || {
-            if alone {
-                lane.unobserved(lane.has_open_pass(), here, mark);
-                discount_point(lane, region);
+            if hide {
+                let rest = |counter: usize| region.costs[counter].mark.load(Relaxed);
+                lane.unobserved(rest, here, mark);
             } else {
                 mark();
             }
@@ -355,20 +376,19 @@ impl Tracker {
             // The passes of interrupts stay. A CPU that has come back online switches before it
             // gets its new counters, so those that were left open hear of the gap.
             if missing != Missing::NONE {
-                let frames = lane.stacks.iter().flat_map(Stack::frames);
-                frames.for_each(|frame| frame.spoil(missing));
+                lane.frames().for_each(|frame| frame.spoil(missing));
             }
             if dead {
                 lane.abandon(stack, Tally::NoEnd);
             } else if self.sleepers.put(here.task(), stack, &lane.now) {
                 stack.clear();
             } else {
-                lane.abandon(stack, Tally::NoSlot);
+                lane.abandon(stack, Tally::Crowded);
             }
         }
         if self.sleepers.holds(next) {
             let read = || (&lane.now, lane.read(&lane.now, here));
-            self.sleepers.take(next, stack, read);
+            self.sleepers.take(next, stack, self.kinds, read);
         }
     }
 }

@@ -24,6 +24,7 @@ mod shared;
 mod signal;
 mod sites;
 mod task;
+mod text;
 mod trace;
 mod uaccess;
 mod wait;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/fprobe.h>
-#include <linux/kallsyms.h>
 #include <linux/kprobes.h>
 #include <linux/security.h>
 #include <linux/slab.h>
@@ -18,10 +17,11 @@ enum pmn_role {
 
 /* struct Facts in probe.rs. */
 struct pmn_facts {
+	u64 address;
 	u64 no_slot;
 	u64 reentered;
-	u32 role;
 	u32 site;
+	bool at_entry;
 	bool gone;
 };
 
@@ -30,9 +30,14 @@ struct pmn_facts {
 struct pmn_probe {
 	struct pmn_hook hook;
 	enum pmn_role role;
-	/* For a function it stays disabled: it finds the symbol, and sees its module go. */
+	bool armed;
+	/*
+	 * It stays disabled. It finds the symbol, and sees its module go. It also makes the kernel
+	 * wrap every kprobe alike, as it wraps only those that share a place or can be optimised.
+	 */
 	struct kprobe place;
 	union {
+		struct kprobe kprobe;
 		struct fprobe fprobe;
 		struct kretprobe kretprobe;
 	};
@@ -52,16 +57,16 @@ static __always_inline unsigned long probed_count(struct kprobe *kprobe)
 /* After the instruction, so that the cost of stepping over it lies outside the region. */
 static void after_first(struct kprobe *kprobe, struct pt_regs *regs, unsigned long flags)
 {
-	fire_begin(&container_of(kprobe, struct pmn_probe, place)->hook, probed_count(kprobe));
+	fire_begin(&container_of(kprobe, struct pmn_probe, kprobe)->hook, probed_count(kprobe));
 }
 
 static int before_last(struct kprobe *kprobe, struct pt_regs *regs)
 {
-	fire_end(&container_of(kprobe, struct pmn_probe, place)->hook, probed_count(kprobe));
+	fire_end(&container_of(kprobe, struct pmn_probe, kprobe)->hook, probed_count(kprobe));
 	return 0;
 }
 
-/* A post handler keeps a kprobe from being optimised later, which would change its cost. */
+/* A post handler keeps x86's kprobes from taking short cuts, whose costs differ. */
 static void stay_a_trap(struct kprobe *kprobe, struct pt_regs *regs, unsigned long flags)
 {
 }
@@ -113,96 +118,65 @@ static int arm_fprobe(struct pmn_probe *probe)
 }
 #endif
 
-/* Falls back to a kretprobe for what ftrace cannot see, such as Rust. */
-static int arm_function(struct pmn_probe *probe, unsigned int calls)
-{
-	if (!(probe->place.flags & KPROBE_FLAG_ON_FUNC_ENTRY))
-		return -EINVAL;
-	if (probe->role == PMN_ROLE_FUNCTION) {
-		int err = arm_fprobe(probe);
-
-		if (!err || err == -ENOMEM)
-			return err;
-	}
-	probe->role = PMN_ROLE_KRETPROBE;
-	probe->kretprobe = (struct kretprobe) {
-		.kp.addr = probe->place.addr,
-		.entry_handler = kretprobe_entered,
-		.handler = kretprobe_returned,
-		.maxactive = calls,
-	};
-	return register_kretprobe(&probe->kretprobe);
-}
-
-/* Kprobes follow an offset into whatever symbol comes next. */
-static int check_offset(struct kprobe *place)
-{
-	char *text __free(kfree) = kmalloc(KSYM_SYMBOL_LEN, GFP_KERNEL);
-	unsigned long offset;
-	char *plus;
-
-	if (!text)
-		return -ENOMEM;
-	sprint_symbol(text, (unsigned long)place->addr);
-	plus = strchr(text, '+');
-	return plus && sscanf(plus, "+%lx/", &offset) == 1 && offset < place->offset ? -ERANGE : 0;
-}
-
-/*
- * @value is an offset from @symbol or, if @length is 0, an address. Only
- * calibration, which sets @own, may probe this module.
- */
-struct pmn_probe *pmn_probe_new(const struct pmn_hook *hook, enum pmn_role role,
-				const char *symbol, size_t length, unsigned long value,
-				unsigned int calls, bool own)
+/* It is not armed. @value is an offset from @symbol or, if @length is 0, an address. */
+struct pmn_probe *pmn_probe_new(const struct pmn_hook *hook, const char *symbol, size_t length,
+				unsigned long value)
 {
 	struct pmn_probe *probe __free(kfree) = kzalloc(struct_size(probe, symbol, length + 1),
 							GFP_KERNEL_ACCOUNT);
-	struct kprobe *place;
 	int err;
 
 	if (!probe)
 		return NULL;
 	probe->hook = *hook;
-	probe->role = role;
-	place = &probe->place;
-	place->flags = KPROBE_FLAG_DISABLED;
+	probe->place.flags = KPROBE_FLAG_DISABLED;
+	if (IS_ENABLED(CONFIG_X86))
+		probe->place.post_handler = stay_a_trap;
 	if (length) {
-		if (value > UINT_MAX)
-			return ERR_PTR(-ERANGE);
-		place->symbol_name = memcpy(probe->symbol, symbol, length);
-		place->offset = value;
+		probe->place.symbol_name = memcpy(probe->symbol, symbol, length);
+		probe->place.offset = value;
 	} else {
-		place->addr = (kprobe_opcode_t *)value;
+		probe->place.addr = (kprobe_opcode_t *)value;
 	}
-	if (role == PMN_ROLE_END)
-		place->pre_handler = before_last;
-	if (role == PMN_ROLE_BEGIN)
-		place->post_handler = after_first;
-	else if (IS_ENABLED(CONFIG_OPTPROBES))
-		place->post_handler = stay_a_trap;
+	err = register_kprobe(&probe->place);
+	return err ? ERR_PTR(err) : no_free_ptr(probe);
+}
 
-	err = register_kprobe(place);
-	if (err)
-		return ERR_PTR(err);
-	err = check_offset(place);
-	if (!err && !own && within_module((unsigned long)place->addr, THIS_MODULE))
-		err = -EINVAL;
-	if (!err)
-		err = role <= PMN_ROLE_END ? enable_kprobe(place) : arm_function(probe, calls);
-	if (err) {
-		unregister_kprobe(place);
-		return ERR_PTR(err);
+int pmn_probe_arm(struct pmn_probe *probe, enum pmn_role role, unsigned int calls)
+{
+	int err;
+
+	if (role == PMN_ROLE_FUNCTION) {
+		err = arm_fprobe(probe);
+	} else if (role == PMN_ROLE_KRETPROBE) {
+		probe->kretprobe = (struct kretprobe) {
+			.kp.addr = probe->place.addr,
+			.entry_handler = kretprobe_entered,
+			.handler = kretprobe_returned,
+			.maxactive = calls,
+		};
+		err = register_kretprobe(&probe->kretprobe);
+	} else {
+		probe->kprobe = (struct kprobe) {
+			.addr = probe->place.addr,
+			.pre_handler = role == PMN_ROLE_END ? before_last : NULL,
+			.post_handler = role == PMN_ROLE_BEGIN ? after_first : NULL,
+		};
+		err = register_kprobe(&probe->kprobe);
 	}
-	return no_free_ptr(probe);
+	probe->role = role;
+	probe->armed = !err;
+	return err;
 }
 
 void pmn_probe_free(struct pmn_probe *probe)
 {
-	if (probe->role == PMN_ROLE_FUNCTION)
+	if (probe->armed && probe->role == PMN_ROLE_FUNCTION)
 		unregister_fprobe(&probe->fprobe);
-	else if (probe->role == PMN_ROLE_KRETPROBE)
+	else if (probe->armed && probe->role == PMN_ROLE_KRETPROBE)
 		unregister_kretprobe(&probe->kretprobe);
+	else if (probe->armed)
+		unregister_kprobe(&probe->kprobe);
 	/* This waits for a grace period, and so for every handler. */
 	unregister_kprobe(&probe->place);
 	kfree(probe);
@@ -213,10 +187,11 @@ void pmn_probe_facts(struct pmn_probe *probe, struct pmn_facts *facts)
 	struct kprobe *place = &probe->place;
 
 	*facts = (struct pmn_facts) {
-		.role = probe->role,
-		.gone = READ_ONCE(place->flags) & KPROBE_FLAG_GONE,
+		.address = (unsigned long)place->addr,
 		.site = place->flags & KPROBE_FLAG_FTRACE ? PMN_SITE_TRACED :
 			compat_kprobe_emulates(place) ? PMN_SITE_EMULATED : PMN_SITE_STEPPED,
+		.at_entry = place->flags & KPROBE_FLAG_ON_FUNC_ENTRY,
+		.gone = READ_ONCE(place->flags) & KPROBE_FLAG_GONE,
 	};
 	if (probe->role == PMN_ROLE_FUNCTION) {
 		facts->site = PMN_SITE_TRACED;
@@ -225,17 +200,21 @@ void pmn_probe_facts(struct pmn_probe *probe, struct pmn_facts *facts)
 		facts->no_slot = (unsigned int)READ_ONCE(probe->kretprobe.nmissed);
 		facts->reentered = READ_ONCE(probe->kretprobe.kp.nmissed);
 	} else {
-		facts->reentered = READ_ONCE(place->nmissed);
+		facts->reentered = READ_ONCE(probe->kprobe.nmissed);
 	}
 }
 
 #else
 
-struct pmn_probe *pmn_probe_new(const struct pmn_hook *hook, enum pmn_role role,
-				const char *symbol, size_t length, unsigned long value,
-				unsigned int calls, bool own)
+struct pmn_probe *pmn_probe_new(const struct pmn_hook *hook, const char *symbol, size_t length,
+				unsigned long value)
 {
 	return ERR_PTR(-EOPNOTSUPP);
+}
+
+int pmn_probe_arm(struct pmn_probe *probe, enum pmn_role role, unsigned int calls)
+{
+	return -EOPNOTSUPP;
 }
 
 void pmn_probe_free(struct pmn_probe *probe)

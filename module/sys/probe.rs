@@ -2,21 +2,15 @@
 
 //! Points that need no recompile: instructions and functions.
 
-use super::{checked, Foreign, Hook, Shared, Site, Sites};
+use super::{checked, text::Text, Foreign, Hook, Shared, Site, Sites};
 use crate::region::Tracker;
 use core::{mem::MaybeUninit, ptr::NonNull};
-use kernel::prelude::*;
+use kernel::{error::to_result, prelude::*};
 
 unsafe extern "C" {
-    fn pmn_probe_new(
-        hook: &Hook<'_>,
-        role: Role,
-        symbol: *const u8,
-        length: usize,
-        value: u64,
-        calls: u32,
-        own: bool,
-    ) -> *mut Foreign;
+    fn pmn_probe_new(hook: &Hook<'_>, symbol: *const u8, length: usize, value: u64)
+        -> *mut Foreign;
+    fn pmn_probe_arm(probe: NonNull<Foreign>, role: Role, calls: u32) -> i32;
     fn pmn_probe_free(probe: NonNull<Foreign>);
     fn pmn_probe_facts(probe: NonNull<Foreign>, facts: *mut Facts);
     safe fn pmn_probes_locked_down() -> bool;
@@ -36,7 +30,6 @@ pub(crate) enum Role {
     End,
     /// Both, by an fprobe. Where there can be none, the probe becomes a `Kretprobe`.
     Function,
-    #[allow(dead_code, reason = "the shim makes it")]
     Kretprobe,
 }
 
@@ -48,17 +41,35 @@ pub(crate) enum Location<'a> {
     Calibration(Sites),
 }
 
+/// Why there is no [`Probe`].
+pub(crate) enum NoProbe {
+    /// The offset leads out of its symbol.
+    Outside,
+    /// It is in this module, or a function's probe is not at its entry.
+    Misplaced,
+    /// The code is not known to be safe to probe.
+    Untraced,
+    Kernel(Error),
+}
+
+impl From<Error> for NoProbe {
+    fn from(error: Error) -> Self {
+        Self::Kernel(error)
+    }
+}
+
 /// What the kernel knows of a [`Probe`].
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub(crate) struct Facts {
+    address: u64,
     /// Calls whose return it had no room to catch.
     pub(crate) no_slot: u64,
     /// Hits inside another kprobe's handler.
     pub(crate) reentered: u64,
-    pub(crate) role: Role,
     /// The site where a probe costs the same.
     pub(crate) site: Site,
+    at_entry: bool,
     /// Its module has been unloaded.
     pub(crate) gone: bool,
 }
@@ -70,6 +81,7 @@ pub(crate) struct Facts {
 /// `raw` came from `pmn_probe_new`, with a hook to `_tracker`.
 pub(crate) struct Probe {
     raw: NonNull<Foreign>,
+    role: Role,
     _tracker: Shared<Tracker>,
 }
 
@@ -84,25 +96,72 @@ impl Probe {
         role: Role,
         location: Location<'_>,
         calls: u32,
-    ) -> Result<Self> {
-        let (name, value, own) = match location {
-            Location::Symbol(name, value) => (name, value, false),
-            Location::Calibration(sites) => (&[][..], sites.place(role), true),
+    ) -> Result<Self, NoProbe> {
+        let (name, value) = match location {
+            Location::Symbol(name, value) => (name, value),
+            Location::Calibration(sites) => (&[][..], sites.place(role)),
         };
+        let offset = if name.is_empty() { 0 } else { value };
+        if offset > u32::MAX.into() {
+            return Err(NoProbe::Outside);
+        }
         let hook = Hook::new(tracker, region);
-        // SAFETY: The name has that length, and we keep the tracker until the probe is freed.
-        // Kprobes refuse an address that is not kernel text, or that they cannot probe safely.
-        let raw =
-            unsafe { pmn_probe_new(&hook, role, name.as_ptr(), name.len(), value, calls, own) };
-        Ok(Self {
+        // SAFETY: The name has that length, and we keep the tracker until the probe is freed. Until
+        // it is armed, a probe changes no code.
+        let raw = unsafe { pmn_probe_new(&hook, name.as_ptr(), name.len(), value) };
+        // INVARIANT: `raw` is that call's, and `hook` is to this tracker.
+        let mut this = Self {
             raw: checked(raw)?,
+            role,
             _tracker: tracker.clone(),
-        })
+        };
+        let _held = match location {
+            Location::Symbol(..) => Some(this.vet(offset)?),
+            Location::Calibration(_) => None,
+        };
+        let arm = |role| {
+            // SAFETY: The probe is not armed, and its place is a site that is made for probes or
+            // code that `vet` has found safe. `_held` keeps other code from that address.
+            to_result(unsafe { pmn_probe_arm(this.raw, role, calls) })
+        };
+        match arm(role) {
+            Err(error) if role == Role::Function && error != ENOMEM => {
+                arm(Role::Kretprobe)?;
+                this.role = Role::Kretprobe;
+            }
+            armed => armed?,
+        }
+        Ok(this)
+    }
+
+    /// Checks that arming it cannot harm the kernel. That holds while the result lasts.
+    fn vet(&self, offset: u64) -> Result<Text, NoProbe> {
+        let text = Text::at(self.facts().address)?;
+        let facts = self.facts();
+        let is_function = matches!(self.role, Role::Function | Role::Kretprobe);
+        if facts.gone {
+            // The text may be that of its module's successor.
+            Err(ENOENT.into())
+        } else if text.offset < offset {
+            // Kprobes follow an offset into whatever symbol comes next.
+            Err(NoProbe::Outside)
+        } else if text.is_own || (is_function && !facts.at_entry) {
+            Err(NoProbe::Misplaced)
+        } else if text.is_traced()? || text.is_rust() {
+            Ok(text)
+        } else {
+            Err(NoProbe::Untraced)
+        }
+    }
+
+    pub(crate) fn role(&self) -> Role {
+        self.role
     }
 
     pub(crate) fn facts(&self) -> Facts {
         let mut facts = MaybeUninit::uninit();
-        // SAFETY: By the invariant. The shim sets every field, and its enums match ours.
+        // SAFETY: The probe lives until we drop it. The shim sets every field, and its enum of
+        // sites matches ours.
         unsafe {
             pmn_probe_facts(self.raw, facts.as_mut_ptr());
             facts.assume_init()

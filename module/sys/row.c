@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-
+/*
+ * Each architecture has:
+ *
+ * order_reads()     Neither earlier nor later instructions pass it. A CPU may otherwise read a
+ *                   counter out of order, so that a short pass leaks in or out.
+ * pmu_paused()      A PMU is paused in its own interrupt, and while perf reprograms it. Its events
+ *                   look active all the while.
+ * has_register()    Whether read_register() knows this event.
+ * read_register()   The events since the driver last folded the register into the count. The driver
+ *                   would do that again, with atomic operations, in functions that can be probed.
+ */
 #include <linux/perf_event.h>
 #include <asm/irq_regs.h>
 
-/*
- * A PMU is paused in its own interrupt, and while perf reprograms it. Its events
- * look active all the while.
- */
 #if defined(CONFIG_ARM64)
 #include <linux/perf/arm_pmu.h>
 #include <linux/perf/arm_pmuv3.h>
@@ -20,28 +26,114 @@ void pmn_row_init(void)
 		static_branch_enable(&lacks_pmcr);
 }
 
+#define order_reads() isb()
+
 static __always_inline bool pmu_paused(struct perf_event *event, unsigned long level)
 {
 	if (!static_branch_unlikely(&lacks_pmcr))
 		return !(read_pmcr() & ARMV8_PMU_PMCR_E);
 	return level >= 2 || compat_pmu_disabled(event);
 }
+
+/* On arm64 only a struct arm_pmu has this capability. */
+static __always_inline bool has_register(struct perf_event *event)
+{
+	return IS_ENABLED(CONFIG_ARM_PMUV3) &&
+	       event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE && event->hw.idx >= 0;
+}
+
+static __always_inline u64 read_register(struct perf_event *event)
+{
+#ifdef CONFIG_ARM_PMUV3
+	u64 since = to_arm_pmu(event->pmu)->read_counter(event);
+
+	since -= local64_read(&event->hw.prev_count);
+	return event->hw.flags & ARMPMU_EVT_64BIT ? since : (u32)since;
 #else
+	return 0;
+#endif
+}
+
+#elif defined(CONFIG_X86)
+#include <asm/msr.h>
+
+/* 0 for a PMU that is neither Intel's architectural one nor AMD's. */
+static u64 counter_mask __read_mostly;
+/* The register that turns all counters on and off, or 0 if each has only its own. */
+static u32 global_control __read_mostly;
+
+void pmn_row_init(void)
+{
+	if (boot_cpu_has(X86_FEATURE_ARCH_PERFMON)) {
+		union cpuid10_eax pmu = { .full = cpuid_eax(10) };
+
+		counter_mask = BIT_ULL(pmu.split.bit_width % 64) - 1;
+		if (pmu.split.version_id >= 2)
+			global_control = MSR_CORE_PERF_GLOBAL_CTRL;
+	} else if (boot_cpu_data.x86_vendor == X86_VENDOR_AMD ||
+		   boot_cpu_data.x86_vendor == X86_VENDOR_HYGON) {
+		counter_mask = BIT_ULL(48) - 1;
+		if (boot_cpu_has(X86_FEATURE_PERFMON_V2))
+			global_control = MSR_AMD64_PERF_CNTR_GLOBAL_CTL;
+	}
+}
+
+/* The kernel makes it wait for earlier instructions on AMD too. */
+#define order_reads() ({ asm volatile("lfence" : : : "memory"); })
+
+/* The core's driver alone has this type or this capability, and gives an event a register. */
+static __always_inline bool is_core_event(struct perf_event *event)
+{
+	return (event->pmu->type == PERF_TYPE_RAW ||
+		event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE) &&
+	       event->hw.event_base && counter_mask;
+}
+
+/* Perf's own books do not tell: the driver pauses by itself, and resumes after perf has. */
+static __always_inline bool pmu_paused(struct perf_event *event, unsigned long level)
+{
+	if (unlikely(!is_core_event(event)))
+		return level == 3 || compat_pmu_disabled(event);
+	if (likely(global_control))
+		return !__rdmsr(global_control);
+	return !(__rdmsr(event->hw.config_base) & ARCH_PERFMON_EVENTSEL_ENABLE);
+}
+
+/* PEBS reloads its counter, and the later indices are of slots and their metrics. */
+static __always_inline bool has_register(struct perf_event *event)
+{
+	return is_core_event(event) && !event->attr.precise_ip &&
+	       (unsigned int)event->hw.idx < INTEL_PMC_IDX_FIXED_SLOTS;
+}
+
+static __always_inline u64 read_register(struct perf_event *event)
+{
+	u32 low, high;
+
+	asm volatile("rdpmc" : "=a"(low), "=d"(high) : "c"(event->hw.event_base_rdpmc));
+	return (((u64)high << 32 | low) - local64_read(&event->hw.prev_count)) & counter_mask;
+}
+
+#else
+
 void pmn_row_init(void)
 {
 }
 
+/* A fence takes the read of a CSR for input from a device. */
+#define order_reads() RISCV_FENCE(iorw, iorw)
+
 static __always_inline bool pmu_paused(struct perf_event *event, unsigned long level)
 {
-#ifdef CONFIG_RISCV
 	struct pt_regs *regs = get_irq_regs();
 
 	/* Vendors number it from 16 on; only lower numbers are known to be something else. */
 	return level >= 2 && regs && (regs->cause & ~CAUSE_IRQ_FLAG) >= IRQ_PMU_OVF;
-#else
-	return level == 3 || compat_pmu_disabled(event);
-#endif
 }
+
+#define has_register(event) false
+#define read_register(event) 0
+
 #endif
 
 /* struct Reading in row.rs. */
@@ -52,9 +144,12 @@ struct pmn_reading {
 
 static noinline struct pmn_reading read_through_perf(struct perf_event *event, unsigned long level)
 {
+	unsigned int found;
 	u64 count = 0;
-	unsigned int found = pmn_event_peek(event, &count);
 
+	order_reads();
+	found = pmn_event_peek(event, &count);
+	order_reads();
 	if (unlikely(found == PMN_PEEK_ABSENT))
 		return (struct pmn_reading){ 0, 1 };
 	if (unlikely(found == PMN_PEEK_PAUSED ||
@@ -66,25 +161,16 @@ static noinline struct pmn_reading read_through_perf(struct perf_event *event, u
 /* Interrupts are off. */
 struct pmn_reading pmn_row_read(struct perf_event *event, unsigned long level)
 {
-#if defined(CONFIG_ARM64) && defined(CONFIG_ARM_PMUV3)
-	/*
-	 * The driver's read folds the register into the count, with three atomic operations. The
-	 * sum alone needs none. On arm64 only a struct arm_pmu has this capability.
-	 */
-	if (likely(event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE &&
-		   READ_ONCE(event->oncpu) == raw_smp_processor_id() &&
-		   !(event->hw.state & PERF_HES_STOPPED) && event->hw.idx >= 0 &&
-		   !static_branch_unlikely(&lacks_pmcr) && !pmu_paused(event, level))) {
-		u64 count = local64_read(&event->count);
-		u64 since = to_arm_pmu(event->pmu)->read_counter(event);
+	if (likely(has_register(event) && READ_ONCE(event->oncpu) == raw_smp_processor_id() &&
+		   !(event->hw.state & PERF_HES_STOPPED) && !pmu_paused(event, level))) {
+		u64 since, count = local64_read(&event->count);
 
-		since -= local64_read(&event->hw.prev_count);
-		if (!(event->hw.flags & ARMPMU_EVT_64BIT))
-			since = (u32)since;
+		order_reads();
+		since = read_register(event);
+		order_reads();
 		/* Unless an NMI has done the folding meanwhile. */
 		if (likely(local64_read(&event->count) == count))
 			return (struct pmn_reading){ count + since, 0 };
 	}
-#endif
 	return read_through_perf(event, level);
 }

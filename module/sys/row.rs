@@ -58,6 +58,13 @@ impl Missing {
         self.absent().wrapping_shr(counter as u32) & 1 != 0
     }
 
+    /// With counter `to` as absent or paused as counter `from` is.
+    pub(crate) fn with_copy(self, from: usize, to: usize) -> Self {
+        const BOTH: u32 = 1 | 1 << MAX_COUNTERS;
+        let bits = self.0.wrapping_shr(from as u32) & BOTH;
+        Self(self.0 & !BOTH.wrapping_shl(to as u32) | bits.wrapping_shl(to as u32))
+    }
+
     pub(crate) fn has(self, counter: usize) -> bool {
         self.any().wrapping_shr(counter as u32) & 1 != 0
     }

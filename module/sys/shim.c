@@ -35,4 +35,5 @@
 #include "marker.c"
 #include "probe.c"
 #include "sched.c"
+#include "text.c"
 #include "trace.c"

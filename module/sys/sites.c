@@ -32,6 +32,14 @@ static notrace noinline void site_marker(void)
 	barrier();
 }
 
+static notrace noinline void site_mark(void)
+{
+	pmu_notify_begin(calibration);
+	pmu_notify_mark(calibration);
+	pmu_notify_end(calibration);
+	barrier();
+}
+
 static noinline void site_traced_first(void)
 {
 	barrier();
@@ -83,6 +91,8 @@ static notrace struct site find_site(enum pmn_site first, enum pmn_site last, bo
 	switch (end ? last : first) {
 	case PMN_SITE_MARKER:
 		return (struct site){ site_marker };
+	case PMN_SITE_MARK:
+		return (struct site){ site_mark };
 	case PMN_SITE_TRACED:
 		return (struct site){ end ? site_traced_last : site_traced_first };
 	case PMN_SITE_TRACEPOINT:

@@ -19,6 +19,8 @@ pub(crate) enum Site {
     None,
     /// A begin and an end.
     Marker,
+    /// The same, with a mark between them.
+    Mark,
     /// The entry of a function that ftrace sees.
     Traced,
     /// An instruction that kprobes run out of line.

@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 #include <linux/slab.h>
+#include <linux/trace_events.h>
 
 /* kCFI forbids a probe that fits every tracepoint, so a perf event stands in for one. */
 struct pmn_trace {
@@ -43,6 +44,22 @@ struct pmn_trace *pmn_trace_new(const struct pmn_hook *hook, enum pmn_role role,
 										 traced_last,
 							&trace->hook);
 	return IS_ERR(trace->event) ? ERR_CAST(trace->event) : no_free_ptr(trace);
+}
+
+#ifdef CONFIG_EVENT_TRACING
+#define trace_has_flags(trace, any) ((trace)->event->tp_event->flags & (any))
+#else
+#define trace_has_flags(trace, any) false
+#endif
+
+bool pmn_trace_is_dynamic(struct pmn_trace *trace)
+{
+	return trace_has_flags(trace, TRACE_EVENT_FL_DYNAMIC);
+}
+
+bool pmn_trace_is_kernel_probe(struct pmn_trace *trace)
+{
+	return trace_has_flags(trace, TRACE_EVENT_FL_KPROBE | TRACE_EVENT_FL_FPROBE);
 }
 
 bool pmn_trace_detached(struct pmn_trace *trace)

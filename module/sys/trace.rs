@@ -9,6 +9,8 @@ use kernel::prelude::*;
 
 extern "C" {
     fn pmn_trace_new(hook: &Hook<'_>, role: Role, id: u64, cpu: i32) -> *mut Foreign;
+    fn pmn_trace_is_dynamic(trace: NonNull<Foreign>) -> bool;
+    fn pmn_trace_is_kernel_probe(trace: NonNull<Foreign>) -> bool;
     fn pmn_trace_detached(trace: NonNull<Foreign>) -> bool;
     fn pmn_trace_free(trace: NonNull<Foreign>);
 }
@@ -40,6 +42,18 @@ impl Trace {
             raw: checked(unsafe { pmn_trace_new(&Hook::new(tracker, region), role, id, cpu) })?,
             _tracker: tracker.clone(),
         })
+    }
+
+    /// Whether a user has made it in tracefs, on top of a probe or of another event.
+    pub(crate) fn is_dynamic(&self) -> bool {
+        // SAFETY: The perf event lives until we drop it, and keeps its trace event.
+        unsafe { pmn_trace_is_dynamic(self.raw) }
+    }
+
+    /// Whether that is a kprobe or an fprobe.
+    pub(crate) fn is_kernel_probe(&self) -> bool {
+        // SAFETY: The perf event lives until we drop it, and keeps its trace event.
+        unsafe { pmn_trace_is_kernel_probe(self.raw) }
     }
 
     pub(crate) fn is_detached(&self) -> bool {

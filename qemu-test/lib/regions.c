@@ -94,6 +94,8 @@ struct result region_result(const struct monitor *m, uint32_t region, uint32_t c
 	CHECK_EQ(passes, r.total.passes);
 	for (int cause = 0; cause < PMU_NOTIFY_MAX_MISSES; cause++)
 		r.missed += r.total.missed[cause];
+	CHECK_EQ(NO_SLOT(r, SLEEPERS) + NO_SLOT(r, DEPTH) + NO_SLOT(r, NO_END) + NO_SLOT(r, CONTEXT),
+		 MISSED(r, NO_SLOT));
 	return r;
 }
 
@@ -183,6 +185,18 @@ long subject(enum subject_call call, unsigned long number)
 	result = ioctl(subject_fd, call, number);
 	CHECK_GE(result, 0);
 	return result;
+}
+
+void tracing_append(const char *file, const char *text)
+{
+	char path[128];
+	int fd;
+
+	snprintf(path, sizeof(path), "/sys/kernel/tracing/%s", file);
+	fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	CHECK_GE(fd, 0);
+	CHECK_EQ(write(fd, text, strlen(text)), strlen(text));
+	close(fd);
 }
 
 struct extent symbol_extent(const char *name)

@@ -59,6 +59,7 @@ struct result region_result(const struct monitor *m, uint32_t region, uint32_t c
 	} while (0)
 
 #define MISSED(result, cause) ((result).total.missed[PMU_NOTIFY_MISS_##cause])
+#define NO_SLOT(result, cause) ((result).total.no_slot[PMU_NOTIFY_NO_SLOT_##cause])
 
 /* Loads a module of $MODULES, until this process exits. The first returns 0 or an errno. */
 int module_try_load(const char *name, const char *parameters);
@@ -72,6 +73,9 @@ void module_load_for_good(const char *name);
 long subject(enum subject_call call, unsigned long number);
 void subject_load(void);
 void subject_unload(void);
+
+/* Adds to a file of /sys/kernel/tracing, and keeps what others have put there. */
+void tracing_append(const char *file, const char *text);
 
 struct extent {
 	uint64_t start, end;

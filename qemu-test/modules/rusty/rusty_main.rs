@@ -54,6 +54,20 @@ extern "C" fn rusty_mark() {
     Rust0::mark();
 }
 
+pmu_notify::region!(struct RustMarks = rust_marks);
+
+/// 200 instructions, and among them two marks.
+#[inline(never)]
+fn marked_with_marks() {
+    let pass = RustMarks::enter();
+    exactly!(100);
+    RustMarks::mark();
+    exactly!(100);
+    RustMarks::mark();
+    drop(pass);
+    core::hint::black_box(());
+}
+
 struct Rusty;
 
 impl kernel::Module for Rusty {
@@ -62,6 +76,7 @@ impl kernel::Module for Rusty {
             marked_0();
             marked_100();
             marked_10000();
+            marked_with_marks();
         }
         rusty_mark();
         Ok(Self)

@@ -11,6 +11,11 @@
 #include <linux/perf_event.h>
 #include <linux/pmu_notify.h>
 
+#ifdef CONFIG_X86
+#include <asm/apic.h>
+#include <asm/nmi.h>
+#endif
+
 #include "subject.h"
 
 DEFINE_PMU_NOTIFY_REGION(exact);
@@ -69,6 +74,10 @@ EXACTLY(10000)
 LINE(subject_line, SUBJECT_LINE_LENGTH, MOVE)
 LINE(subject_jumps, 102, JUMP)
 
+/* Text that calls itself a function, as a trampoline does. It returns to nowhere. */
+asm(".pushsection .text; .balign 16; .type subject_assembly, %function; subject_assembly:"
+    ".rept 8\n" MOVE "\n.endr; .size subject_assembly, . - subject_assembly; .popsection");
+
 static noinline int nest(void)
 {
 	pmu_notify_begin(outer);
@@ -96,6 +105,19 @@ static noinline __used void subject_marks(void)
 	pmu_notify_mark(outer);
 	RUN(1000);
 	pmu_notify_mark(outer);
+	barrier();
+}
+
+#define MARK_AFTER_20	({ RUN(20); pmu_notify_mark(outer); })
+#define FIVE_MARKS	({ MARK_AFTER_20; MARK_AFTER_20; MARK_AFTER_20; MARK_AFTER_20; MARK_AFTER_20; })
+
+static noinline __used void subject_marked_pass(void)
+{
+	pmu_notify_begin(exact);
+	FIVE_MARKS;
+	FIVE_MARKS;
+	RUN(1);
+	pmu_notify_end(exact);
 	barrier();
 }
 
@@ -202,6 +224,38 @@ static long overflow(long times)
 	return overflows.in_nmi;
 }
 
+#ifdef CONFIG_X86
+static bool nmi_is_due;
+
+static int pass_in_nmi(unsigned int kind, struct pt_regs *regs)
+{
+	if (!READ_ONCE(nmi_is_due))
+		return NMI_DONE;
+	marker_100();
+	WRITE_ONCE(nmi_is_due, false);
+	return NMI_HANDLED;
+}
+
+static long interrupt_self(unsigned long times)
+{
+	int err = register_nmi_handler(NMI_LOCAL, pass_in_nmi, 0, "subject");
+
+	if (err)
+		return err;
+	while (times--) {
+		guard(preempt)();
+		WRITE_ONCE(nmi_is_due, true);
+		apic->send_IPI(smp_processor_id(), NMI_VECTOR);
+		while (READ_ONCE(nmi_is_due))
+			cpu_relax();
+	}
+	unregister_nmi_handler(NMI_LOCAL, "subject");
+	return 0;
+}
+#else
+#define interrupt_self(times) (-EOPNOTSUPP)
+#endif
+
 /* For a loop that the compiler neither unrolls nor removes. */
 static __always_inline bool again(unsigned long *times)
 {
@@ -305,6 +359,11 @@ static long subject_ioctl(struct file *file, unsigned int call, unsigned long nu
 		return repeat_markers(number);
 	case SUBJECT_REPEAT_READINGS:
 		return repeat_readings(number);
+	case SUBJECT_MARKED_PASS:
+		subject_marked_pass();
+		return 0;
+	case SUBJECT_NMIS:
+		return interrupt_self(number);
 	default:
 		return -ENOTTY;
 	}

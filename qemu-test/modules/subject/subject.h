@@ -42,6 +42,10 @@ enum subject_call {
 	SUBJECT_REPEAT_NOTHING,
 	SUBJECT_REPEAT_MARKERS,
 	SUBJECT_REPEAT_READINGS,
+	/* In subject_marked_pass(), 201 instructions of "exact", and among them 10 marks of "outer". */
+	SUBJECT_MARKED_PASS,
+	/* On x86, so many NMIs that are not the PMU's, each with 100 instructions of "exact". */
+	SUBJECT_NMIS,
 };
 
 #endif

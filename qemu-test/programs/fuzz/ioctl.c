@@ -151,7 +151,16 @@ static void change_state(struct file *file, enum state from, enum state to)
 /* The size of its argument in the first header that had the call. */
 static size_t first_size(enum op op)
 {
-	return op == OP_STATS ? PMU_NOTIFY_STATS_SIZE_VER0 : ops[op].size;
+	switch (op) {
+	case OP_STATS:
+		return PMU_NOTIFY_STATS_SIZE_VER0;
+	case OP_ATTACH:
+		return PMU_NOTIFY_ATTACH_SIZE_VER0;
+	case OP_RESULT:
+		return PMU_NOTIFY_RESULT_SIZE_VER0;
+	default:
+		return ops[op].size;
+	}
 }
 
 static void check_success(const struct step *step, struct file *file, struct room room)

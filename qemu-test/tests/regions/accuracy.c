@@ -126,6 +126,17 @@ TEST(from_instruction_to_instruction)
 		   instruction(NULL, symbol_address(jumps) + subject(SUBJECT_JUMP_OFFSET, 101)), 100);
 }
 
+/* On x86 the kernel wraps a kprobe that it could optimise. Near a function's end it cannot. */
+TEST(an_instruction_costs_the_same_anywhere)
+{
+	const long ends[] = { 300, 1400, 9990, 9998, 9999, 10000 };
+	const char *line = "subject:subject_line";
+
+	for (size_t i = 0; i < LENGTH(ends); i++)
+		check_pair(instruction(line, subject(SUBJECT_LINE_OFFSET, 0)),
+			   instruction(line, subject(SUBJECT_LINE_OFFSET, ends[i] + 1)), ends[i]);
+}
+
 TEST(from_tracepoint_to_tracepoint)
 {
 	struct monitor m = regions_start(all_faults(), ATTACH(REGIONS(between(

@@ -291,7 +291,7 @@ TEST(a_second_begin_abandons_or_nests)
 /* Every point reads the clock's event, and every record asks for the time and wakes the reader. */
 TEST(probing_what_the_module_calls_does_not_recurse)
 {
-	static const char *const callees[] = { "cpu_clock_event_read", "irq_work_queue" };
+	static const char *const callees[] = { "cpu_clock_event_read", "arch_irq_work_raise" };
 
 	for (size_t i = 0; i < LENGTH(callees); i++) {
 		struct monitor m = recording(with_kernel(event_clock(0)), ATTACH(REGIONS(

@@ -68,6 +68,33 @@ TEST(points_that_cannot_be_probed)
 	check_still_works(&m);
 }
 
+TEST(code_that_is_not_known_to_be_a_function)
+{
+	const char *names[] = { "ftrace_caller", "subject_assembly", "vsnprintf" };
+	struct pmu_notify_point good = instruction("subject_line", subject(SUBJECT_LINE_OFFSET, 0));
+	struct monitor m = plain();
+
+	for (size_t i = 0; i < LENGTH(names); i++) {
+		CHECK_BAD(function(names[i]), EINVAL, UNTRACED, 2);
+		CHECK_BAD(between(instruction(names[i], 0), good), EINVAL, UNTRACED, 2);
+		CHECK_BAD(between(good, instruction(NULL, symbol_address(names[i]))), EINVAL,
+			  UNTRACED, 3);
+	}
+	check_still_works(&m);
+}
+
+TEST(events_that_are_probes)
+{
+	struct monitor m = plain();
+
+	tracing_append("kprobe_events", "p:my/in vfs_read\nr:my/out vfs_read\n");
+	CHECK_BAD(between(tracepoint("my/in"), tracepoint("my/out")), EINVAL, PROBE_EVENT, 2);
+	CHECK_BAD(between(tracepoint(GETPPID_TRACEPOINT), tracepoint("my/out")), EINVAL,
+		  PROBE_EVENT, 3);
+	tracing_append("kprobe_events", "-:my/in\n-:my/out\n");
+	check_still_works(&m);
+}
+
 TEST(a_marker_that_two_modules_define)
 {
 	struct monitor m = plain();
@@ -126,12 +153,37 @@ TEST(malformed_requests)
 		      PID, -1);
 	CHECK_REFUSED(m.fd, ATTACH, SOUND(.max_sleepers = PMU_NOTIFY_MAX_SLEEPERS + 1), ENOSPC,
 		      THREADS, -1);
+	CHECK_REFUSED(m.fd, ATTACH, SOUND(.joined = 1), EINVAL, INDEX, -1);
+	CHECK_REFUSED(m.fd, ATTACH, SOUND(.joined = 2), EINVAL, INDEX, -1);
+	CHECK_REFUSED(m.fd, ATTACH, SOUND(.reserved = 1), EINVAL, RESERVED, -1);
 	CHECK_REFUSED(m.fd, RESULT, &ARGUMENT(result), EINVAL, NO_REGION, -1);
 	check_still_works(&m);
 	CHECK_REFUSED(m.fd, RESULT, &ARGUMENT(result, .region = 1), EINVAL, NO_REGION, -1);
 	CHECK_REFUSED(m.fd, RESULT, &ARGUMENT(result, .counter = 1), EINVAL, INDEX, -1);
 	CHECK_REFUSED(m.fd, RESULT, &ARGUMENT(result, .max_buckets = 1), EFAULT, POINTER, -1);
 	CHECK_REFUSED(m.fd, ATTACH, SOUND(), EBADFD, ATTACHED, -1);
+}
+
+/* As the first release had them. What follows each must be neither read nor written. */
+TEST(shorter_arguments_work)
+{
+	struct pmu_notify_attach attach = ATTACH(REGIONS(marker("exact")), .reserved = 1);
+	struct pmu_notify_result result = ARGUMENT(result, .final_overhead = 77, .no_slot[3] = 77);
+	struct monitor m = plain();
+
+	attach.call.size = 39;
+	CHECK_REFUSED(m.fd, ATTACH, &attach, EINVAL, SIZE, -1);
+	attach.call.size = 40;
+	CHECK_CALL(m.fd, ATTACH, &attach);
+	monitor_start(&m);
+	subject(SUBJECT_MARKER, 0);
+	result.call.size = 159;
+	CHECK_REFUSED(m.fd, RESULT, &result, EINVAL, SIZE, -1);
+	result.call.size = 160;
+	CHECK_CALL(m.fd, RESULT, &result);
+	CHECK_EQ(result.passes, 1);
+	CHECK_EQ(result.final_overhead, 77);
+	CHECK_EQ(result.no_slot[3], 77);
 }
 
 TEST(monitors_that_cannot_have_regions)

@@ -115,6 +115,48 @@ TEST_SMP(a_migrant_has_exactly_its_own_faults)
 	CHECK_GE(monitor_count(&m), 5 * 510);
 }
 
+/* In user mode, where neither the scheduler nor a tick adds anything. */
+TEST_SMP(a_migrant_has_only_its_own_instructions)
+{
+	const long leg = 100000, noisy = 20 * leg;
+	struct worker noise[4];
+	int64_t least[2];
+
+	need_exact_smp();
+	subject_load();
+	for (int cpu = 0; cpu < 4; cpu++) {
+		noise[cpu] = worker_process();
+		worker_run(&noise[cpu], job_pin, cpu);
+	}
+	struct monitor m = MONITOR(EVENTS(event_instructions(0)), ON_ALL_CPUS);
+
+	CHECK_CALL(m.fd, ATTACH, &ATTACH(REGIONS(marker("outer"))));
+	monitor_start(&m);
+	for (int legs = 1; legs <= 2; legs++) {
+		monitor_reset(&m);
+		for (int pass = 0; pass < 3; pass++) {
+			for (int cpu = 0; cpu < 4; cpu++)
+				worker_begin(&noise[cpu], spin, noisy);
+			subject(SUBJECT_BEGIN, 0);
+			for (int cpu = 0; cpu < 4; cpu++) {
+				pin_to_cpu(cpu);
+				spin(legs * leg);
+			}
+			subject(SUBJECT_END, 0);
+			for (int cpu = 0; cpu < 4; cpu++)
+				worker_wait(&noise[cpu]);
+		}
+		struct result r = region_result(&m, 0, 0);
+
+		CHECK(r.total.passes == 3 && !r.missed);
+		CHECK_GE(monitor_count(&m), 3 * 4 * noisy);
+		least[legs - 1] = r.total.min;
+	}
+	CHECK_EQ(least[1] - least[0], 4 * leg);
+	/* The rest is the C library's part of the calls. */
+	CHECK_NEAR(least[0], 4 * leg + 500, 500);
+}
+
 static void *thread_sleep(void *unused)
 {
 	job_sleep(0);
@@ -162,7 +204,7 @@ TEST(past_the_limit_every_call_is_accounted_for)
 
 		CHECK_GE(r.total.passes, 10);
 		CHECK_GT(MISSED(r, NO_SLOT), 0);
-		CHECK_EQ(r.missed, MISSED(r, NO_SLOT));
+		CHECK_EQ(r.missed, NO_SLOT(r, SLEEPERS));
 		CHECK_EQ(r.total.passes + r.missed, 200);
 	}
 }

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What is known of a place in kernel text, and so whether a probe there is safe.
+//!
+//! Kprobes refuse only what somebody has put on their blacklist. That leaves trampolines and other
+//! assembly, where a return probe takes something else for the return address, and the C that the
+//! tracers themselves call. Both kinds are kept from ftrace, so a function is safe if ftrace knows
+//! it. Ftrace knows no Rust, which is neither kind.
+
+use super::{Foreign, GFP};
+use core::{
+    ffi::{c_char, CStr},
+    ptr::NonNull,
+};
+use kernel::prelude::*;
+
+unsafe extern "C" {
+    fn pmn_text_describe(description: *mut u8, address: u64) -> i32;
+    safe fn pmn_text_find_ftrace_site(address: u64) -> i32;
+    fn pmn_module_hold(name: *const c_char) -> Option<NonNull<Foreign>>;
+    fn pmn_module_release(module: NonNull<Foreign>);
+    fn pmn_module_symbol(
+        module: NonNull<Foreign>,
+        index: u32,
+        address: &mut u64,
+        is_function: &mut bool,
+    ) -> *const c_char;
+}
+
+const DESCRIPTION_SIZE: usize = 1024;
+
+/// On every architecture, a function's ftrace site covers one of these offsets. Offset 0 would match
+/// any site up to the next symbol, such as that of a weak function which has lost its name.
+const FTRACE_OFFSETS: [u64; 2] = [4, 8];
+
+/// A module whose memory stays, though it may be on its way out. Dropping it lets that finish.
+///
+/// # Invariants
+///
+/// The pointer came from `pmn_module_hold`.
+struct HeldModule(NonNull<Foreign>);
+
+/// One of a module's own symbols.
+struct ElfSymbol<'a> {
+    name: &'a [u8],
+    address: u64,
+    is_function: bool,
+}
+
+impl HeldModule {
+    fn find(name: &CStr) -> Option<Self> {
+        // SAFETY: `name` ends with a NUL, and the shim does not keep it.
+        // INVARIANT: The pointer is that call's.
+        unsafe { pmn_module_hold(name.as_ptr()) }.map(Self)
+    }
+
+    fn symbols(&self) -> impl Iterator<Item = ElfSymbol<'_>> {
+        (0..u32::MAX).map_while(|index| {
+            let (mut address, mut is_function) = (0, false);
+            // SAFETY: The module is held, and its symbols were complete before sysfs showed it.
+            let name = unsafe { pmn_module_symbol(self.0, index, &mut address, &mut is_function) };
+            (!name.is_null()).then(|| ElfSymbol {
+                // SAFETY: It is a string in the module's memory, which lasts as long as `self`.
+                name: unsafe { CStr::from_ptr(name) }.to_bytes(),
+                address,
+                is_function,
+            })
+        })
+    }
+
+    /// For a `#[no_mangle]` function, whose name says nothing.
+    fn has_rust_function_at(&self, address: u64) -> bool {
+        let is_there = |symbol: ElfSymbol<'_>| symbol.is_function && symbol.address == address;
+        self.symbols().any(|symbol| is_rust(symbol.name)) && self.symbols().any(is_there)
+    }
+}
+
+impl Drop for HeldModule {
+    fn drop(&mut self) {
+        // SAFETY: This gives up the one hold that `find` took.
+        unsafe { pmn_module_release(self.0) };
+    }
+}
+
+/// Whether rustc has mangled this name, as a path or as an instance of a generic one.
+fn is_rust(name: &[u8]) -> bool {
+    name.starts_with(b"_RN") || name.starts_with(b"_RI")
+}
+
+/// The symbol that an address lies in. No other code can take its place while this lasts.
+pub(super) struct Text {
+    start: u64,
+    size: u64,
+    /// From the start to the address.
+    pub(super) offset: u64,
+    /// It is in this module.
+    pub(super) is_own: bool,
+    is_mangled: bool,
+    module: Option<HeldModule>,
+}
+
+impl Text {
+    /// Fails with `ENOENT` if there is no symbol there. May sleep.
+    pub(super) fn at(address: u64) -> Result<Self> {
+        let mut buffer = KVec::from_elem(0u8, DESCRIPTION_SIZE, GFP)?;
+        // SAFETY: The shim asserts that no description is longer than the buffer.
+        unsafe { pmn_text_describe(buffer.as_mut_ptr(), address) };
+        Self::parse(&mut buffer, address).ok_or(ENOENT)
+    }
+
+    /// From "name+0xoffset/0xsize" or "name+0xoffset/0xsize [module]", and then NULs.
+    fn parse(description: &mut [u8], address: u64) -> Option<Self> {
+        if let Some(bracket) = description.iter_mut().find(|byte| **byte == b']') {
+            *bracket = 0;
+        }
+        let mut halves = description.splitn(2, |byte| *byte == b'[');
+        let mut fields = halves.next()?.split(|byte| b"+/ \0".contains(byte));
+        let name = fields.next()?;
+        let mut number = || {
+            let digits = fields.next()?.strip_prefix(b"0x")?;
+            u64::from_str_radix(core::str::from_utf8(digits).ok()?, 16).ok()
+        };
+        let (offset, size) = (number()?, number()?);
+        let module = halves.next().map(CStr::from_bytes_until_nul);
+        let module = module.transpose().ok()?;
+        Some(Self {
+            start: address.wrapping_sub(offset),
+            size,
+            offset,
+            is_own: module.is_some_and(|name| name.to_bytes() == b"pmu_notify"),
+            is_mangled: is_rust(name),
+            module: match module {
+                Some(name) => Some(HeldModule::find(name)?),
+                None => None,
+            },
+        })
+    }
+
+    /// Whether it is a function that ftrace knows. May sleep.
+    pub(super) fn is_traced(&self) -> Result<bool> {
+        for offset in FTRACE_OFFSETS.into_iter().filter(|at| *at < self.size) {
+            match pmn_text_find_ftrace_site(self.start.wrapping_add(offset)) {
+                0 => return Ok(true),
+                errno if errno == ENOMEM.to_errno() => return Err(ENOMEM),
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether it is a function that rustc has compiled.
+    pub(super) fn is_rust(&self) -> bool {
+        let is_unmangled = |module: &HeldModule| module.has_rust_function_at(self.start);
+        self.is_mangled || self.module.as_ref().is_some_and(is_unmangled)
+    }
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+/* Regions on machines with two kinds of core, or with many CPUs. */
+#include <stdio.h>
+
+#include "machine.h"
+#include "regions.h"
+#include "toy.h"
+#include "workload.h"
+
+#define PASSES 11
+
+/* The second counter has the first one's event, for the odd CPUs. */
+static struct monitor start_joined(struct pmu_notify_event even, struct pmu_notify_event odd,
+				   struct pmu_notify_attach attach)
+{
+	struct monitor m = MONITOR(EVENTS(even, odd), ON_ALL_CPUS);
+
+	subject_load();
+	attach.joined = 1 << 1;
+	CHECK_CALL(m.fd, ATTACH, &attach);
+	monitor_start(&m);
+	return m;
+}
+
+TEST_SMP(a_pass_is_summed_over_kinds_of_core)
+{
+	struct monitor m = start_joined(event_toy("toy_even", TOY_UNITS, 0),
+					event_toy("toy_odd", TOY_UNITS, 0),
+					ATTACH(REGIONS(marker("outer"))));
+
+	for (int last = 0; last < 4; last++) {
+		monitor_reset(&m);
+		pin_to_cpu(0);
+		subject(SUBJECT_BEGIN, 0);
+		for (int cpu = 0; cpu <= last; cpu++) {
+			pin_to_cpu(cpu);
+			toy_count(1 << cpu);
+		}
+		subject(SUBJECT_END, 0);
+		struct result ended = region_result(&m, 0, last % 2);
+
+		CHECK_PASSES(ended, 1, (2 << last) - 1, 0);
+		CHECK_EQ(ended.total.state, 0);
+		CHECK_EQ(region_result(&m, 0, !(last % 2)).total.passes, 0);
+	}
+	monitor_close(&m);
+}
+
+static struct pmu_notify_event instructions_of(const char *pmu)
+{
+	struct pmu_notify_event event = with_kernel(event_instructions(0));
+	uint64_t type = read_number("/sys/bus/event_source/devices/%s/type", pmu);
+
+	event.config |= type << PERF_PMU_TYPE_SHIFT;
+	return event;
+}
+
+// BOOT: cpus=2 x-pmu-hybrid=on
+TEST_ALONE(each_kind_of_core_is_calibrated)
+{
+	need_exact_smp();
+	struct monitor m = start_joined(instructions_of("cpu_core"), instructions_of("cpu_atom"),
+					ATTACH(REGIONS(marker("exact"), function("subject_run_100"))));
+
+	for (int cpu = 0; cpu < 2; cpu++) {
+		monitor_reset(&m);
+		pin_to_cpu(cpu);
+		for (int pass = 0; pass < PASSES; pass++) {
+			subject(SUBJECT_MARKER, 100);
+			subject(SUBJECT_FUNCTION, 100);
+		}
+		for (int region = 0; region < 2; region++) {
+			struct result r = region_result(&m, region, cpu);
+
+			CHECK_EQ(r.total.state, 0);
+			CHECK_PASSES(r, PASSES, 100, region ? 10 : 2);
+		}
+	}
+}
+
+static long kilobytes_for(struct pmu_notify_region region)
+{
+	long before = kernel_kilobytes();
+
+	regions_start(all_faults(), ATTACH(REGIONS(region)));
+	return kernel_kilobytes() - before;
+}
+
+/* The kernel gives each CPU a pointer for every call in the pool, and we ask for 8,192 at most. */
+// BOOT: cpus=2 possible_cpus=255
+TEST_ALONE(a_kretprobes_pool_is_linear_in_the_cpus)
+{
+	module_load_for_good("rusty");
+	long without = kilobytes_for(marker("rust_0")), with = kilobytes_for(function("rusty_run_0"));
+
+	printf("%ld KiB with a kretprobe, and %ld without\n", with, without);
+	CHECK_NEAR((with - without) / 255, 64, 32);
+}
