@@ -9,8 +9,8 @@
 #   make test            [MACHINE=a,b|all] [FILTER=regex] [EXCEPT=regex] [SUBSET=1]
 #                        [CPUS=n] [V=1] [KVM=1] [NATIVE=1]
 #   make bench           [MACHINE=a,b] [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
-#   make soak            [SOAK="all|stress|fuzz|failures SECONDS SEED"] [CPUS=n] [OUT=folder]
-#                        [MACHINE=arm64-debug|x86_64-debug]
+#   make soak            [SOAK="all|stress|fuzz|failures|sweep SECONDS SEED"]
+#                        [MACHINE=a,b] [CPUS=n] [OUT=folder]
 #   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi"]
 #   make format          run rustfmt
 #   make clean           remove what plain "make" built
@@ -35,8 +35,7 @@ test bench lint:
 	@scripts/$@
 
 soak:
-	@scripts/vm --machine $(or $(MACHINE),arm64-debug) --tools --timeout 0 --cpus $(or $(CPUS),4) \
-		$(addprefix --out ,$(OUT)) --add qemu-test/soak.sh -- sh soak.sh $(SOAK)
+	@scripts/soak $(SOAK)
 
 format:
 	@scripts/lint --format

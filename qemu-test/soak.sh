@@ -1,9 +1,9 @@
 #!/bin/sh
 # SPDX-License-Identifier: MIT OR Apache-2.0
-# Runs in the guest of "make soak". The guest scans for leaks as it shuts down.
+# Runs in the guest of scripts/soak. The guest scans for leaks as it shuts down.
 
 set -eu
-part=${1:-all} seconds=${2:-1800} seed=${3:-$(od -An -N3 -tu4 /dev/urandom | tr -d ' ')}
+part=$1 seconds=${2:-1800} seed=${3:-$(od -An -N3 -tu4 /dev/urandom | tr -d ' ')}
 
 # The fuzzer goes on until it has made 300,000 calls for each half hour.
 calls() { echo $((seconds * 300000 / 1800)); }
@@ -16,17 +16,6 @@ fail_each_allocation() {
 		(cd "$(mktemp -d)" && failures "$name")
 	done
 }
-
-case $#:$part:$seconds:$seed in
-[4-9]:* | *:*:*[!0-9]*:* | *:*:*:*[!0-9]* | *:*:0?*:*) part=unknown ;;
-esac
-case $part in
-all | stress | fuzz | failures) ;;
-*)
-	echo 'usage: make soak SOAK="[all|stress|fuzz|failures] [SECONDS for each part] [SEED]"' >&2
-	exit 2
-	;;
-esac
 
 echo "soak: SOAK=\"$part $seconds $seed\""
 cd /out
