@@ -38,6 +38,8 @@ impl Budget {
         }
     }
 
+    // Its successor, `try_update`, needs Rust 1.95.
+    #[allow(deprecated)]
     fn change(&self, change: impl Fn(u64) -> Option<u64>) -> bool {
         let keep_unlimited = |left| {
             if left == UNLIMITED {

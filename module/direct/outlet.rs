@@ -64,6 +64,8 @@ impl Backlog {
         let Some(pending) = self.by_counter.get(notice.counter as usize) else {
             return false;
         };
+        // Its successor, `try_update`, needs Rust 1.95.
+        #[allow(deprecated)]
         let before = pending.overflows.fetch_update(Release, Acquire, |before| {
             if before == 0 {
                 pending.ip.store(notice.ip, Relaxed);

@@ -184,6 +184,8 @@ impl<T: Send + Sync> RcuCell<T> {
     }
 
     /// A reference that may be held while sleeping.
+    // Its successor, `try_update`, needs Rust 1.95.
+    #[allow(deprecated)]
     pub(crate) fn share(&self) -> Option<Shared<T>> {
         Rcu::read(|_| loop {
             let raw = NonNull::new(self.0.load(Acquire))?.as_ptr();
