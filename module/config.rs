@@ -14,7 +14,8 @@ use kernel::prelude::*;
 pub(crate) const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
 const DEFAULT_THREADS: usize = 4096;
 pub(crate) const MAX_THREADS: usize = 1 << 18;
-pub(crate) const MIN_RING_SIZE: usize = PAGE_SIZE;
+/// Not a page, which can be so large that one for each CPU passes `RLIMIT_MEMLOCK`.
+pub(crate) const MIN_RING_SIZE: usize = 4096;
 pub(crate) const MAX_RING_SIZE: usize = 1 << 30;
 pub(crate) const HAS_KERNEL_STACKS: bool = cfg!(CONFIG_STACKTRACE);
 

@@ -3,7 +3,7 @@
 //! A monitor's rings: their memory, and the ways to read them. `common/src/ring.rs` has the protocol.
 //!
 //! ```text
-//!   read-only:  | header page | data ... | header page | data ... |
+//!   read-only:  | header | data ... | header | data ... |
 //!   writable:   | tail | tail |      (a cache line each)
 //! ```
 
@@ -22,6 +22,8 @@ use core::{
 };
 use kernel::{prelude::*, sync::Arc};
 
+/// The room before a ring's data, whatever the size of a page.
+const HEADER_SIZE: usize = 4096;
 const TAIL_STRIDE: usize = 128;
 const CLOCK_MONOTONIC: u32 = 1;
 
@@ -122,8 +124,8 @@ impl Rings {
         let count = (0..target.lanes())
             .filter(|lane| target.uses_lane(*lane))
             .count();
-        let stride = config.ring_size.saturating_add(PAGE_SIZE);
-        let data_size = stride.saturating_mul(count);
+        let stride = config.ring_size.saturating_add(HEADER_SIZE);
+        let data_size = stride.saturating_mul(count).next_multiple_of(PAGE_SIZE);
         let tails_size = TAIL_STRIDE
             .saturating_mul(count)
             .next_multiple_of(PAGE_SIZE);
@@ -145,7 +147,7 @@ impl Rings {
                 lane as u32
             };
             // A `struct pmu_notify_ring`.
-            let (offset, size) = (PAGE_SIZE as u64, config.ring_size as u64);
+            let (offset, size) = (HEADER_SIZE as u64, config.ring_size as u64);
             ring::fill(
                 &own,
                 &[
@@ -160,7 +162,7 @@ impl Rings {
             let memory = Memory {
                 head: own.word(0)?,
                 tail: tails.word(tail)?,
-                data: own.part(PAGE_SIZE, config.ring_size)?,
+                data: own.part(HEADER_SIZE, config.ring_size)?,
             };
             let ring = Ring {
                 writer: Writer::new(memory, config.watermark as u64),

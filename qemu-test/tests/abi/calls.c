@@ -256,7 +256,7 @@ TEST(info_gives_the_version_and_the_limits)
 
 	CHECK_EQ(info.abi_version, PMU_NOTIFY_ABI_VERSION);
 	CHECK_EQ(info.max_counters, PMU_NOTIFY_MAX_COUNTERS);
-	CHECK_EQ(info.min_ring_size, getpagesize());
+	CHECK_EQ(info.min_ring_size, 4096);
 	CHECK_GE(info.max_ring_size, 1 << 24);
 	CHECK_GE(info.max_threads, 4096);
 	CHECK_GE(info.max_monitors, 100);

@@ -152,7 +152,7 @@ TEST(bad_rings)
 {
 	uint32_t page = getpagesize();
 
-	BAD_CONFIG(EINVAL, RING_SIZE, .ring_size = page / 2);
+	BAD_CONFIG(EINVAL, RING_SIZE, .ring_size = device_info().min_ring_size / 2);
 	BAD_CONFIG(EINVAL, RING_SIZE, .ring_size = 3 * page);
 	BAD_CONFIG(EINVAL, RING_SIZE, .ring_size = 2 * device_info().max_ring_size);
 	BAD_CONFIG(EINVAL, WATERMARK, .ring_size = page, .watermark = page / 2 + 1);

@@ -116,7 +116,7 @@ pub(crate) fn explain(reason: pmu_notify_reason, errno: i32) -> Error {
         PMU_NOTIFY_REASON_RING_SIZE => (
             InvalidInput,
             "the ring's size is wrong",
-            "choose a power of two, from one page to the module's limit",
+            "choose a power of two, from 4 KiB to the module's limit",
         ),
         PMU_NOTIFY_REASON_WATERMARK => (
             InvalidInput,
