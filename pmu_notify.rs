@@ -7,7 +7,7 @@
 //!   (ioctl, config)            │                               │ overflow
 //!                              └── session ── counter ◄────────┘
 //!                                     │          ├── sample ── rings ── waker
-//!                                  lineage       ├── alarm, budget
+//!                                  lineage       ├── alarm, budget, gaps
 //!                                  threads       └── signaller
 //! ```
 //!
@@ -45,6 +45,7 @@ mod logic {
     pub(crate) mod counter;
     pub(crate) mod direct;
     pub(crate) mod event;
+    pub(crate) mod gaps;
     pub(crate) mod ioctl;
     pub(crate) mod lineage;
     pub(crate) mod list;

@@ -40,7 +40,7 @@ impl Control {
         registry: &Shared<Registry>,
     ) -> Outcome<Self> {
         let plan = Plan::new(&config)?;
-        let session = Shared::new(Session::new(&mut config, &plan.specs, queue, registry)?)?;
+        let session = Shared::new(Session::new(&mut config, queue, registry)?)?;
 
         let mut listed = None;
         if let Some(threads) = &session.parts.threads {
@@ -137,7 +137,8 @@ impl Control {
         before.clear();
         // The totals have kept the marks of the last run.
         self.session.parts.throttled.clear();
-        self.session.user_counters().for_each(Counter::open);
+        self.session.parts.evicted.clear();
+        self.session.counters().for_each(Counter::open);
         self.placement.enable(before, &self.session)
     }
 
@@ -215,7 +216,7 @@ impl Control {
     }
 
     pub(crate) fn set_period(&mut self, counter: usize, period: u64) -> Outcome {
-        let spec = self.placement.try_period(counter, period, &self.session)?;
+        let spec = self.placement.try_period(counter, period)?;
         self.restart(Some((counter, spec)), false)
     }
 
@@ -256,7 +257,7 @@ impl Control {
             .budget
             .set((overflows != 0).then_some(overflows));
         if self.session.totals.is_running() {
-            self.session.user_counters().for_each(Counter::open);
+            self.session.counters().for_each(Counter::open);
         }
         Ok(())
     }
@@ -305,9 +306,9 @@ impl Control {
             stats.counter == abi::PMU_NOTIFY_ALL_COUNTERS,
         );
         Refusal::INDEX.unless(all || wanted < session.width)?;
-        for (index, counter) in session.user_counters().enumerate() {
+        for (index, counter) in session.counters().enumerate() {
             if all || index == wanted {
-                counter.add_to(stats, self.placement.periods(index));
+                self.placement.add_to(stats, index, counter);
             }
         }
         if session.totals.is_running() {

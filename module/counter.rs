@@ -13,6 +13,7 @@ use crate::{
     config::Config,
     direct::{Notice, Outlet},
     event::{Kind, Spec},
+    gaps::Gaps,
     ring::Outcome,
     rings::Ring,
     sample::{Hit, Sampler},
@@ -85,6 +86,7 @@ pub(crate) struct Counter {
     signaller: Option<Signaller>,
     throttled: Arc<Throttled>,
     epoch: Arc<AtomicU64>,
+    gaps: Gaps,
     index: usize,
     outlet: Option<Arc<Outlet>>,
 }
@@ -99,13 +101,17 @@ impl Counter {
             0
         };
 
-        let mut unusual = abi::PMU_NOTIFY_SAMPLE_THROTTLED;
+        let mut unusual = abi::PMU_NOTIFY_SAMPLE_THROTTLED | Overflow::RESUMED;
         if spec.excludes_kernel() {
             unusual |= abi::PMU_NOTIFY_SAMPLE_KERNEL;
         }
         if parts.threads.is_some() {
             unusual |= Overflow::EXITING;
         }
+        if spec.sees_guests() {
+            unusual |= Overflow::IN_GUEST;
+        }
+        let needs_limiter = Overflow::IGNORES_THROTTLING && spec.kind() == Kind::Hardware;
 
         let signaller = match (config.delivery.signal(), &parts.threads) {
             (Some(signal), Some(threads)) if overflows => {
@@ -143,7 +149,7 @@ impl Counter {
             })?,
             sampler: Sampler::new(config, index as u16, flags, &parts.peeks),
             has_rings: parts.rings.is_some(),
-            needs_limiter: Overflow::IGNORES_THROTTLING && spec.kind() == Kind::Hardware,
+            needs_limiter,
             is_unthrottled: !matches!(spec.kind(), Kind::Hardware | Kind::Clock),
             alarm: if overflows {
                 Alarm::new(config, index, &parts.peeks)?
@@ -155,6 +161,7 @@ impl Counter {
             signaller,
             throttled: parts.throttled.clone(),
             epoch: parts.epoch.clone(),
+            gaps: Gaps::new(needs_limiter),
             index,
             outlet: parts.outlet.clone(),
         })
@@ -187,7 +194,7 @@ impl Counter {
         let Some(lane) = self.lane(overflow) else {
             return;
         };
-        let ordinary = overflow.flags & (self.unusual | Overflow::EXITING) == 0;
+        let ordinary = overflow.flags & (self.unusual | Overflow::PRIVATE) == 0;
         let (Some(ring), true) = (&lane.ring, ordinary) else {
             return self.overflow_in_full(overflow, irq_off);
         };
@@ -228,17 +235,15 @@ impl Counter {
         };
         let mut hit = Hit {
             ip: overflow.ip,
-            flags: overflow.flags & !Overflow::EXITING,
+            flags: overflow.flags & !Overflow::PRIVATE,
             lane: index,
         };
-        if overflow.flags & self.unusual != 0 && !self.attend(lane, overflow, &mut hit) {
-            return;
-        }
-        if self.gate.load(Relaxed) == CLOSED {
-            return;
+        let heard = overflow.flags & self.unusual == 0 || self.attend(lane, overflow, &mut hit);
+        let period = self.period.load(Relaxed);
+        if !heard || self.gate.load(Relaxed) == CLOSED {
+            return self.gaps.retire(overflow.instance(), period, 1);
         }
 
-        let period = self.period.load(Relaxed);
         let fires = match &self.alarm {
             Some(alarm) => alarm.close_window(hit.lane, period, irq_off),
             None => Some(true),
@@ -275,7 +280,11 @@ impl Counter {
     #[cold]
     fn attend(&self, lane: &Lane, overflow: &Overflow, hit: &mut Hit) -> bool {
         let flags = overflow.flags & self.unusual;
+        if flags & Overflow::RESUMED != 0 {
+            self.gaps.end_pause(overflow.instance());
+        }
         if flags & abi::PMU_NOTIFY_SAMPLE_THROTTLED != 0 {
+            self.gaps.begin_pause(overflow.instance());
             count(&lane.throttled);
             self.throttled.add(self.index);
             count(&self.epoch);
@@ -283,11 +292,14 @@ impl Counter {
                 self.limit(lane, overflow);
             }
         }
-        if flags & abi::PMU_NOTIFY_SAMPLE_KERNEL != 0 {
+        if flags & Overflow::IN_GUEST != 0 {
+            // The registers are those of the host's way out of the guest.
+            hit.move_to(None);
+            hit.flags |= abi::PMU_NOTIFY_SAMPLE_GUEST;
+        } else if flags & abi::PMU_NOTIFY_SAMPLE_KERNEL != 0 {
             // The interrupt skidded into the kernel. Where the task left user mode is as close to
             // the event, and is no secret.
-            hit.ip = overflow.user_stack().next().unwrap_or(0);
-            hit.flags &= !(abi::PMU_NOTIFY_SAMPLE_KERNEL | abi::PMU_NOTIFY_SAMPLE_EXACT);
+            hit.move_to(overflow.user_ip());
         }
         // Nothing may follow a hang-up.
         flags & Overflow::EXITING == 0
@@ -331,6 +343,15 @@ impl Counter {
         self.gate.store(CLOSED, Relaxed);
     }
 
+    /// 0 if it only counts.
+    pub(crate) fn period(&self) -> u64 {
+        self.period.load(Relaxed)
+    }
+
+    pub(crate) fn gaps(&self) -> &Gaps {
+        &self.gaps
+    }
+
     pub(crate) fn set_period(&self, period: u64) {
         self.period.store(period, Relaxed);
     }
@@ -370,7 +391,7 @@ impl Counter {
 
     /// Adds its figures to `stats`. `periods` is how many its events have counted.
     pub(crate) fn add_to(&self, stats: &mut pmu_notify_stats, periods: u64) {
-        let mut callbacks = 0;
+        let (mut callbacks, mut throttled) = (0, 0);
         for lane in self.lanes.iter() {
             accumulate(&mut callbacks, &lane.ordinary);
             accumulate(&mut stats.overflows, &lane.ordinary);
@@ -379,7 +400,7 @@ impl Counter {
             accumulate(&mut callbacks, &lane.suppressed);
             accumulate(&mut stats.overflows, &lane.overflows);
             accumulate(&mut stats.suppressed, &lane.suppressed);
-            accumulate(&mut stats.throttled, &lane.throttled);
+            accumulate(&mut throttled, &lane.throttled);
             accumulate(&mut stats.lost, &lane.blind);
             if self.has_rings {
                 accumulate(&mut stats.recorded, &lane.ordinary);
@@ -395,8 +416,12 @@ impl Counter {
         if let Some(signaller) = &self.signaller {
             signaller.add_to(stats);
         }
-        stats.skipped = stats
-            .skipped
-            .wrapping_add(periods.saturating_sub(callbacks));
+        stats.throttled = stats.throttled.wrapping_add(throttled);
+        // Perf calls back for each period of an exact event unless it throttles it, which takes
+        // several periods in one event. Any other difference is an event that was under way.
+        if !self.is_unthrottled || throttled != 0 {
+            let skipped = periods.saturating_sub(callbacks);
+            stats.skipped = stats.skipped.wrapping_add(skipped);
+        }
     }
 }

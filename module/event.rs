@@ -88,18 +88,6 @@ impl Spec {
         }
     }
 
-    /// An event that counts nothing and needs no PMU, so that it is never evicted.
-    pub(crate) fn witness() -> Self {
-        let raw = pmu_notify_event {
-            type_: TYPE_SOFTWARE,
-            config: SW_DUMMY,
-            exclude: abi::PMU_NOTIFY_EXCLUDE_KERNEL,
-            ..Default::default()
-        };
-        let kind = Kind::Software;
-        Self { raw, kind }
-    }
-
     pub(crate) fn with_period(mut self, period: u64) -> Outcome<Self> {
         Refusal::PERIOD.unless((1..1 << 63).contains(&period))?;
         let minimum = match self.kind {
@@ -135,6 +123,13 @@ impl Spec {
         self.raw.exclude & abi::PMU_NOTIFY_EXCLUDE_KERNEL != 0
     }
 
+    /// Whether an overflow that interrupts a virtual machine is for that machine's doings. The
+    /// clocks cannot leave guests out, and the other software events are all the host's.
+    pub(crate) fn sees_guests(&self) -> bool {
+        let excluded = self.raw.exclude & abi::PMU_NOTIFY_EXCLUDE_GUEST != 0;
+        self.kind == Kind::Clock || (self.kind == Kind::Hardware && !excluded)
+    }
+
     /// Whether it tells of the kernel's doings.
     pub(crate) fn sees_kernel(&self) -> bool {
         !self.excludes_kernel() || self.kind == Kind::Tracepoint
@@ -153,6 +148,8 @@ impl Spec {
         })?;
         Refusal::PMU.unless(self.kind != Kind::Hardware || event.is_on_core_pmu())?;
         Refusal::NO_INTERRUPT.unless(self.period() == 0 || event.can_interrupt())?;
+        // AMD's IBS rounds the period of a new event in silence, and refuses it afterwards.
+        Refusal::PERIOD_STEP.unless(self.period() == 0 || event.period() == self.period())?;
         Ok(event)
     }
 

@@ -5,7 +5,7 @@
 use crate::{
     config::{Config, Target},
     session::Session,
-    sys::{self, Event, Task, TaskRef},
+    sys::{self, Event, Instance, IrqOff, Task, TaskRef},
     threads::Threads,
 };
 use core::sync::atomic::{
@@ -99,6 +99,28 @@ impl Session {
         }
     }
 
+    /// From the probe at the start of an exec.
+    pub(crate) fn will_exec(&self, task: &Task) {
+        if self.lineage.ends_at_exec && self.threads_with(task).is_some() {
+            self.retire_events(task);
+        }
+    }
+
+    /// Keeps what perf forgets about a thread's events when it adds them to the sum.
+    fn retire_events(&self, task: &Task) {
+        for (index, counter) in self.counters.iter().enumerate() {
+            IrqOff::with(|irq_off| {
+                let Some(instance) = Instance::of(task, counter, irq_off) else {
+                    return;
+                };
+                counter.gaps().retire(instance, counter.period(), 0);
+                if instance.is_evicted() {
+                    self.parts.evicted.add(index);
+                }
+            });
+        }
+    }
+
     /// From the exec probe.
     pub(crate) fn execed(&self, task: &Task) {
         let (lineage, Some(threads)) = (&self.lineage, self.threads_with(task)) else {
@@ -127,6 +149,7 @@ impl Session {
         else {
             return;
         };
+        self.retire_events(task);
         self.signallers()
             .for_each(|signaller| signaller.write_off(slot));
         if self.is_hung_up() {

@@ -9,14 +9,11 @@
 //! | Process | one per counter and thread, which new threads inherit | at each start | releases them |
 //!
 //! Perf offers no way to enable, disable or reprogram an inherited copy, hence the last row.
-//!
-//! A pinned event that loses its hardware counter stops its clock too, and perf forgets that it did
-//! once the thread exits. So threads also get a *witness*, an event that needs no PMU. It is enabled
-//! last, and read and disabled first; a counter whose time falls behind it was evicted.
 
 use crate::{
-    abi::{self, pmu_notify_value as Value},
+    abi::{self, pmu_notify_stats, pmu_notify_value as Value},
     config::{Config, Target, MAX_COUNTERS},
+    counter::Counter,
     event::{self, Kind, Spec},
     refusal::{Outcome, Refusal},
     session::Session,
@@ -29,20 +26,26 @@ use core::sync::atomic::{
 };
 use kernel::prelude::*;
 
-/// The counters, and a witness.
-const MAX_EVENTS: usize = MAX_COUNTERS + 1;
-
 struct Placed {
     event: Event,
     counter: usize,
     lane: usize,
-    /// Its count when its period last restarted.
-    origin: u64,
+}
+
+impl Placed {
+    /// Settles its account, and those of its copies. It must just have been read.
+    fn retire(&self, session: &Session) {
+        let counter = session.counters.get(self.counter);
+        if let Some(counter) = counter.filter(|counter| counter.period() != 0) {
+            self.event
+                .each_instance(|instance| counter.gaps().retire(instance, counter.period(), 0));
+        }
+    }
 }
 
 /// What has been checked and made ready before there is a session.
 pub(crate) struct Plan {
-    pub(crate) specs: KVec<Spec>,
+    specs: KVec<Spec>,
     options: Options,
     _anchors: KVec<Event>,
 }
@@ -62,10 +65,6 @@ impl Plan {
 
         let mut specs = KVec::new();
         specs.extend_from_slice(&config.specs, GFP)?;
-        if config.target.task().is_some() && specs.iter().any(|spec| spec.kind() == Kind::Hardware)
-        {
-            specs.push(Spec::witness(), GFP)?;
-        }
         Ok(Self {
             specs,
             options,
@@ -82,10 +81,8 @@ pub(crate) struct Placement {
     enabled: bool,
     /// Tasks whose `execs` is still this get events that wait for an exec.
     before_exec: Option<u64>,
-    /// Each counter's time enabled, when last enabled.
-    enabled_at: [u64; MAX_EVENTS],
-    /// Each counter's whole periods, before its events' origins.
-    past_periods: [u64; MAX_EVENTS],
+    /// Each counter's time on a PMU, in the events that have been released.
+    past_time: [u64; MAX_COUNTERS],
 }
 
 impl Placement {
@@ -101,8 +98,7 @@ impl Placement {
             events: sys::table(cells, |_| Ok(None))?,
             enabled: false,
             before_exec: None,
-            enabled_at: [0; MAX_EVENTS],
-            past_periods: [0; MAX_EVENTS],
+            past_time: [0; MAX_COUNTERS],
         };
         match &this.target {
             Target::Thread(task) => {
@@ -144,21 +140,17 @@ impl Placement {
         session: &Session,
     ) -> Result<Placed> {
         let spec = self.plan.specs.get(counter).ok_or(EINVAL)?;
-        let mut event = Event::new(spec.raw(), options, place, session.counters.get(counter))?;
+        let event = Event::new(spec.raw(), options, place, session.counters.get(counter))?;
         let lane = match place {
             Place::Cpu(cpu) => cpu,
             Place::Task(_) => 0,
         };
-        if counter < session.width {
-            let cell = lane.saturating_mul(session.width).saturating_add(counter);
-            event = event.listed(&session.parts.peeks, cell);
-        }
+        let cell = lane.saturating_mul(session.width).saturating_add(counter);
         rebase_alarm(session, lane, counter, 0);
         Ok(Placed {
-            event,
+            event: event.listed(&session.parts.peeks, cell),
             counter,
             lane,
-            origin: 0,
         })
     }
 
@@ -188,7 +180,7 @@ impl Placement {
                 match self.make(index, Place::Task(task), options, session) {
                     Ok(placed) => self.events.push(Some(placed), GFP)?,
                     Err(error) if error == ESRCH => break,
-                    Err(error) => return Err(blame(error, index, session)),
+                    Err(error) => return Err(blame(error, index)),
                 }
             }
             Ok(())
@@ -224,7 +216,8 @@ impl Placement {
             if let Some(gone) = slot.take_if(|placed| placed.event.is_detached()) {
                 let value = gone.event.read();
                 session.totals.keep(index, value);
-                self.bank_periods(index, value.count.wrapping_sub(gone.origin));
+                gone.retire(session);
+                self.keep_time(index, value);
             } else if slot.is_some() {
                 continue;
             }
@@ -235,7 +228,7 @@ impl Placement {
                 Ok(placed) => placed,
                 // It has just gone again, or is of a kind that does not have this event.
                 Err(error) if error == ENODEV || error == ENOENT => continue,
-                Err(error) => return Err(blame(error, index, session)),
+                Err(error) => return Err(blame(error, index)),
             };
             if self.enabled {
                 session.parts.epoch.fetch_add(1, Relaxed);
@@ -269,14 +262,7 @@ impl Placement {
 
     /// Enables all that it can, even if it then fails. Gives the raw values from just before.
     pub(crate) fn enable(&mut self, before: &mut Values, session: &Session) -> Outcome {
-        for (at, sum) in self.sums().iter().enumerate() {
-            if let Some(enabled_at) = self.enabled_at.get_mut(at) {
-                *enabled_at = sum.time_enabled;
-            }
-            if at < session.width {
-                before.push(*sum);
-            }
-        }
+        self.sum(before);
         self.enabled = true;
         if self.target.is_process() {
             session.lineage.inheriting.store(true, Relaxed);
@@ -307,92 +293,83 @@ impl Placement {
         session.lineage.inheriting.store(false, Relaxed);
         session.lineage.attached.store(false, Relaxed);
         // The counts must be read before the release, and no overflow may come after them.
-        session.user_counters().for_each(|counter| counter.close());
+        session.counters().for_each(|counter| counter.close());
         self.read(last, session);
+        self.placed().for_each(|placed| placed.retire(session));
         for placed in core::mem::replace(&mut self.events, KVVec::new()) {
             drop(placed);
             sys::yield_cpu();
         }
         for (index, value) in last.iter().enumerate() {
-            self.bank_periods(index, value.count);
+            self.keep_time(index, *value);
         }
     }
 
-    /// The raw value of each counter and of the witness.
-    fn sums(&self) -> [Value; MAX_EVENTS] {
-        let mut sums = [Value::default(); MAX_EVENTS];
+    /// Replaces `sums` with what each counter's events have counted.
+    fn sum(&self, sums: &mut Values) {
+        sums.clear();
+        for _ in self.plan.specs.iter() {
+            sums.push(Value::default());
+        }
         for placed in self.placed().rev() {
+            let mut value = placed.event.read();
+            if self.target.is_process() {
+                placed.event.each_instance(|instance| {
+                    if instance.is_evicted() {
+                        value.state |= abi::PMU_NOTIFY_VALUE_EVICTED;
+                    }
+                });
+            }
             if let Some(sum) = sums.get_mut(placed.counter) {
-                *sum = totals::add(*sum, placed.event.read());
+                *sum = totals::add(*sum, value);
             }
         }
-        sums
     }
 
     /// Replaces `values` with the raw ones.
     pub(crate) fn read(&self, values: &mut Values, session: &Session) {
-        let sums = self.sums();
-        let times = sums.iter().zip(&self.enabled_at);
-        let mut times = times.map(|(sum, since)| sum.time_enabled.wrapping_sub(*since));
-        let witnessed = times.clone().nth(session.width).unwrap_or(0);
-        let missed = session
-            .parts
-            .threads
-            .as_ref()
-            .is_some_and(|threads| threads.missed() != 0);
-
-        values.clear();
-        for mut value in sums.into_iter().take(session.width) {
-            if times.next().is_some_and(|time| time < witnessed) {
-                value.state |= abi::PMU_NOTIFY_VALUE_EVICTED;
-            }
-            if missed {
+        let parts = &session.parts;
+        self.sum(values);
+        if parts.threads.as_ref().is_some_and(|all| all.missed() != 0) {
+            for value in values.iter_mut() {
                 value.state |= abi::PMU_NOTIFY_VALUE_INCOMPLETE;
             }
-            values.push(value);
         }
-        session.parts.throttled.mark(values);
+        // A thread that had gone before the sum has left its mark by now.
+        parts.evicted.mark(values);
+        parts.throttled.mark(values);
     }
 
-    fn periods_in(&self, counter: usize, count: u64) -> u64 {
-        let period = self.plan.specs.get(counter).map_or(0, Spec::period);
-        count.checked_div(period).unwrap_or(0)
-    }
-
-    fn bank_periods(&mut self, counter: usize, count: u64) {
-        let periods = self.periods_in(counter, count);
-        if let Some(past) = self.past_periods.get_mut(counter) {
-            *past = past.wrapping_add(periods);
+    fn keep_time(&mut self, counter: usize, last: Value) {
+        if let Some(past) = self.past_time.get_mut(counter) {
+            *past = past.wrapping_add(last.time_running);
         }
     }
 
-    /// How many whole periods `counter` has ever counted.
-    pub(crate) fn periods(&self, counter: usize) -> u64 {
-        let own = self.placed().filter(|placed| placed.counter == counter);
-        let counts = own.map(|placed| placed.event.read().count.wrapping_sub(placed.origin));
-        let present = if self.target.is_process() {
-            self.periods_in(counter, counts.fold(0, u64::wrapping_add))
-        } else {
-            counts
-                .map(|count| self.periods_in(counter, count))
-                .fold(0, u64::wrapping_add)
-        };
-        present.wrapping_add(self.past_periods.get(counter).copied().unwrap_or(0))
+    /// Adds the figures of `counter`, which has this `index`, to `stats`.
+    pub(crate) fn add_to(&self, stats: &mut pmu_notify_stats, index: usize, counter: &Counter) {
+        let (gaps, period) = (counter.gaps(), counter.period());
+        if period == 0 {
+            return;
+        }
+        let mut tally = gaps.settled();
+        let mut time = self.past_time.get(index).copied().unwrap_or(0);
+        for placed in self.placed().filter(|placed| placed.counter == index) {
+            time = time.wrapping_add(placed.event.read().time_running);
+            placed
+                .event
+                .each_instance(|instance| gaps.add_open(&mut tally, instance, period));
+        }
+        counter.add_to(stats, tally.periods);
+        // A pause is timed a moment after the read.
+        let throttled_time = tally.throttled_time.min(time);
+        stats.throttled_time = stats.throttled_time.wrapping_add(throttled_time);
+        stats.running_time = stats.running_time.wrapping_add(time);
     }
 
     /// Checks a new period for `counter`, to give to `restart_periods`.
-    pub(crate) fn try_period(
-        &self,
-        counter: usize,
-        period: u64,
-        session: &Session,
-    ) -> Outcome<Spec> {
-        let spec = self
-            .plan
-            .specs
-            .get(counter)
-            .filter(|_| counter < session.width);
-        let spec = spec.ok_or(Refusal::INDEX)?;
+    pub(crate) fn try_period(&self, counter: usize, period: u64) -> Outcome<Spec> {
+        let spec = self.plan.specs.get(counter).ok_or(Refusal::INDEX)?;
         let check = || {
             Refusal::NO_PERIOD.unless(spec.period() != 0)?;
             let spec = spec.with_period(period)?;
@@ -411,30 +388,39 @@ impl Placement {
         change: Option<(usize, Spec)>,
         session: &Session,
     ) -> Outcome {
-        let mut past = self.past_periods;
-        for (counter, past) in past.iter_mut().enumerate() {
-            *past = self.periods(counter);
+        for placed in self.placed() {
+            let counter = session.counters.get(placed.counter);
+            let counter = counter.ok_or(Refusal::INDEX)?;
+            let count = placed.event.read().count;
+            rebase_alarm(session, placed.lane, placed.counter, count);
+            placed
+                .event
+                .each_instance(|instance| counter.gaps().restart(instance, counter.period()));
         }
-        self.past_periods = past;
+        // The trial was on one kind of core, and another may still refuse.
+        if let Err(error) = self.program_periods(change) {
+            self.program_periods(None)?;
+            return Err(error.into());
+        }
         if let Some((index, spec)) = change {
             *self.plan.specs.get_mut(index).ok_or(Refusal::INDEX)? = spec;
-            session
-                .counters
-                .get(index)
-                .ok_or(Refusal::INDEX)?
-                .set_period(spec.period());
+            let counter = session.counters.get(index).ok_or(Refusal::INDEX)?;
+            counter.set_period(spec.period());
         }
+        Ok(())
+    }
 
-        let mut result = Ok(());
-        for placed in self.events.iter_mut().flatten() {
-            placed.origin = placed.event.read().count;
-            rebase_alarm(session, placed.lane, placed.counter, placed.origin);
-            match self.plan.specs.get(placed.counter).map_or(0, Spec::period) {
-                0 => {}
-                period => result = result.and(placed.event.set_period(period)),
+    fn program_periods(&self, change: Option<(usize, Spec)>) -> Result {
+        self.placed().try_for_each(|placed| {
+            let spec = match &change {
+                Some((index, spec)) if *index == placed.counter => Some(spec),
+                _ => self.plan.specs.get(placed.counter),
+            };
+            match spec.map_or(0, Spec::period) {
+                0 => Ok(()),
+                period => placed.event.set_period(period),
             }
-        }
-        Ok(result?)
+        })
     }
 
     /// Disables the calling thread's events, and so those of the threads that it goes on to create.
@@ -446,24 +432,17 @@ impl Placement {
 }
 
 fn rebase_alarm(session: &Session, lane: usize, counter: usize, count: u64) {
-    for alarm in session
-        .user_counters()
-        .filter_map(|counter| counter.alarm())
-    {
+    for alarm in session.counters().filter_map(Counter::alarm) {
         alarm.rebase(lane, counter, count);
     }
 }
 
 /// For an event that passed its trial, and then could not be made.
-fn blame(error: Error, counter: usize, session: &Session) -> Refusal {
+fn blame(error: Error, counter: usize) -> Refusal {
     let refusal = if error == ENOSPC {
         Refusal::NO_FREE_COUNTER
     } else {
         error.into()
     };
-    if counter < session.width {
-        refusal.of(counter)
-    } else {
-        refusal
-    }
+    refusal.of(counter)
 }

@@ -27,6 +27,17 @@ pub(crate) struct Hit {
     pub(crate) lane: usize,
 }
 
+impl Hit {
+    /// Gives it an IP in user mode, or none, in place of the one that was interrupted.
+    pub(crate) fn move_to(&mut self, ip: Option<u64>) {
+        self.ip = ip.unwrap_or(0);
+        self.flags &= !(abi::PMU_NOTIFY_SAMPLE_KERNEL | abi::PMU_NOTIFY_SAMPLE_EXACT);
+        if ip.is_none() {
+            self.flags |= abi::PMU_NOTIFY_SAMPLE_NO_IP;
+        }
+    }
+}
+
 /// What one counter's samples hold.
 pub(crate) struct Sampler {
     /// The first word of a sample, with the flags that all have.
@@ -86,7 +97,8 @@ impl Sampler {
         irq_off: &IrqOff,
     ) -> bool {
         let wanted = |field| self.fields & field != 0;
-        let address = [self.address(overflow)];
+        let in_guest = hit.flags & abi::PMU_NOTIFY_SAMPLE_GUEST != 0;
+        let address = [if in_guest { 0 } else { self.address(overflow) }];
         let mut values = Buffer::<u64, MAX_COUNTERS>::new();
         if wanted(abi::PMU_NOTIFY_FIELD_VALUES) {
             let first = hit.lane.wrapping_mul(self.counters);
@@ -103,8 +115,8 @@ impl Sampler {
             whole = overflow.kernel_stack(&mut frames);
         }
         let kernel_frames = frames.len();
-        if wanted(abi::PMU_NOTIFY_FIELD_USER_STACK) {
-            whole &= overflow.user_stack().all(|frame| frames.push(frame));
+        if wanted(abi::PMU_NOTIFY_FIELD_USER_STACK) && !in_guest {
+            whole &= overflow.add_user_stack(&mut frames);
         }
         if !whole {
             hit.flags |= abi::PMU_NOTIFY_SAMPLE_TRUNCATED;

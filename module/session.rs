@@ -8,7 +8,6 @@ use crate::{
     config::{Config, Delivery, Target},
     counter::Counter,
     direct::Outlet,
-    event::Spec,
     lineage::Lineage,
     quota::{Charge, Ledger},
     refusal::Outcome,
@@ -18,7 +17,7 @@ use crate::{
     signaller::{Signaller, BYTES_PER_THREAD},
     sys::{Buffer, IrqOff, Peeks, Shared, User, WaitQueue, GFP},
     threads::Threads,
-    totals::{Throttled, Totals, Values},
+    totals::{Evicted, Throttled, Totals, Values},
     waker::Waker,
 };
 use core::sync::atomic::AtomicU64;
@@ -33,6 +32,7 @@ pub(crate) struct Parts {
     pub(crate) threads: Option<Arc<Threads>>,
     pub(crate) budget: Arc<Budget>,
     pub(crate) throttled: Arc<Throttled>,
+    pub(crate) evicted: Evicted,
     pub(crate) waker: Arc<Waker>,
     /// Raised when counters on CPUs are enabled or throttled: readings from two epochs have a gap
     /// between them.
@@ -43,7 +43,7 @@ pub(crate) struct Parts {
 
 pub(crate) struct Session {
     pub(crate) totals: Totals,
-    /// How many counters the user asked for. `counters` may hold a witness as well.
+    /// How many counters there are.
     pub(crate) width: usize,
     pub(crate) counters: KVec<Shared<Counter>>,
     pub(crate) parts: Parts,
@@ -55,10 +55,8 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// `specs` are those of `config`, and perhaps a witness.
     pub(crate) fn new(
         config: &mut Config,
-        specs: &[Spec],
         queue: &Arc<WaitQueue>,
         registry: &Shared<Registry>,
     ) -> Outcome<Self> {
@@ -93,14 +91,15 @@ impl Session {
             },
             budget: Arc::new(Budget::unlimited(), GFP)?,
             throttled: Arc::new(Throttled::default(), GFP)?,
+            evicted: Evicted::default(),
             waker,
             epoch: Arc::new(AtomicU64::new(0), GFP)?,
             outlet: matches!(config.delivery, Delivery::Kernel)
                 .then(Outlet::new)
                 .transpose()?,
         };
-        let mut counters = KVec::with_capacity(specs.len(), GFP)?;
-        for (index, spec) in specs.iter().enumerate() {
+        let mut counters = KVec::with_capacity(width, GFP)?;
+        for (index, spec) in config.specs.iter().enumerate() {
             counters.push(
                 Shared::new(Counter::new(spec, index, config, &parts)?)?,
                 GFP,
@@ -120,16 +119,12 @@ impl Session {
         })
     }
 
-    /// The counters that the user asked for.
-    pub(crate) fn user_counters(&self) -> impl Iterator<Item = &Counter> {
-        self.counters
-            .iter()
-            .take(self.width)
-            .map(|counter| &**counter)
+    pub(crate) fn counters(&self) -> impl Iterator<Item = &Counter> {
+        self.counters.iter().map(|counter| &**counter)
     }
 
     pub(crate) fn signallers(&self) -> impl Iterator<Item = &Signaller> {
-        self.user_counters().filter_map(Counter::signaller)
+        self.counters().filter_map(Counter::signaller)
     }
 
     /// The raw values, if the calling thread is the target. Neither sleeps nor interrupts a CPU.
@@ -169,7 +164,7 @@ impl Session {
     pub(crate) fn is_ready(&self, hung_up: bool) -> bool {
         match &self.parts.rings {
             Some(rings) => rings.is_ready() || (hung_up && rings.has_data()),
-            None => self.user_counters().any(Counter::has_unread),
+            None => self.counters().any(Counter::has_unread),
         }
     }
 
@@ -179,18 +174,18 @@ impl Session {
             return rings.read(to, size);
         }
         let bytes = self.width.saturating_mul(WORD);
-        if size < bytes || !self.user_counters().any(Counter::is_count_only) {
+        if size < bytes || !self.counters().any(Counter::is_count_only) {
             return Err(EINVAL);
         }
         let mut unread = Buffer::<u64, { crate::config::MAX_COUNTERS }>::new();
-        for counter in self.user_counters() {
+        for counter in self.counters() {
             unread.push(counter.take_unread());
         }
         if unread.iter().all(|overflows| *overflows == 0) {
             return Ok(0);
         }
         to.put_slice(&unread).map(|()| bytes).inspect_err(|_| {
-            for (counter, overflows) in self.user_counters().zip(unread.iter()) {
+            for (counter, overflows) in self.counters().zip(unread.iter()) {
                 counter.put_back_unread(*overflows);
             }
         })

@@ -91,13 +91,17 @@ fn shown(mut value: Value) -> Value {
     value
 }
 
-/// The counters that have been throttled since they were enabled, a bit for each.
-///
-/// Perf stops a throttled counter but not its clock, so its times do not show the gap.
+/// The counters that have met with one mishap since they were enabled, a bit for each.
 #[derive(Default)]
-pub(crate) struct Throttled(AtomicU32);
+pub(crate) struct Marks<const STATE: u32>(AtomicU32);
 
-impl Throttled {
+/// Perf stops a throttled counter but not its clock, so its times do not show the gap.
+pub(crate) type Throttled = Marks<{ abi::PMU_NOTIFY_VALUE_THROTTLED }>;
+
+/// Perf forgets that a thread had lost its hardware counter once the thread has gone.
+pub(crate) type Evicted = Marks<{ abi::PMU_NOTIFY_VALUE_EVICTED }>;
+
+impl<const STATE: u32> Marks<STATE> {
     /// Safe in NMI.
     pub(crate) fn add(&self, counter: usize) {
         self.0.fetch_or(1u32.wrapping_shl(counter as u32), Relaxed);
@@ -113,7 +117,7 @@ impl Throttled {
         let mut counters = self.0.load(Relaxed);
         for value in values {
             if counters & 1 != 0 {
-                value.state |= abi::PMU_NOTIFY_VALUE_THROTTLED;
+                value.state |= STATE;
             }
             counters >>= 1;
         }

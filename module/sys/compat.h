@@ -9,6 +9,9 @@
 #include <linux/uaccess.h>
 #include <linux/unistd.h>
 #include <asm/syscall.h>
+#ifdef CONFIG_X86
+#include <asm/unwind.h>
+#endif
 
 #include "features.h"
 
@@ -49,6 +52,56 @@ static inline bool compat_ip_is_exact(struct pt_regs *regs)
 #else
 	return false;
 #endif
+}
+
+/*
+ * Where the interrupt came. PEBS and IBS call back with a copy of its registers,
+ * whose IP is the event's, and x86 keeps no pointer to an NMI's own.
+ */
+static inline unsigned long compat_interrupted_ip(struct pt_regs *regs)
+{
+#if defined(CONFIG_UNWINDER_ORC) || (defined(CONFIG_X86) && defined(CONFIG_UNWINDER_FRAME_POINTER))
+	struct unwind_state state;
+
+	for (unwind_start(&state, current, NULL, NULL); !unwind_done(&state);
+	     unwind_next_frame(&state)) {
+		struct pt_regs *entry = unwind_get_entry_regs(&state, NULL);
+
+		if (entry && entry->sp == regs->sp)
+			return entry->ip;
+	}
+#endif
+	return instruction_pointer(regs);
+}
+
+/* enum Saved in overflow.rs. */
+#define COMPAT_SAVED_NOTHING	0
+#define COMPAT_SAVED_IP		1
+#define COMPAT_SAVED_ALL	2
+
+/*
+ * How much of task_pt_regs() is from the task's present entry to the kernel, and
+ * not from its last. Only x86 can be interrupted on the way in, by an NMI, and
+ * then @regs has the stack pointer of that moment. A system call pushes the
+ * registers one by one; all else copies them before it moves to the task's stack.
+ */
+static inline unsigned int compat_user_regs_saved(struct pt_regs *regs)
+{
+#ifdef CONFIG_X86
+	struct pt_regs *user = task_pt_regs(current);
+
+	/* An NMI runs on the task's stack if it came from user mode. */
+	if (!in_nmi() || object_is_on_stack((void *)current_stack_pointer))
+		return COMPAT_SAVED_ALL;
+	/* The NMI itself counts as one interrupt. */
+	if (hardirq_count() > HARDIRQ_OFFSET || in_serving_softirq())
+		return COMPAT_SAVED_ALL;
+	if (!object_is_on_stack((void *)regs->sp) || regs->sp > (unsigned long)&user->ip)
+		return COMPAT_SAVED_NOTHING;
+	if (regs->sp > (unsigned long)user)
+		return COMPAT_SAVED_IP;
+#endif
+	return COMPAT_SAVED_ALL;
 }
 
 static inline bool compat_is_32bit(struct pt_regs *regs)

@@ -67,6 +67,11 @@ bool pmn_event_can_interrupt(struct perf_event *event)
 	return !(event->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT);
 }
 
+u64 pmn_event_period(struct perf_event *event)
+{
+	return event->hw.sample_period;
+}
+
 bool pmn_event_evicted(struct perf_event *event)
 {
 	return READ_ONCE(event->state) == PERF_EVENT_STATE_ERROR;

@@ -21,7 +21,7 @@ use core::{
 };
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
-type Raw = NonNull<Foreign>;
+pub(super) type Raw = NonNull<Foreign>;
 
 extern "C" {
     fn pmn_event_new(
@@ -33,13 +33,14 @@ extern "C" {
     ) -> *mut Foreign;
     fn pmn_event_on_core_pmu(event: Raw) -> bool;
     fn pmn_event_can_interrupt(event: Raw) -> bool;
-    fn pmn_event_evicted(event: Raw) -> bool;
+    fn pmn_event_period(event: Raw) -> u64;
+    pub(super) fn pmn_event_evicted(event: Raw) -> bool;
     fn pmn_event_detached(event: Raw) -> bool;
-    fn pmn_event_find(task: &Task, counter: *mut Header) -> Option<Raw>;
+    pub(super) fn pmn_event_find(task: &Task, counter: *mut Header) -> Option<Raw>;
     fn pmn_event_own_copy(event: Raw) -> Option<Raw>;
     fn pmn_event_read_own(event: Raw, value: *mut abi::pmu_notify_value) -> bool;
     fn pmn_event_count_own(event: Raw) -> i64;
-    fn pmn_event_peek(event: Raw, count: &mut u64) -> u32;
+    pub(super) fn pmn_event_peek(event: Raw, count: &mut u64) -> u32;
     fn perf_event_enable(event: Raw);
     fn perf_event_disable(event: Raw);
     fn perf_event_period(event: Raw, period: u64) -> i32;
@@ -105,6 +106,16 @@ impl Event {
             listing: None,
             _counter: counter.cloned(),
         })
+    }
+
+    pub(super) fn raw(&self) -> Raw {
+        self.raw
+    }
+
+    /// The period that the driver really uses.
+    pub(crate) fn period(&self) -> u64 {
+        // SAFETY: The event is not released before `self` is dropped.
+        unsafe { pmn_event_period(self.raw) }
     }
 
     /// Whether the PMU is a CPU's own, and counts rather than traces.

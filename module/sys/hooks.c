@@ -5,6 +5,7 @@
 #include <linux/workqueue.h>
 
 void pmn_on_fork(struct task_struct *parent, struct task_struct *child);
+void pmn_on_exec_begin(struct task_struct *task);
 void pmn_on_exec(struct task_struct *task);
 void pmn_on_exit(struct task_struct *task);
 void pmn_on_refresh(bool cpus);
@@ -13,6 +14,11 @@ void pmn_on_refresh(bool cpus);
 static void probe_fork(void *data, struct task_struct *child, u64 clone_flags)
 {
 	pmn_on_fork(current, child);
+}
+
+static void probe_exec_begin(void *data, struct task_struct *task, struct linux_binprm *bprm)
+{
+	pmn_on_exec_begin(task);
 }
 
 static void probe_exec(void *data, struct task_struct *task, pid_t old_pid,
@@ -33,6 +39,7 @@ static struct task_hook {
 	struct tracepoint *tracepoint;
 } task_hooks[] = {
 	{ "task_newtask", probe_fork },
+	{ "sched_prepare_exec", probe_exec_begin },
 	{ "sched_process_exec", probe_exec },
 	{ "sched_process_exit", probe_exit },
 };

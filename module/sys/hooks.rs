@@ -70,6 +70,12 @@ extern "C" fn pmn_on_fork(parent: &Task, child: &Task) {
     Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.forked(parent, child)));
 }
 
+/// The exec can no longer return, and has not touched the task's events yet.
+#[no_mangle]
+extern "C" fn pmn_on_exec_begin(task: &Task) {
+    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.will_exec(task)));
+}
+
 #[no_mangle]
 extern "C" fn pmn_on_exec(task: &Task) {
     Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.execed(task)));

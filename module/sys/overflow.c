@@ -4,7 +4,9 @@
 #include <linux/stacktrace.h>
 #include <linux/uaccess.h>
 
-/* Beside PMU_NOTIFY_SAMPLE_*. */
+/* Beside PMU_NOTIFY_SAMPLE_*, and placed so that one shift moves the task's two there. */
+#define PMN_OVERFLOW_IN_GUEST	BIT(29)
+#define PMN_OVERFLOW_RESUMED	BIT(30)
 #define PMN_OVERFLOW_EXITING	BIT(31)
 
 /* struct Overflow in overflow.rs. */
@@ -17,6 +19,7 @@ struct pmn_overflow {
 	u32 flags;
 	struct task_struct *task;
 	struct perf_event *event;
+	struct pt_regs *regs;
 };
 
 void pmn_on_overflow(void *counter, const struct pmn_overflow *overflow);
@@ -38,9 +41,12 @@ static void overflow_handler(struct perf_event *event, struct perf_sample_data *
 		.flags = (user_mode(regs) ? 0 : PMU_NOTIFY_SAMPLE_KERNEL) |
 			 (compat_ip_is_exact(regs) ? PMU_NOTIFY_SAMPLE_EXACT : 0) |
 			 (event->hw.interrupts == ~0ULL ? PMU_NOTIFY_SAMPLE_THROTTLED : 0) |
+			 (*pmn_instance_notes(event) & 1 ? PMN_OVERFLOW_RESUMED : 0) |
+			 (task->flags & PF_VCPU ? PMN_OVERFLOW_IN_GUEST : 0) |
 			 (task->flags & PF_EXITING ? PMN_OVERFLOW_EXITING : 0),
 		.task = task,
 		.event = event,
+		.regs = regs,
 	};
 
 	guard(irqsave)();
@@ -73,7 +79,17 @@ unsigned int pmn_kernel_stack(unsigned long *frames, unsigned int room)
 #endif
 }
 
-/* The current task's user IP and frame pointer. False if it has none. */
+u64 pmn_interrupted_ip(struct pt_regs *regs)
+{
+	return compat_interrupted_ip(regs);
+}
+
+unsigned int pmn_user_regs_saved(struct pt_regs *regs)
+{
+	return compat_user_regs_saved(regs);
+}
+
+/* The current task's saved user IP and frame pointer. False if it has none. */
 bool pmn_user_frame(u64 *ip, u64 *frame)
 {
 	struct pt_regs *regs = task_pt_regs(current);

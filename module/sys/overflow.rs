@@ -5,17 +5,30 @@
 //! It may run in an NMI, in a fault handler or under the runqueue lock. An [`Overflow`] therefore
 //! offers nothing that locks, allocates or sleeps.
 
-use super::{shared::Header, Buffer, Foreign, IrqOff, Shared, Task};
+use super::{shared::Header, Buffer, Foreign, Instance, IrqOff, Shared, Task};
 use crate::{abi, counter::Counter};
 use core::ptr::NonNull;
 
 unsafe extern "C" {
     safe fn pmn_context_may_lock() -> bool;
     safe fn pmn_is_user_address(address: u64) -> bool;
-    fn pmn_overflow_postpone(event: *mut Foreign, events: u64);
+    fn pmn_overflow_postpone(event: NonNull<Foreign>, events: u64);
     fn pmn_kernel_stack(frames: *mut u64, room: u32) -> u32;
+    fn pmn_interrupted_ip(regs: NonNull<Foreign>) -> u64;
+    fn pmn_user_regs_saved(regs: NonNull<Foreign>) -> Saved;
     safe fn pmn_user_frame(ip: &mut u64, frame: &mut u64) -> bool;
     safe fn pmn_user_caller(ip: &mut u64, frame: &mut u64) -> bool;
+}
+
+/// How many of its user registers a task has saved since it last entered the kernel.
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Saved {
+    Nothing,
+    // Only the shim makes it.
+    #[allow(dead_code)]
+    Ip,
+    All,
 }
 
 /// One run of the callback.
@@ -23,7 +36,7 @@ unsafe extern "C" {
 /// # Invariants
 ///
 /// It exists only during that run, on its CPU, with interrupts off. The pointers are the current
-/// task and the event that overflowed.
+/// task, the event that overflowed and the registers that perf gave.
 #[repr(C)]
 pub(crate) struct Overflow {
     pub(crate) ip: u64,
@@ -33,15 +46,23 @@ pub(crate) struct Overflow {
     pub(crate) pid: u32,
     pub(crate) tid: u32,
     pub(crate) cpu: u32,
-    /// `PMU_NOTIFY_SAMPLE_*` and `EXITING`.
+    /// `PMU_NOTIFY_SAMPLE_*` and `PRIVATE`.
     pub(crate) flags: u32,
     task: NonNull<Task>,
-    event: *mut Foreign,
+    event: NonNull<Foreign>,
+    regs: NonNull<Foreign>,
 }
 
 impl Overflow {
+    /// The task is running a virtual machine, as the kernel's own accounting of time sees it.
+    /// Perf's view of that is not exported.
+    pub(crate) const IN_GUEST: u32 = 1 << 29;
+    /// The event's notes hold a pause, which is therefore over.
+    pub(crate) const RESUMED: u32 = 1 << 30;
     /// The task has begun to exit.
     pub(crate) const EXITING: u32 = 1 << 31;
+    /// The flags that are not the ABI's.
+    pub(crate) const PRIVATE: u32 = Self::IN_GUEST | Self::RESUMED | Self::EXITING;
 
     /// Whether the PMU's driver restarts a throttled counter at once.
     pub(crate) const IGNORES_THROTTLING: bool = cfg!(CONFIG_RISCV);
@@ -50,6 +71,11 @@ impl Overflow {
     pub(crate) fn task(&self) -> &Task {
         // SAFETY: By the invariant, it is the current task.
         unsafe { self.task.as_ref() }
+    }
+
+    pub(crate) fn instance(&self) -> Instance<'_> {
+        // SAFETY: Only our events have this callback, and perf frees none that is in it.
+        unsafe { Instance::new(self.event) }
     }
 
     #[inline(always)]
@@ -74,28 +100,55 @@ impl Overflow {
         // SAFETY: The shim writes at most `N` frames, and returns how many.
         unsafe { frames.refill(|room| pmn_kernel_stack(room, N as u32) as usize) };
         let whole = frames.len() < N;
-        // The unwinder starts in this callback. If it never got to `ip`, only that is known.
-        let Some(start) = frames.iter().position(|frame| *frame == self.ip) else {
+        // The unwinder starts in this callback. A precise IP is not on the stack, and takes the
+        // place of the one that was interrupted a few instructions later.
+        let find = |ip| frames.iter().position(|frame| *frame == ip);
+        // SAFETY: The registers last as long as the callback.
+        let interrupted = || find(unsafe { pmn_interrupted_ip(self.regs) });
+        let Some(start) = find(self.ip).or_else(interrupted) else {
             frames.clear();
             frames.push(self.ip);
             return false;
         };
         frames.remove_first(start);
+        if let Some(first) = frames.first_mut() {
+            *first = self.ip;
+        }
         whole
     }
 
-    /// Where the task is in user mode, and then its callers by their frame pointers. A frame that
-    /// is not in memory, or that does not lie above the last, ends the walk.
-    pub(crate) fn user_stack(&self) -> impl Iterator<Item = u64> + '_ {
+    pub(super) fn saved(&self) -> Saved {
+        // SAFETY: The registers last as long as the callback, and the shim returns a `Saved`.
+        unsafe { pmn_user_regs_saved(self.regs) }
+    }
+
+    /// Where the task is in user mode, if it has been there and that can be known.
+    pub(crate) fn user_ip(&self) -> Option<u64> {
+        if !self.in_kernel() {
+            return Some(self.ip);
+        }
+        let mut ip = 0;
+        let known = self.saved() != Saved::Nothing && pmn_user_frame(&mut ip, &mut 0);
+        // A `sysenter` saves 0 at first.
+        (known && ip != 0).then_some(ip)
+    }
+
+    /// Adds `user_ip`, and then its callers by their frame pointers. A frame that is not in memory,
+    /// or that does not lie above the last, ends the walk. Returns false if it is cut short.
+    pub(crate) fn add_user_stack<const N: usize>(&self, frames: &mut Buffer<u64, N>) -> bool {
         let (mut ip, mut frame) = (0, 0);
-        let first = pmn_user_frame(&mut ip, &mut frame).then_some(ip);
+        if !pmn_user_frame(&mut ip, &mut frame) {
+            return true;
+        }
         let mut floor = 0;
-        let callers = core::iter::from_fn(move || {
+        let mut callers = core::iter::from_fn(move || {
             let plausible = frame > floor && frame % 8 == 0;
             floor = frame;
             (plausible && pmn_user_caller(&mut ip, &mut frame) && ip != 0).then_some(ip)
         });
-        first.into_iter().chain(callers)
+        self.user_ip().is_some_and(|first| frames.push(first))
+            && self.saved() == Saved::All
+            && callers.all(|caller| frames.push(caller))
     }
 }
 

@@ -14,6 +14,7 @@
 #include "context.c"
 #include "device.c"
 #include "hooks.c"
+#include "instance.c"
 #include "irq_work.c"
 #include "lock.c"
 #include "overflow.c"
