@@ -178,12 +178,18 @@ impl IrqHandler for Deferred {
         };
         let sender = &self.sender;
         if let Some(account) = sender.account(&task) {
-            if sender.signal.is_queued(&task) {
+            // Since the overflow the task may have entered a system call, or changed its mask.
+            let is_current = task.is_current();
+            let outlook = is_current.then(|| sender.signal.outlook());
+            let is_fragile = || matches!(Entry::of_current(), Entry::Fragile(_));
+            if outlook == Some(Outlook::Unheard) || (is_current && is_fragile()) {
+                sender.owe(account, 0);
+            } else if outlook != Some(Outlook::Clear) && sender.signal.is_queued(&task) {
                 account.seen_queued.store(true, Relaxed);
                 sender.owe(account, 0);
             } else {
                 let (ip, flags) = (self.ip.load(Relaxed), self.flags.load(Relaxed));
-                sender.send(account, &task, ip, flags, task.is_current());
+                sender.send(account, &task, ip, flags, is_current);
             }
         }
         self.busy.store(false, Release);
@@ -264,7 +270,7 @@ impl Signaller {
             return;
         };
         let signal = &sender.signal;
-        let outlook = signal.outlook(overflow);
+        let outlook = signal.outlook();
         if outlook == Outlook::Unheard || self.would_repeat(account, overflow) {
             return sender.owe(account, 0);
         }
@@ -302,7 +308,11 @@ impl Signaller {
         let (mut ip, mut least) = (overflow.ip, 1);
         // The tracepoints of system calls come with the registers of user mode.
         if overflow.in_kernel() || self.is_tracepoint {
-            (ip, least) = match overflow.entry() {
+            // The irq_work looks again.
+            let Some(entry) = overflow.entry() else {
+                return false;
+            };
+            (ip, least) = match entry {
                 Entry::Outside(ip) | Entry::Sleep(ip) => (ip, 1),
                 // Most system calls end whether or not a signal waits.
                 Entry::Syscall(ip) => (ip, 0),

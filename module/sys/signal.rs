@@ -2,7 +2,7 @@
 
 //! Signals to one thread, with the siginfo that the ABI lays down.
 
-use super::{Overflow, Task};
+use super::{overflow::Saved, Overflow, Task};
 use crate::abi;
 
 unsafe extern "C" {
@@ -43,6 +43,20 @@ pub(crate) enum Entry {
     Fragile(u64),
 }
 
+impl Entry {
+    /// It means something only for a user task that is in the kernel for a reason of its own. In an
+    /// NMI, ask the [`Overflow`].
+    pub(crate) fn of_current() -> Self {
+        let mut ip = 0;
+        match pmn_user_entry(&mut ip) {
+            0 => Self::Outside(ip),
+            1 => Self::Syscall(ip),
+            2 => Self::Sleep(ip),
+            _ => Self::Fragile(ip),
+        }
+    }
+}
+
 /// A signal as one counter sends it.
 ///
 /// # Invariants
@@ -78,9 +92,9 @@ impl Signal {
         self.number >= SIGRTMIN
     }
 
-    /// For the task that overflowed. Safe in NMI.
+    /// For the current task. Safe in NMI.
     #[inline]
-    pub(crate) fn outlook(&self, _overflow: &Overflow) -> Outlook {
+    pub(crate) fn outlook(&self) -> Outlook {
         // SAFETY: The number is valid, by the invariant.
         match unsafe { pmn_signal_outlook(self.number) } {
             0 => Outlook::Clear,
@@ -124,14 +138,8 @@ impl Overflow {
         unsafe { pmn_signal_queue_full() }
     }
 
-    /// It means something only for a user task that is in the kernel for a reason of its own.
-    pub(crate) fn entry(&self) -> Entry {
-        let mut ip = 0;
-        match pmn_user_entry(&mut ip) {
-            0 => Entry::Outside(ip),
-            1 => Entry::Syscall(ip),
-            2 => Entry::Sleep(ip),
-            _ => Entry::Fragile(ip),
-        }
+    /// `None` if an NMI came before the task had said why it entered the kernel.
+    pub(crate) fn entry(&self) -> Option<Entry> {
+        (self.saved() == Saved::All).then(Entry::of_current)
     }
 }
