@@ -164,6 +164,11 @@ impl Machine {
             .map(|id| (name, id)))
     }
 
+    /// The definitions of the events that users have made, a line each.
+    pub(super) fn dynamic_events(&self) -> Option<String> {
+        read(&self.tracing().ok()?.with_file_name("dynamic_events"))
+    }
+
     /// Every tracepoint, as `system:name`.
     pub(super) fn tracepoints(&self) -> Vec<String> {
         let Ok(events) = self.tracing() else {

@@ -16,6 +16,7 @@ use std::str::FromStr;
 
 use crate::{abi, Builder, Error, ErrorKind, Result, Target};
 use machine::Machine;
+pub(crate) use parse::suggest;
 
 const TYPE_HARDWARE: u32 = 0;
 const TYPE_SOFTWARE: u32 = 1;
@@ -241,6 +242,16 @@ impl Event {
 /// A tracepoint's number, if there is one of that name.
 pub(crate) fn tracepoint_id(system: &str, name: &str) -> std::io::Result<Option<u64>> {
     Ok(Machine::this().tracepoint(system, name)?.map(|(_, id)| id))
+}
+
+/// Every tracepoint, as `system:name`.
+pub(crate) fn tracepoints() -> Vec<String> {
+    Machine::this().tracepoints()
+}
+
+/// The text of tracefs's `dynamic_events`.
+pub(crate) fn dynamic_events() -> Option<String> {
+    Machine::this().dynamic_events()
 }
 
 impl FromStr for Event {

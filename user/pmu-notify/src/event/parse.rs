@@ -22,7 +22,7 @@ pub(super) fn unknown(cause: String, remedy: impl Into<std::borrow::Cow<'static,
 }
 
 /// Offers the nearest of `known` to `typed` if it is near enough, and otherwise `fallback`.
-pub(super) fn suggest(
+pub(crate) fn suggest(
     typed: &str,
     known: impl IntoIterator<Item = String>,
     fallback: &str,

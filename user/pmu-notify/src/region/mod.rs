@@ -2,6 +2,7 @@
 
 //! Regions: what happens between two points in kernel code.
 
+mod advice;
 mod distribution;
 mod point;
 mod record;
@@ -13,7 +14,7 @@ use std::fmt;
 
 use crate::device::{Device, Refusal};
 use crate::error::invalid;
-use crate::{abi, reasons, Error, Monitor, Result};
+use crate::{abi, reasons, Error, ErrorKind, Monitor, Result};
 use point::{Point, Symbols};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,12 +57,25 @@ impl Region {
 
     /// The marker of that name if there is one now, and otherwise the function.
     pub fn named(name: &str) -> Result<Self> {
-        let matches = |marker: &Marker| marker.name == name || marker.to_string() == name;
-        Ok(if Marker::list()?.iter().any(matches) {
-            Self::marker(name)
-        } else {
-            Self::function(name)
-        })
+        Ok(
+            if Marker::list()?.iter().any(|marker| marker.is_called(name)) {
+                Self::marker(name)
+            } else {
+                Self::function(name)
+            },
+        )
+    }
+
+    /// Whether it is a marker, and a function has the same name. [`named`](Self::named) would
+    /// never choose that function.
+    pub fn hides_function(&self) -> bool {
+        let Shape::Marker(name) = &self.shape else {
+            return false;
+        };
+        match Symbols::default().unique(name) {
+            Ok(found) => found.is_some(),
+            Err(error) => error.kind() == ErrorKind::AmbiguousPoint,
+        }
     }
 
     /// Also writes a [`Pass`] to the rings for each pass. Marks are written in any case.
@@ -195,8 +209,13 @@ impl Regions {
         let index = refusal
             .counter
             .filter(|_| about_point.contains(&refusal.reason))?;
-        let text = self.regions.get(index / 2)?.text(index % 2 == 1);
-        Some(Error::from(refusal).about(text))
+        let region = self.regions.get(index / 2)?;
+        let is_probe_event = refusal.reason == abi::PMU_NOTIFY_REASON_PROBE_EVENT;
+        let mut error = Error::from(refusal);
+        if is_probe_event {
+            error = advice::name_the_places(error, [region.text(false), region.text(true)]);
+        }
+        Some(error.about(region.text(index % 2 == 1)))
     }
 }
 
@@ -300,6 +319,10 @@ impl Marker {
         let mut markers: Vec<_> = names.iter().map(decode).collect();
         markers.sort();
         Ok(markers)
+    }
+
+    fn is_called(&self, text: &str) -> bool {
+        self.name == text || self.to_string() == text
     }
 
     /// The name in the source.

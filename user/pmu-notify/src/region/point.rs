@@ -2,9 +2,11 @@
 
 //! From the name of a point to what the module takes.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs;
 
+use super::advice::{check_form, Others};
 use crate::error::invalid;
 use crate::{abi, event, reasons, Error, ErrorKind, Result};
 
@@ -28,6 +30,7 @@ impl Point {
     }
 
     pub(super) fn function(text: &str, symbols: &Symbols) -> Result<Self> {
+        check_form(text, symbols)?;
         if text.contains('+') {
             return Err(invalid("a function takes no offset", "give two points"));
         }
@@ -36,39 +39,31 @@ impl Point {
 
     /// A tracepoint or an instruction.
     pub(super) fn parse(text: &str, symbols: &Symbols) -> Result<Self> {
+        check_form(text, symbols)?;
         let kind = abi::PMU_NOTIFY_POINT_INSTRUCTION;
         if let Some((symbol, offset)) = text.split_once('+') {
             let malformed = || invalid("the offset is not a number", "write it as 16 or 0x10");
             let offset = hex(offset).or(offset.parse().ok()).ok_or_else(malformed)?;
             return Self::symbol(kind, symbol, offset, symbols);
         }
-        let Some((system, name)) = text.split_once(':') else {
-            return Self::symbol(kind, text, 0, symbols);
-        };
-        let tracepoint = event::tracepoint_id(system, name);
-        if let Ok(Some(value)) = tracepoint {
+        let id = |(system, name)| event::tracepoint_id(system, name).ok()?;
+        if let Some(value) = text.split_once(':').and_then(id) {
             let (kind, name) = (abi::PMU_NOTIFY_POINT_TRACEPOINT, String::new());
             return Ok(Self { kind, name, value });
         }
-        Self::symbol(kind, text, 0, symbols).map_err(|error| match (error.kind(), tracepoint) {
-            (ErrorKind::UnknownPoint, Ok(_)) => unknown(
-                "no tracepoint or module's function has this name",
-                "see /sys/kernel/tracing/available_events and /proc/kallsyms",
-            ),
-            (ErrorKind::UnknownPoint, Err(_)) => unknown(
-                "no module's function has this name, and tracefs cannot be read",
-                "for a tracepoint, mount /sys/kernel/tracing and run as root",
-            ),
-            _ => error,
-        })
+        Self::symbol(kind, text, 0, symbols)
     }
 
     fn symbol(kind: u32, text: &str, offset: u64, symbols: &Symbols) -> Result<Self> {
         let (name, value) = match hex(text) {
-            Some(address) => (String::new(), address.wrapping_add(offset)),
+            Some(address) => (Some(String::new()), address.wrapping_add(offset)),
             None => (symbols.unique(text)?, offset),
         };
-        Ok(Self { kind, name, value })
+        let alone = kind == abi::PMU_NOTIFY_POINT_FUNCTION;
+        match name {
+            Some(name) => Ok(Self { kind, name, value }),
+            None => Err(Others::here().explain(text, alone, symbols)?),
+        }
     }
 
     /// The result borrows the name.
@@ -90,7 +85,7 @@ fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }
 
-fn unknown(cause: &'static str, remedy: impl Into<String>) -> Error {
+pub(super) fn unknown(cause: impl Into<Cow<'static, str>>, remedy: impl Into<String>) -> Error {
     Error::new(ErrorKind::UnknownPoint, libc::ENOENT, cause, remedy.into())
 }
 
@@ -98,33 +93,50 @@ fn unknown(cause: &'static str, remedy: impl Into<String>) -> Error {
 #[derive(Default)]
 pub(super) struct Symbols(OnceCell<std::io::Result<String>>);
 
-struct Symbol<'a> {
+pub(super) struct Symbol<'a> {
     address: &'a str,
-    name: &'a str,
-    module: &'a str,
+    pub(super) name: &'a str,
+    pub(super) module: &'a str,
+    pub(super) is_function: bool,
+}
+
+impl<'a> Symbol<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let mut fields = line.split_ascii_whitespace();
+        let (address, kind, name) = (fields.next()?, fields.next()?, fields.next()?);
+        let module = fields.next().map(|name| name.trim_matches(['[', ']']));
+        Some(Symbol {
+            address,
+            name,
+            module: module.unwrap_or(KERNEL),
+            is_function: matches!(kind, "t" | "T" | "w" | "W"),
+        })
+    }
 }
 
 impl Symbols {
+    fn table(&self) -> Result<&str> {
+        let read = || fs::read("/proc/kallsyms").map(|all| String::from_utf8_lossy(&all).into());
+        let table = self.0.get_or_init(read).as_deref();
+        table.map_err(|error| Error::system("cannot read /proc/kallsyms", error))
+    }
+
+    pub(super) fn all(&self) -> Result<impl Iterator<Item = Symbol<'_>>> {
+        Ok(self.table()?.lines().filter_map(Symbol::parse))
+    }
+
+    pub(super) fn functions(&self) -> Result<impl Iterator<Item = Symbol<'_>>> {
+        Ok(self.all()?.filter(|symbol| symbol.is_function))
+    }
+
     /// The functions whose names start with `prefix`.
     fn starting<'a>(&'a self, prefix: &str) -> Result<Vec<Symbol<'a>>> {
-        let read = || fs::read("/proc/kallsyms").map(|all| String::from_utf8_lossy(&all).into());
-        let table = self.0.get_or_init(read).as_ref();
-        let table = table.map_err(|error| Error::system("cannot read /proc/kallsyms", error))?;
+        let table = self.table()?;
         let parse = |(at, _): (usize, &str)| {
             let line = table[table[..at].rfind('\n').map_or(0, |end| end + 1)..]
                 .lines()
                 .next()?;
-            let mut fields = line.split_ascii_whitespace();
-            let (address, kind, name) = (fields.next()?, fields.next()?, fields.next()?);
-            let module = fields
-                .next()
-                .map_or(KERNEL, |name| name.trim_matches(['[', ']']));
-            let wanted = matches!(kind, "t" | "T" | "w" | "W") && name.starts_with(prefix);
-            wanted.then_some(Symbol {
-                address,
-                name,
-                module,
-            })
+            Symbol::parse(line).filter(|it| it.is_function && it.name.starts_with(prefix))
         };
         Ok(table
             .match_indices(&format!(" {prefix}"))
@@ -132,8 +144,8 @@ impl Symbols {
             .collect())
     }
 
-    /// Checks that `text` names one function, and returns the name that the kernel knows it by.
-    fn unique(&self, text: &str) -> Result<String> {
+    /// The name that the kernel knows the function `text` by, if there is one. Several are an error.
+    pub(super) fn unique(&self, text: &str) -> Result<Option<String>> {
         let (module, name) = match text.split_once(':') {
             Some((module, name)) => (Some(module.replace('-', "_")), name),
             None => (None, text),
@@ -146,20 +158,18 @@ impl Symbols {
         found.dedup_by(|a, b| std::ptr::eq(a.name, b.name));
         let (exact, others): (Vec<_>, Vec<_>) = found.iter().partition(|s| s.name == name);
         match exact[..] {
-            [one] if one.module == KERNEL => Ok(name.into()),
-            [one] => Ok(format!("{}:{name}", one.module)),
-            [] => Err(
-                match others
-                    .iter()
-                    .find(|s| s.name[name.len()..].starts_with('.'))
-                {
-                    Some(copy) => unknown(
-                        "the compiler has renamed this function",
-                        format!("try {}", copy.name),
-                    ),
-                    None => reasons::explain(abi::PMU_NOTIFY_REASON_SYMBOL, libc::ENOENT),
-                },
-            ),
+            [one] if one.module == KERNEL => Ok(Some(name.into())),
+            [one] => Ok(Some(format!("{}:{name}", one.module))),
+            [] => match others
+                .iter()
+                .find(|s| s.name[name.len()..].starts_with('.'))
+            {
+                Some(copy) => Err(unknown(
+                    "the compiler has renamed this function",
+                    format!("try {}", copy.name),
+                )),
+                None => Ok(None),
+            },
             _ => Err(ambiguous(&exact)),
         }
     }
@@ -190,14 +200,18 @@ fn ambiguous(symbols: &[&Symbol<'_>]) -> Error {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<(String, u64)> {
+    pub(in crate::region) fn symbols() -> Symbols {
         let table = "ffff01 T vfs_read\nffff02 T vfs_readv\nffff03 t show\nffff04 t show\n\
             ffff05 t init\nffff06 t init\t[my_fs]\nffff07 d jiffies\nffff08 t copy.isra.0\n\
             ffff09 t only\t[my_fs]\nffff0a t t\n";
-        let point = Point::parse(text, &Symbols(Ok(table.to_owned()).into()))?;
+        Symbols(Ok(table.to_owned()).into())
+    }
+
+    fn parse(text: &str) -> Result<(String, u64)> {
+        let point = Point::parse(text, &symbols())?;
         Ok((point.name, point.value))
     }
 
@@ -223,9 +237,9 @@ mod tests {
             ("show", AmbiguousPoint, "0xffff03, 0xffff04"),
             ("init", AmbiguousPoint, "vmlinux:init, my_fs:init"),
             ("copy", UnknownPoint, "copy.isra.0"),
-            ("jiffies", UnknownPoint, "kallsyms"),
+            ("jiffies", UnknownPoint, "function"),
             ("vfs_rea", UnknownPoint, "kallsyms"),
-            ("my_fs:vfs_read", UnknownPoint, "tracing"),
+            ("my_fs:vfs_read", UnknownPoint, "vmlinux:vfs_read"),
             ("vfs_read+x", InvalidInput, "0x10"),
             ("", InvalidInput, "name"),
         ] {
