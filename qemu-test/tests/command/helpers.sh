@@ -47,3 +47,8 @@ small_disk() {
 	mount -t tmpfs -o "size=$1" disk disk
 	trap 'umount disk' EXIT
 }
+
+between() { assert_status 0 pmu-notify between "$@"; }
+
+# reads COUNT [BYTES]: a shell command that reads /dev/zero so many times.
+reads() { echo "dd if=/dev/zero of=/dev/null count=$1 bs=${2:-512} status=none"; }

@@ -8,9 +8,11 @@ use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{fmt, ptr};
+use std::{env, fmt, fs, ptr};
 
 /// How long a command gets to act on a signal.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -52,6 +54,17 @@ impl fmt::Display for CannotRun {
 }
 
 impl std::error::Error for CannotRun {}
+
+/// The file that `exec` would run.
+pub fn find_program(program: &OsStr) -> Option<(PathBuf, fs::Metadata)> {
+    let search = env::var_os("PATH").filter(|_| !program.as_bytes().contains(&b'/'));
+    let mut candidates =
+        env::split_paths(search.as_deref().unwrap_or_default()).map(|folder| folder.join(program));
+    candidates.find_map(|path| {
+        let file = fs::metadata(&path).ok()?;
+        (file.is_file() && file.mode() & 0o111 != 0).then_some((path, file))
+    })
+}
 
 /// A child process. Dropping it asks it to end.
 pub struct Child {

@@ -17,6 +17,7 @@ mod doubts;
 mod events;
 mod named;
 mod number;
+mod origin;
 mod output;
 mod perf_data;
 mod perf_event;

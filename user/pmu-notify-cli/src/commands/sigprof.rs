@@ -2,7 +2,7 @@
 
 //! `sigprof`: run a program under the preload library.
 
-use crate::child::CannotRun;
+use crate::child::{find_program, CannotRun};
 use crate::output::say;
 use crate::{events, number};
 use anyhow::{bail, ensure, Context, Result};
@@ -59,16 +59,7 @@ fn find_library(executable: &Path) -> Option<PathBuf> {
 
 /// Refuses a program that the loader would run without the library, and so profile by time.
 fn check_program(program: &OsStr) -> Result<()> {
-    let search = env::var_os("PATH").filter(|_| !program.as_bytes().contains(&b'/'));
-    let mut candidates =
-        env::split_paths(search.as_deref().unwrap_or_default()).map(|folder| folder.join(program));
-    let runnable = |path: PathBuf| {
-        let file = fs::metadata(&path)
-            .ok()
-            .filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
-        Some((path, file))
-    };
-    let Some((path, file)) = candidates.find_map(runnable) else {
+    let Some((path, file)) = find_program(program) else {
         return Ok(());
     };
     // SAFETY: neither call takes a pointer.

@@ -5,6 +5,7 @@
 use crate::accounting::{problems, warn_of_missed_threads, warn_of_problems};
 use crate::named::Named;
 use crate::number::{self, decimal, grouped, quantity};
+use crate::origin::Origin;
 use crate::output::{self, Destination, Progress};
 use crate::session::{Session, TICK};
 use crate::signals::Signals;
@@ -80,6 +81,8 @@ struct EventResult {
 #[derive(Serialize)]
 struct Results {
     target: String,
+    #[serde(flatten)]
+    origin: Origin,
     runs: u64,
     interrupted: bool,
     exit_status: u8,
@@ -158,9 +161,7 @@ fn measure(
     let builder = events.iter().cloned().fold(Builder::new(), Builder::count);
     let opened = session.open(&args.target, builder)?;
     session.start(&opened)?;
-    let mut intervals = args
-        .interval
-        .map(|_| Intervals::begin(events, args.json));
+    let mut intervals = args.interval.map(|_| Intervals::begin(events, args.json));
     let mut due = args.interval.unwrap_or(Duration::MAX);
     loop {
         progress.show(|| match args.repeat {
@@ -265,6 +266,7 @@ pub fn run(args: Args) -> Result<u8> {
     args.target.chosen()?;
     let events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
     let destination = args.output.as_deref().map(Destination::open).transpose()?;
+    let origin = Origin::now(&args.target.command);
     let signals = Signals::catch()?;
 
     let (mut runs, mut exit_status, mut progress) = (Vec::new(), 0, Progress::new());
@@ -285,6 +287,7 @@ pub fn run(args: Args) -> Result<u8> {
     let by_event = events.iter().enumerate();
     let results = Results {
         target: args.target.describe(),
+        origin,
         runs: runs.len() as u64,
         interrupted: runs.iter().any(|run| run.interrupted),
         exit_status,

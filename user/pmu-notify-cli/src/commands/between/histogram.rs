@@ -1,28 +1,15 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! A distribution's spread, and its picture in a terminal or an SVG.
+//! A distribution's picture, in a terminal or an SVG.
 
-use super::results::{Deltas, RegionResult};
+use super::results::{is_too_small, Deltas, RegionResult, TOO_SMALL};
 use crate::number::grouped;
+use crate::statistics::buckets::{passes, Bucket};
 use crate::svg;
 use crate::table::Table;
 use crate::text::xml;
 
-/// The lowest value, the highest value, and the passes from one to the other.
-pub type Bucket = (i64, i64, u64);
-
 const BARS: usize = 16;
-
-/// The standard deviation of the passes, taking those in a bucket to be spread evenly over it.
-pub fn stddev(buckets: &[Bucket], mean: f64) -> Option<f64> {
-    let passes: f64 = buckets.iter().map(|bucket| bucket.2 as f64).sum();
-    let squares = buckets.iter().map(|&(low, high, count)| {
-        let (low, high) = (low as f64, high as f64);
-        let within = ((high - low + 1.0).powi(2) - 1.0) / 12.0;
-        count as f64 * (((low + high) / 2.0 - mean).powi(2) + within)
-    });
-    (passes > 1.0).then(|| (squares.sum::<f64>() / (passes - 1.0)).sqrt())
-}
 
 /// Joins sorted buckets into a few bars. These widen geometrically up to `knee`, and one more
 /// holds the outliers. No bucket is split, so each bar's count is exact.
@@ -59,16 +46,21 @@ fn bars(buckets: &[Bucket], knee: i64) -> Vec<Bucket> {
 
 /// Each bar's label, its passes, and its length as a fraction of the longest.
 fn rows(deltas: &Deltas) -> Vec<(String, u64, f64)> {
-    let bars = bars(&deltas.histogram, deltas.p99.unwrap_or(0));
-    let longest = bars.iter().map(|bar| bar.2).max().unwrap_or(1) as f64;
-    let row = |(low, high, count): Bucket| {
-        let end = if low == high {
-            String::new()
-        } else {
-            format!(" to {}", grouped(high))
-        };
-        (grouped(low) + &end, count, count as f64 / longest)
+    let spread = deltas.calibration.overhead_spread;
+    let is_small = |bucket: &Bucket| is_too_small(bucket.0 as f64, spread);
+    let (small, rest) = deltas
+        .histogram
+        .split_at(deltas.histogram.partition_point(is_small));
+    let label = |(low, high, count): Bucket| match low == high {
+        true => (grouped(low), count),
+        false => (format!("{} to {}", grouped(low), grouped(high)), count),
     };
+    let knee = deltas.p99.max(rest.first().map(|bucket| bucket.0));
+    let bars = bars(rest, knee.unwrap_or(0)).into_iter().map(label);
+    let small = (!small.is_empty()).then(|| (TOO_SMALL.into(), passes(small)));
+    let bars: Vec<(String, u64)> = small.into_iter().chain(bars).collect();
+    let longest = bars.iter().map(|bar| bar.1).max().unwrap_or(1) as f64;
+    let row = |(label, count)| (label, count, count as f64 / longest);
     bars.into_iter().map(row).collect()
 }
 
@@ -98,7 +90,7 @@ pub fn picture(region: &RegionResult) -> String {
         ];
         let figures = figures
             .iter()
-            .filter_map(|(name, value)| Some(format!("{name} {}", grouped((*value)?))));
+            .filter_map(|(name, value)| Some(format!("{name} {}", deltas.show((*value)?))));
         let heading = format!(
             "{event} per pass: {}",
             figures.collect::<Vec<_>>().join(", ")
@@ -136,13 +128,6 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    #[test]
-    fn the_spread_of_exact_buckets_is_exact() {
-        assert_eq!(stddev(&[(5, 5, 100)], 5.0), Some(0.0));
-        assert_eq!(stddev(&[(1, 1, 1), (3, 3, 1), (5, 5, 1)], 3.0), Some(2.0));
-        assert_eq!(stddev(&[(5, 5, 1)], 5.0), None);
-    }
-
     proptest! {
         #[test]
         fn every_bar_holds_exactly_the_buckets_in_its_range(
@@ -156,9 +141,8 @@ mod tests {
                 bucket
             }).collect();
             let bars = bars(&buckets, knee.get(&buckets).0);
-            let total = |all: &[Bucket]| all.iter().map(|it| it.2).sum::<u64>();
             prop_assert!(bars.len() <= BARS + 1);
-            prop_assert_eq!(total(&bars), total(&buckets));
+            prop_assert_eq!(passes(&bars), passes(&buckets));
             for (low, high, count) in bars {
                 let inside = buckets.iter().filter(|it| it.0 >= low && it.1 <= high);
                 prop_assert_eq!(inside.map(|it| it.2).sum::<u64>(), count);

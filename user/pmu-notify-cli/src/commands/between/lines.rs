@@ -2,6 +2,7 @@
 
 //! A line for every pass and every mark.
 
+use super::results::{is_too_small, TOO_SMALL};
 use crate::named::Named;
 use crate::number::{grouped, seconds};
 use crate::output::{self, warn};
@@ -31,6 +32,8 @@ pub struct Lines<'a> {
     /// `None` for JSON.
     table: Option<Table>,
     kallsyms: OnceCell<Kallsyms>,
+    /// Of each event's calibration, in this run.
+    spreads: Vec<Option<u64>>,
     pub lost: u64,
 }
 
@@ -50,8 +53,16 @@ impl<'a> Lines<'a> {
             events,
             table,
             kallsyms: OnceCell::new(),
+            spreads: Vec::new(),
             lost: 0,
         })
+    }
+
+    /// Prepares for the lines of a monitor that has its region.
+    pub fn follow(&mut self, monitor: &Monitor) -> Result<()> {
+        let spread = |event| Ok(monitor.distribution(0, event)?.overhead_spread());
+        self.spreads = (0..self.events.len()).map(spread).collect::<Result<_>>()?;
+        Ok(())
     }
 
     fn values(&self, value: impl Fn(usize) -> Option<i128>) -> Named<Option<i128>> {
@@ -108,11 +119,14 @@ impl<'a> Lines<'a> {
             return output::json(&line);
         };
         let ids = [line.cpu, line.pid, line.tid].map(|id| id.to_string());
-        let values = line
-            .values
-            .0
-            .iter()
-            .map(|(_, value)| value.map_or("missed".into(), grouped));
+        let values = line.values.0.iter().zip(&self.spreads);
+        let values = values.map(|((_, value), &spread)| match *value {
+            None => "missed".into(),
+            Some(value) if line.kind == "pass" && is_too_small(value as f64, spread) => {
+                TOO_SMALL.into()
+            }
+            Some(value) => grouped(value),
+        });
         let cells = [line.kind.into(), seconds(line.time_ns)]
             .into_iter()
             .chain(ids)

@@ -2,23 +2,29 @@
 
 //! `between`: the distribution of counter deltas in a region of kernel code.
 
+pub(super) mod doubts;
 mod histogram;
 mod lines;
 mod results;
+mod user_space;
 
+use crate::child::find_program;
+use crate::doubts::{Doubt, Doubts};
 use crate::events::{self, explain, Buffer};
-use crate::number::{self, quantity};
-use crate::output::{self, warn, Destination};
+use crate::number::{self, grouped, quantity};
+use crate::origin::Origin;
+use crate::output::{self, warn, Destination, Progress};
 use crate::session::{Session, TICK};
 use crate::signals::Signals;
 use crate::target::{self, Cpus};
 use crate::text::printable;
-use anyhow::{ensure, Result};
+use anyhow::{anyhow, ensure, Context, Result};
 use lines::Lines;
-use pmu_notify::{Builder, Count, Event, Monitor, Region, Regions, Target};
+use pmu_notify::{Builder, Count, ErrorKind, Event, Monitor, Region, Regions, Target};
 use results::RegionResult;
 use serde::Serialize;
 use std::ffi::OsString;
+use std::fs;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
@@ -30,7 +36,8 @@ const DEFAULT_RING_SIZE: u32 = 256 << 10;
 Examples:
   pmu-notify between vfs_read -e instructions -- md5sum /etc/passwd
   pmu-notify between irq:softirq_entry irq:softirq_exit --histogram -a -- sleep 5
-  pmu-notify between my_region -o before.json -p 1234
+  pmu-notify between my_region -p 1234
+  pmu-notify between vfs_read -r 10 -o before.json -- ./workload
 
 With no command and no target, it measures every task until Ctrl-C.")]
 pub struct Args {
@@ -54,12 +61,18 @@ pub struct Args {
     passes: bool,
     #[command(flatten)]
     buffer: Buffer,
+    /// Run the command this many times, so that compare can tell noise from change
+    #[arg(short, long, value_name = "N", value_parser = number::positive, requires = "command")]
+    repeat: Option<u64>,
     /// Also save the result, for compare
     #[arg(short, long, value_name = "FILE.json")]
     output: Option<PathBuf>,
     /// Print JSON; the command's output goes to standard error
     #[arg(long)]
     json: bool,
+    /// The region is a function, even if a marker has the same name
+    #[arg(long, conflicts_with_all = ["second", "wait"])]
+    function: bool,
     /// The region is a marker whose module may load later
     #[arg(long, conflicts_with = "second")]
     wait: bool,
@@ -83,26 +96,67 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+struct Run {
+    region: RegionResult,
+    seconds: f64,
+    missed_a_cpu: bool,
+    interrupted: bool,
+    status: u8,
+}
+
 #[derive(Serialize)]
 struct Results {
     target: String,
+    #[serde(flatten)]
+    origin: Origin,
+    runs: u64,
     seconds: f64,
     interrupted: bool,
     exit_status: u8,
     lost_lines: u64,
+    doubts: Doubts,
     regions: [RegionResult; 1],
 }
 
 impl Args {
     fn region(&self) -> Result<Region> {
+        let first = self.first.trim();
         let region = match &self.second {
-            Some(second) => {
-                Region::between(self.first.trim(), second.trim()).recursive(self.recursive)
-            }
-            None if self.wait => Region::marker(self.first.trim()).wait(true),
-            None => Region::named(self.first.trim()).map_err(explain)?,
+            Some(second) => Region::between(first, second.trim()).recursive(self.recursive),
+            None if self.wait => Region::marker(first).wait(true),
+            None if self.function => Region::function(first),
+            None => Region::named(first).map_err(explain)?,
         };
+        if !self.wait && region.hides_function() {
+            warn(format_args!(
+                "{first} is both a marked region and a function; this measures the region, and \
+                 --function the function"
+            ));
+        }
         Ok(region.record(self.passes))
+    }
+
+    /// Puts a refusal of the region in words, with what only the command knows.
+    fn explain(&self, error: pmu_notify::Error) -> anyhow::Error {
+        let names = [&self.first].into_iter().chain(&self.second);
+        let at_fault = |name: &&str| {
+            error.kind() == ErrorKind::UnknownPoint
+                && error.reason().starts_with(&format!("{name:?}: no "))
+        };
+        let Some(name) = names.map(|name| name.trim()).find(at_fault) else {
+            return explain(error);
+        };
+        let program = match (self.pid, self.command.first()) {
+            (Some(pid), _) => fs::read_link(format!("/proc/{pid}/exe")).ok(),
+            (None, command) => command.and_then(|it| find_program(it)).map(|found| found.0),
+        };
+        match user_space::owner(name, program.as_deref()) {
+            Some(owner) => anyhow!(
+                "{name:?}: {owner} has this in user space, and between measures only kernel code; \
+                 'pmu-notify record' shows where a program spends its events"
+            ),
+            None => explain(error),
+        }
     }
 
     fn measures_command(&self) -> bool {
@@ -142,52 +196,122 @@ impl Args {
         } else if let Some(pid) = session.command_pid().filter(|_| self.measures_command()) {
             regions = regions.process(pid).descendants(true).on_exec(true);
         }
-        monitor.attach(&regions).map_err(explain)?;
+        monitor
+            .attach(&regions)
+            .map_err(|error| self.explain(error))?;
         Ok(monitor)
     }
 }
 
-fn measure(args: &Args, events: &[Event], signals: &Signals) -> Result<Results> {
-    let region = args.region()?;
-    let name = region.to_string();
-    let mut session = Session::new(signals, &args.command, args.json)?;
-    session.saving(args.output.is_some() || args.svg.is_some());
-    let monitor = args.open(&mut session, events, region)?;
-    let mut lines = args
-        .passes
-        .then(|| Lines::begin(events, args.json))
-        .transpose()?;
-    monitor.start()?;
-    session.release()?;
-    let sources: Vec<_> = args.passes.then(|| monitor.as_fd()).into_iter().collect();
-    while session.wait(&sources, TICK)? {
-        lines
-            .iter_mut()
-            .try_for_each(|lines| lines.drain(&monitor))?;
-        let passes = || {
-            monitor
-                .distribution(0, 0)
-                .map_or(0, |values| values.passes())
+/// What the runs of one `between` share.
+struct Runner<'a> {
+    args: &'a Args,
+    events: &'a [Event],
+    signals: &'a Signals,
+    region: Region,
+    lines: Option<Lines<'a>>,
+    progress: Progress,
+}
+
+impl Runner<'_> {
+    fn run(&mut self, number: u64) -> Result<Run> {
+        let (args, events) = (self.args, self.events);
+        let mut session = Session::new(self.signals, &args.command, args.json)?;
+        session.saving(args.output.is_some() || args.svg.is_some());
+        let monitor = args.open(&mut session, events, self.region.clone())?;
+        if args.passes && self.lines.is_none() {
+            self.lines = Some(Lines::begin(events, args.json)?);
+        }
+        let lines = &mut self.lines;
+        lines.iter_mut().try_for_each(|it| it.follow(&monitor))?;
+        monitor.start()?;
+        session.release()?;
+        let sources: Vec<_> = args.passes.then(|| monitor.as_fd()).into_iter().collect();
+        loop {
+            self.progress.show(|| {
+                let passes = monitor.distribution(0, 0).map_or(0, |it| it.passes());
+                let passes = quantity(passes, "pass", "passes");
+                match args.repeat {
+                    Some(runs) => format!("run {number} of {}: {passes}", grouped(runs)),
+                    None => passes,
+                }
+            });
+            if !session.wait(&sources, TICK)? {
+                break;
+            }
+            lines.iter_mut().try_for_each(|it| it.drain(&monitor))?;
+        }
+        let seconds = session.elapsed().as_secs_f64();
+        let missed_a_cpu = monitor.stop()?.iter().any(Count::is_incomplete);
+        lines.iter_mut().try_for_each(|it| it.drain(&monitor))?;
+        Ok(Run {
+            region: RegionResult::read(&monitor, self.region.to_string(), events)?,
+            seconds,
+            missed_a_cpu,
+            interrupted: session.interrupted() && !args.command.is_empty(),
+            status: session.finish(),
+        })
+    }
+
+    /// Makes every run. An error in one but the first comes beside the results of those before it.
+    fn run_all(mut self) -> Result<(Results, Result<()>)> {
+        let origin = Origin::now(&self.args.command);
+        let (mut runs, mut outcome) = (Vec::new(), Ok(()));
+        let (mut interrupted, mut exit_status) = (false, 0);
+        for number in 1..=self.args.repeat.unwrap_or(1) {
+            let run = match self.run(number) {
+                Ok(run) => run,
+                Err(error) if runs.is_empty() => return Err(error),
+                Err(error) => {
+                    outcome = Err(error);
+                    break;
+                }
+            };
+            interrupted = run.interrupted;
+            if run.status != 0 {
+                exit_status = run.status;
+            }
+            // Part of a run would spoil the figures of whole ones.
+            if !interrupted || runs.is_empty() {
+                runs.push(run);
+            }
+            if interrupted {
+                break;
+            }
+        }
+
+        let mut doubts = Doubts::of_ending(interrupted, exit_status);
+        if outcome.is_err() {
+            let message = format!("run {} could not be made", runs.len() + 1);
+            doubts.add(Doubt::new("stopped", message));
+        }
+        if runs.iter().any(|run| run.missed_a_cpu) {
+            let message = "a CPU came online meanwhile, and its first passes may be in no figure";
+            doubts.add(Doubt::new("cpu_online", message));
+        }
+        let (count, seconds) = (runs.len(), runs.iter().map(|run| run.seconds).sum::<f64>());
+        let region = RegionResult::sum(runs.into_iter().map(|run| run.region).collect());
+        let region = region.context("there was no run")?;
+        doubts.extend(region.doubts());
+        let lost_lines = self.lines.map_or(0, |lines| lines.lost);
+        if lost_lines > 0 {
+            let lines = quantity(lost_lines, "line was", "lines were");
+            let message = format!("{lines} lost, though not from the figures; raise --buffer-size");
+            doubts.add(Doubt::new("lost_lines", message));
+        }
+        let results = Results {
+            target: self.args.describe_target(),
+            origin,
+            runs: count as u64,
+            seconds: seconds / count as f64,
+            interrupted,
+            exit_status,
+            lost_lines,
+            doubts,
+            regions: [region],
         };
-        session
-            .progress
-            .show(|| quantity(passes(), "pass", "passes"));
+        Ok((results, outcome))
     }
-    if monitor.stop()?.iter().any(Count::is_incomplete) {
-        warn("a CPU came online meanwhile, and its first passes may be in no figure");
-    }
-    let seconds = session.elapsed().as_secs_f64();
-    lines
-        .iter_mut()
-        .try_for_each(|lines| lines.drain(&monitor))?;
-    Ok(Results {
-        target: args.describe_target(),
-        seconds,
-        interrupted: session.interrupted() && !args.command.is_empty(),
-        lost_lines: lines.map_or(0, |lines| lines.lost),
-        regions: [RegionResult::read(&monitor, name, events)?],
-        exit_status: session.finish(),
-    })
 }
 
 fn text(args: &Args, region: &RegionResult) -> String {
@@ -200,6 +324,14 @@ fn text(args: &Args, region: &RegionResult) -> String {
         .any(|(_, deltas)| deltas.min.is_some())
     {
         text += &format!("\n{}", region.table());
+        for note in region
+            .events
+            .0
+            .iter()
+            .filter_map(|(event, it)| it.note(event))
+        {
+            text += &format!("\n{}\n", printable(&note));
+        }
         for (event, deltas) in region.events.0.iter().filter(|_| args.histogram) {
             text += &format!("\n{}", histogram::table(event, deltas));
         }
@@ -220,22 +352,25 @@ pub fn run(args: Args) -> Result<u8> {
     let destination = args.output.as_deref().map(Destination::open).transpose()?;
     let picture = args.svg.as_deref().map(Destination::open).transpose()?;
     let signals = Signals::catch()?;
-    let results = measure(&args, &events, &signals)?;
+    let runner = Runner {
+        args: &args,
+        events: &events,
+        signals: &signals,
+        region: args.region()?,
+        lines: None,
+        progress: Progress::new(),
+    };
+    let (results, outcome) = runner.run_all()?;
 
     let [region] = &results.regions;
     let json = output::json(&results)?;
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
     let drawn = picture.map_or(Ok(()), |file| file.save(&histogram::picture(region)));
     let printed = output::print(if args.json { json } else { text(&args, region) });
-    region.advise();
-    if region.passes == 0 && args.measures_command() {
+    results.doubts.warn();
+    if region.passes == 0 && region.missed == 0 && args.measures_command() {
         warn("the command made no pass; -a measures every task, and inlined calls are never seen");
     }
-    if results.lost_lines > 0 {
-        let lines = quantity(results.lost_lines, "line was", "lines were");
-        warn(format_args!(
-            "{lines} lost, though not from the figures; raise --buffer-size"
-        ));
-    }
-    saved.and(drawn).and(printed).map(|()| results.exit_status)
+    let done = saved.and(drawn).and(outcome).and(printed);
+    done.map(|()| results.exit_status)
 }

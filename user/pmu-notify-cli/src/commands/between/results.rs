@@ -2,14 +2,44 @@
 
 //! What a region gathered, as JSON and as a table.
 
-use super::histogram::{stddev, Bucket};
+use super::doubts;
+use crate::doubts::Doubt;
 use crate::named::Named;
 use crate::number::{decimal, grouped, quantity};
-use crate::output::warn;
+use crate::statistics::buckets::{self, Bucket};
 use crate::table::Table;
 use anyhow::{Context, Result};
-use pmu_notify::{Distribution, Event, Miss, Monitor};
+use pmu_notify::{Distribution, Event, Miss, Monitor, NoSlot};
 use serde::Serialize;
+
+/// What stands for a value within the spread of the calibration.
+pub const TOO_SMALL: &str = "too small";
+
+/// Whether a value cannot be told from nothing, given the spread of its calibration.
+pub fn is_too_small(value: f64, spread: Option<u64>) -> bool {
+    spread.is_some_and(|spread| spread > 0 && value <= spread as f64)
+}
+
+/// The cost of measuring one pass.
+#[derive(Clone, Copy, Serialize)]
+pub struct Calibration {
+    overhead: Option<i64>,
+    pub overhead_spread: Option<u64>,
+    final_overhead: Option<i64>,
+    overhead_moved: bool,
+}
+
+impl Calibration {
+    /// "258", "1,562 ± 40" or "258 (moved)".
+    fn show(&self) -> Option<String> {
+        let overhead = grouped(self.overhead?);
+        Some(match self.overhead_spread {
+            _ if self.overhead_moved => format!("{overhead} (moved)"),
+            Some(spread @ 1..) => format!("{overhead} ± {}", grouped(spread)),
+            _ => overhead,
+        })
+    }
+}
 
 /// One event's deltas, with the cost of measuring taken out. `None` stands for no pass.
 #[derive(Serialize)]
@@ -24,8 +54,11 @@ pub struct Deltas {
     mean: Option<f64>,
     stddev: Option<f64>,
     sum: i64,
-    overhead: Option<i64>,
+    #[serde(flatten)]
+    pub calibration: Calibration,
     raw_median: Option<i64>,
+    /// Of the median.
+    too_small: bool,
     pub histogram: Vec<Bucket>,
 }
 
@@ -33,36 +66,102 @@ pub struct Deltas {
 pub struct RegionResult {
     pub name: String,
     pub passes: u64,
-    missed: u64,
+    pub missed: u64,
     missed_by_cause: Named<u64>,
+    no_slot_by_cause: Named<u64>,
     marks: u64,
     detached: bool,
     pub events: Named<Deltas>,
+    /// Each run alone, if this is the sum of several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    runs: Vec<RegionResult>,
 }
 
 impl Deltas {
-    fn new(values: &Distribution) -> Self {
-        let histogram: Vec<Bucket> = values
-            .buckets()
-            .map(|it| (it.min, it.max, it.passes))
-            .collect();
+    fn new(histogram: Vec<Bucket>, sum: i64, missed: u64, calibration: Calibration) -> Self {
+        let passes = buckets::passes(&histogram);
+        let [median, p90, p99] = [50.0, 90.0, 99.0].map(|it| buckets::percentile(&histogram, it));
+        let mean = (passes > 0).then(|| sum as f64 / passes as f64);
+        let overhead = calibration.overhead.unwrap_or(0);
         Deltas {
-            passes: values.passes(),
-            missed: values.missed(),
-            min: values.min(),
-            median: values.median(),
-            p90: values.percentile(90.0),
-            p99: values.percentile(99.0),
-            max: values.max(),
-            mean: values.mean(),
-            stddev: values.mean().and_then(|mean| stddev(&histogram, mean)),
-            sum: values.sum(),
-            overhead: values.overhead(),
-            raw_median: values
-                .median()
-                .map(|median| median.saturating_add(values.overhead().unwrap_or(0))),
+            passes,
+            missed,
+            min: histogram.first().map(|bucket| bucket.0),
+            median,
+            p90,
+            p99,
+            max: histogram.last().map(|bucket| bucket.1),
+            mean,
+            stddev: mean.and_then(|mean| buckets::stddev(&histogram, mean)),
+            sum,
+            calibration,
+            raw_median: median.map(|median| median.saturating_add(overhead)),
+            too_small: median
+                .is_some_and(|it| is_too_small(it as f64, calibration.overhead_spread)),
             histogram,
         }
+    }
+
+    fn read(values: &Distribution) -> Self {
+        let histogram = values.buckets().map(|it| (it.min, it.max, it.passes));
+        let calibration = Calibration {
+            overhead: values.overhead(),
+            overhead_spread: values.overhead_spread(),
+            final_overhead: values.final_overhead(),
+            overhead_moved: values.overhead_moved(),
+        };
+        Deltas::new(
+            histogram.collect(),
+            values.sum(),
+            values.missed(),
+            calibration,
+        )
+    }
+
+    /// All the passes of several runs, each less the overhead of its own run.
+    fn sum(runs: &[&Deltas]) -> Self {
+        let calibrations = || runs.iter().map(|run| run.calibration);
+        let passes: i128 = runs.iter().map(|run| i128::from(run.passes)).sum();
+        let mean = |field: fn(Calibration) -> Option<i64>| {
+            let weight = |run: &Deltas| if passes > 0 { run.passes.into() } else { 1 };
+            let part = |run: &&Deltas| Some(i128::from(field(run.calibration)?) * weight(run));
+            let weights: i128 = runs.iter().map(|run| weight(run)).sum();
+            Some(
+                runs.iter()
+                    .map(part)
+                    .sum::<Option<i128>>()?
+                    .checked_div(weights)? as i64,
+            )
+        };
+        let calibration = Calibration {
+            overhead: mean(|it| it.overhead),
+            overhead_spread: calibrations().filter_map(|it| it.overhead_spread).max(),
+            final_overhead: mean(|it| it.final_overhead),
+            overhead_moved: calibrations().any(|it| it.overhead_moved),
+        };
+        Deltas::new(
+            buckets::merge(runs.iter().flat_map(|run| run.histogram.iter().copied())),
+            runs.iter().map(|run| run.sum).fold(0, i64::wrapping_add),
+            runs.iter().map(|run| run.missed).sum(),
+            calibration,
+        )
+    }
+
+    /// One of its figures, as it is shown.
+    pub fn show(&self, value: i64) -> String {
+        match is_too_small(value as f64, self.calibration.overhead_spread) {
+            true => TOO_SMALL.into(),
+            false => grouped(value),
+        }
+    }
+
+    /// What "too small" means here, if some pass is.
+    pub fn note(&self, event: &str) -> Option<String> {
+        let spread = self.calibration.overhead_spread;
+        is_too_small(self.min? as f64, spread).then(|| {
+            let spread = grouped(spread.unwrap_or(0));
+            format!("Up to {spread} {event} are too small to measure: the overhead varies by that much.")
+        })
     }
 }
 
@@ -79,28 +178,62 @@ impl RegionResult {
         let causes = Miss::ALL
             .iter()
             .map(|&cause| (cause.name().into(), worst.missed_by(cause)));
+        let no_slot = NoSlot::ALL
+            .iter()
+            .map(|&cause| (cause.name().into(), worst.no_slot_by(cause)));
         Ok(RegionResult {
             name,
             passes: worst.passes(),
             missed: worst.missed(),
             missed_by_cause: causes.collect(),
+            no_slot_by_cause: no_slot.collect(),
             marks: worst.marks(),
             detached: worst.is_detached(),
             events: events
                 .iter()
                 .map(Event::to_string)
-                .zip(all.iter().map(Deltas::new))
+                .zip(all.iter().map(Deltas::read))
                 .collect(),
+            runs: Vec::new(),
+        })
+    }
+
+    /// Adds up runs that have the same events.
+    pub fn sum(mut runs: Vec<RegionResult>) -> Option<Self> {
+        let [first, _, ..] = &runs[..] else {
+            return runs.pop();
+        };
+        let total = |count: &dyn Fn(&Self) -> u64| runs.iter().map(count).sum::<u64>();
+        let by_cause = |causes: fn(&Self) -> &Named<u64>| {
+            let names = causes(first).0.iter().enumerate();
+            names
+                .map(|(index, (name, _))| (name.clone(), total(&|run| causes(run).0[index].1)))
+                .collect()
+        };
+        let event = |(index, (name, _)): (usize, &(String, Deltas))| {
+            let parts: Vec<_> = runs.iter().map(|run| &run.events.0[index].1).collect();
+            (name.clone(), Deltas::sum(&parts))
+        };
+        Some(RegionResult {
+            name: first.name.clone(),
+            passes: total(&|run| run.passes),
+            missed: total(&|run| run.missed),
+            missed_by_cause: by_cause(|run| &run.missed_by_cause),
+            no_slot_by_cause: by_cause(|run| &run.no_slot_by_cause),
+            marks: total(&|run| run.marks),
+            detached: runs.iter().any(|run| run.detached),
+            events: first.events.0.iter().enumerate().map(event).collect(),
+            runs,
         })
     }
 
     /// "100 passes, 2 missed (2 no end)".
     pub fn summary(&self) -> String {
-        let mut text = format!(
-            "{}, {} missed",
-            quantity(self.passes, "pass", "passes"),
-            grouped(self.missed)
-        );
+        let mut text = quantity(self.passes, "pass", "passes");
+        if !self.runs.is_empty() {
+            text += &format!(" in {} runs", grouped(self.runs.len() as u64));
+        }
+        text += &format!(", {} missed", grouped(self.missed));
         let causes = self
             .missed_by_cause
             .0
@@ -114,6 +247,14 @@ impl RegionResult {
         }
         if self.marks > 0 {
             text += &format!(", {}", quantity(self.marks, "mark", "marks"));
+        }
+        if self
+            .events
+            .0
+            .iter()
+            .any(|(_, it)| it.calibration.overhead_moved)
+        {
+            text += "; the overhead moved";
         }
         text
     }
@@ -131,11 +272,15 @@ impl RegionResult {
             ">raw median",
         ]);
         for (event, it) in &self.events.0 {
-            let percentiles =
-                [it.min, it.median, it.p90, it.p99, it.max].map(|value| value.map(grouped));
+            let percentiles = [it.min, it.median, it.p90, it.p99, it.max]
+                .map(|value| value.map(|value| it.show(value)));
+            let mean = |mean| match is_too_small(mean, it.calibration.overhead_spread) {
+                true => TOO_SMALL.into(),
+                false => decimal(mean),
+            };
             let rest = [
-                it.mean.map(decimal),
-                it.overhead.map(grouped),
+                it.mean.map(mean),
+                it.calibration.show(),
                 it.raw_median.map(grouped),
             ];
             let figures = percentiles
@@ -147,31 +292,25 @@ impl RegionResult {
         table
     }
 
-    /// Tells of whatever makes the figures doubtful.
-    pub fn advise(&self) {
-        if self.detached {
-            warn(format_args!(
-                "the module of {} is not loaded now",
-                self.name
-            ));
+    /// Whatever makes the figures doubtful.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        let (causes, no_slot) = (&self.missed_by_cause.0, &self.no_slot_by_cause.0);
+        let mut all = doubts::of_misses(&self.name, self.passes, causes, no_slot);
+        all.extend(self.detached.then(|| doubts::of_detachment(&self.name)));
+        for (index, (event, it)) in self.events.0.iter().enumerate() {
+            if it.calibration.overhead.is_none() && it.passes > 0 {
+                all.push(doubts::of_no_calibration(&self.name, event));
+            }
+            // The figures of one run in which it moved say more than the means of all.
+            let runs = self.runs.iter().map(|run| &run.events.0[index].1);
+            let mut calibrations = runs.chain([it]).map(|run| run.calibration);
+            if let Some(moved) = calibrations.find(|it| it.overhead_moved) {
+                let ends = [moved.overhead, moved.final_overhead];
+                all.push(doubts::of_moved_overhead(&self.name, event, ends));
+            } else if it.calibration.overhead.is_some() && it.calibration.final_overhead.is_none() {
+                all.push(doubts::of_unchecked_overhead(&self.name, event));
+            }
         }
-        for (event, _) in self
-            .events
-            .0
-            .iter()
-            .filter(|(_, it)| it.overhead.is_none() && it.passes > 0)
-        {
-            warn(format_args!(
-                "{event} could not be calibrated, so it includes the cost of measuring"
-            ));
-        }
-        if self
-            .missed_by_cause
-            .0
-            .iter()
-            .any(|(cause, count)| cause == Miss::NoSlot.name() && *count > 0)
-        {
-            warn("some passes found no slot; raise --max-sleepers");
-        }
+        all
     }
 }
