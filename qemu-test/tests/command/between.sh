@@ -1,13 +1,8 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 # shellcheck shell=sh disable=SC2016 source=helpers.sh
-# pmu-notify between, and compare on what it saves.
+# pmu-notify between.
 
 . "$TESTS/command/helpers.sh"
-
-between() { assert_status 0 pmu-notify between "$@"; }
-
-# reads COUNT [BYTES]: a shell command that reads /dev/zero so many times.
-reads() { echo "dd if=/dev/zero of=/dev/null count=$1 bs=${2:-512} status=none"; }
 
 # Writing a number here makes a pass of the region "builtin", with so many instructions.
 RUN=/sys/module/builtin_marker/parameters/run
@@ -33,8 +28,10 @@ test_smp_a_cpu_that_comes_online_is_told_of() {
 	online=/sys/devices/system/cpu/cpu3/online
 	[ -w $online ] || skip "CPU 3 cannot be taken offline"
 	echo 0 >$online
-	between vfs_read -e page-faults -a -- sh -c "echo 1 >$online; sleep 2"
+	between vfs_read -e page-faults -o saved.json -a -- sh -c "echo 1 >$online; sleep 2"
 	assert_match "$(cat stderr)" 'a CPU came online'
+	assert_status 2 pmu-notify compare saved.json saved.json --threshold 5
+	assert_match "$(cat stderr)" 'saved.json: a CPU came online'
 }
 
 test_a_marked_region_is_listed_and_exact() {
@@ -88,29 +85,25 @@ test_mistakes_are_refused_before_the_command_runs() {
 	assert test ! -e ran
 }
 
-test_compare_finds_one_per_cent() {
-	need_icount
-	save() { between read_zero -e instructions -o "$1" -- sh -c "$(reads "$2" "$3")"; }
-	median() { json '.regions[0].events[].median' "$1"; }
-	save before.json 2000 17000
-	save again.json 2000 17000
-	save longer.json 10 20000
-	# So many more bytes add 1% to a read.
-	extra=$((3000 * $(median before.json) / 100 / ($(median longer.json) - $(median before.json))))
-	save after.json 2000 $((17000 + extra))
-
-	assert_status 1 pmu-notify compare before.json after.json --threshold 0.5% --json
-	holds '.rows[0].verdict == "higher"'
-	assert_near "$(json '.rows[0].percent')" 1 0.3
-	assert_status 0 pmu-notify compare before.json after.json --threshold 2%
-	assert_status 0 pmu-notify compare before.json again.json --threshold 0 --confidence 99.9
-	assert_match "$(cat stdout)" 'no difference$'
+test_repeats_are_saved_together_and_one_by_one() {
+	echo 10 >count
+	between read_zero -e page-faults -r 3 --json -- \
+		sh -c "read -r n <count; echo \$((n + 10)) >count; $(reads '$n')"
+	holds '.runs == 3 and .doubts == [] and (.regions[0] | .passes == 60 and [.runs[].passes] == [10, 20, 30])'
+	holds '.regions[0] | .events[].sum == ([.runs[].events[].sum] | add) and ([.events[].histogram[][2]] | add) == 60'
+	assert_eq "$(json .kernel)" "$(uname -rv)"
+	holds '.command[:2] == ["sh", "-c"] and (.date | fromdate) <= now and (.cpu | test("[1-9][0-9]* online"))'
 }
 
-test_compare_reads_stat_runs() {
-	pmu-notify stat -r 5 -e page-faults:u -o before.json -- fault-pages 500 >/dev/null
-	pmu-notify stat -r 5 -e page-faults:u -o after.json -- fault-pages 400 >/dev/null
-	assert_status 0 pmu-notify compare before.json after.json --threshold 0 --json
-	holds '.rows[0].verdict == "lower"'
-	assert_near "$(json '.rows[0].difference')" -100 5
+test_part_of_a_repeat_is_left_out() {
+	assert_status 143 pmu-notify between read_zero -e page-faults -r 5 --json -- \
+		sh -c "$(reads 10); echo >>runs; [ \$(wc -l <runs) != 3 ] || { kill \$PPID; exec sleep 100; }"
+	holds '.runs == 2 and .regions[0].passes == 20 and .interrupted and [.doubts[].kind] == ["interrupted"]'
+}
+
+test_repeats_outlive_one_that_cannot_start() {
+	printf '#!/bin/sh\n%s; rm "$0"\n' "$(reads 10)" >once
+	chmod +x once
+	assert_status 127 pmu-notify between read_zero -e page-faults -r 3 -o saved.json -- ./once
+	holds '.runs == 1 and .regions[0].passes == 10 and [.doubts[].kind] == ["stopped"]' saved.json
 }

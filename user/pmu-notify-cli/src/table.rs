@@ -2,7 +2,7 @@
 
 //! Columns of text for a terminal.
 
-use crate::text::printable;
+use crate::text::{markdown, printable};
 use std::fmt;
 
 /// A table whose cells may hold anything.
@@ -65,6 +65,16 @@ impl Table {
         }
         line.truncate(line.trim_end().len());
         line + "\n"
+    }
+
+    /// The whole table, as GitHub's Markdown.
+    pub fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let escaped = |row: &Vec<String>| line(row.iter().map(|cell| markdown(cell)).collect());
+        let rule = |&right: &bool| if right { "--:" } else { "---" }.to_owned();
+        let mut lines: Vec<String> = self.rows.iter().map(escaped).collect();
+        lines.insert(1, line(self.right.iter().map(rule).collect()));
+        lines.concat()
     }
 }
 

@@ -36,6 +36,22 @@ pub fn xml(text: &str) -> String {
         .replace('\'', "&apos;")
 }
 
+/// For Markdown, after the start of a line or in a table's cell.
+pub fn markdown(text: &str) -> String {
+    let characters: Vec<char> = printable(text).chars().collect();
+    let is_letter = |at: usize| characters.get(at).is_some_and(|c| c.is_alphanumeric());
+    let mut safe = String::new();
+    for (at, &c) in characters.iter().enumerate() {
+        // Within a word, an underscore means nothing.
+        let in_word = is_letter(at.wrapping_sub(1)) && is_letter(at + 1);
+        if "\\`*[]<>|&~$#@".contains(c) || c == '_' && !in_word {
+            safe.push('\\');
+        }
+        safe.push(c);
+    }
+    safe
+}
+
 /// For one frame of a folded stack, where `;` would start another.
 pub fn folded(text: &str) -> String {
     printable(text).replace(';', "\\x3b")
@@ -70,6 +86,7 @@ mod tests {
         assert_eq!(printable("a\n\x1b[2Jé"), "a\\n\\u{1b}[2Jé");
         assert_eq!(folded("[u8; 4]\n"), "[u8\\x3b 4]\\n");
         assert_eq!(csv("=A1,\"x\""), "\"'=A1,\"\"x\"\"\"");
+        assert_eq!(markdown("__a_b|<i>[c]\n"), r"\_\_a_b\|\<i\>\[c\]\\n");
         assert_eq!(csv("-12.5"), "-12.5");
     }
 
