@@ -4,7 +4,7 @@
 
 pub mod buckets;
 
-use distrs::StudentsT;
+use distrs::{Normal, StudentsT};
 
 /// What is known of a sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +74,14 @@ pub fn difference_interval(before: &Summary, after: &Summary, alpha: f64) -> Opt
     let difference = after.mean - before.mean;
     Some([difference - margin, difference + margin])
         .filter(|ends| ends.iter().all(|end| end.is_finite()))
+}
+
+/// Whether a small share, `[part, whole]`, is higher after than before, but for a chance `alpha`.
+pub fn share_rose([before, after]: [[f64; 2]; 2], alpha: f64) -> bool {
+    // If it is the same, each member of the two parts falls to a side by the size of its whole.
+    let (parts, chance) = (before[0] + after[0], after[1] / (before[1] + after[1]));
+    let stddev = (parts * chance * (1.0 - chance)).sqrt();
+    after[0] - 0.5 - parts * chance > stddev * Normal::ppf(1.0 - alpha, 0.0, 1.0)
 }
 
 #[cfg(test)]

@@ -6,8 +6,8 @@
 //! differ. Only with one run a side does it come from the passes, and then it knows nothing of what
 //! changes from run to run.
 
-use crate::statistics::buckets::{percentile_interval, Bucket};
-use crate::statistics::{difference_interval, Summary};
+use crate::statistics::buckets::{passes, percentile_interval, Bucket};
+use crate::statistics::{difference_interval, share_rose, Summary};
 use serde::Serialize;
 
 /// With fewer passes, p99 is the maximum.
@@ -218,6 +218,19 @@ impl<'a> Sides<'a> {
                 Some([difference - b[0].hypot(a[1]), difference + b[1].hypot(a[0])])
             }
         }
+    }
+
+    /// With one run a side: whether a larger share of the passes is above `limit` than before.
+    pub fn has_more_above(&self, limit: f64, alpha: f64) -> bool {
+        self.lone().is_some_and(|runs| {
+            let shares = [0, 1].map(|side| {
+                let (run, overhead) = (runs[side], self.overheads[side]);
+                let is_below = |bucket: &Bucket| bucket.1 as f64 + run.shift(overhead) <= limit;
+                let above = &run.buckets[run.buckets.partition_point(is_below)..];
+                [passes(above) as f64, run.passes]
+            });
+            share_rose(shares, alpha)
+        })
     }
 
     /// With one run a side: the greatest pass before.

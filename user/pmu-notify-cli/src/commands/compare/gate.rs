@@ -173,7 +173,8 @@ impl Evidence<'_> {
         }
         finding.cannot_tell = obstacle;
         if let (None, Some(before), Some(after)) = (obstacle, finding.before, finding.after) {
-            if statistic == Statistic::P99 && self.tail_is_new(after) {
+            if statistic == Statistic::P99 && self.tail_is_new([before, after], rules.shared_alpha)
+            {
                 finding.verdict = Verdict::Higher;
             }
             if let Some(threshold) = rules.threshold {
@@ -188,10 +189,14 @@ impl Evidence<'_> {
     }
 
     /// In one run, the few passes beyond p99 may be too few for an interval to show anything. But
-    /// a count that repeats does not reach twice its old maximum, twice or more, by chance.
-    fn tail_is_new(&self, p99: f64) -> bool {
-        let greatest = self.sides.greatest_before();
-        self.repeats() && greatest.is_some_and(|greatest| p99 > 2.0 * greatest.abs())
+    /// a count that repeats does not by chance double its p99, and either reach twice its old
+    /// maximum twice or more, or have far more passes out there.
+    fn tail_is_new(&self, [before, after]: [f64; 2], alpha: f64) -> bool {
+        let (sides, limit) = (&self.sides, 2.0 * before.abs());
+        let beyond_all = sides
+            .greatest_before()
+            .is_some_and(|it| after > 2.0 * it.abs());
+        self.repeats() && after > limit && (beyond_all || sides.has_more_above(limit, alpha))
     }
 
     fn is_worse(

@@ -61,6 +61,16 @@ fn a_tail_of_a_few_passes_is_never_passed() {
 }
 
 #[test]
+fn an_old_outlier_does_not_hide_a_new_tail() {
+    let before = instructions(&[(100, 299), (50_000, 1)]);
+    let after = |slow| instructions(&[(100, 300 - slow), (1000, slow)]);
+    assert_eq!(
+        [1, 4, 12].map(|slow| status(&before, &after(slow), &[])),
+        [0, 2, 1]
+    );
+}
+
+#[test]
 fn a_tail_that_doubled_is_not_excused_by_noise() {
     let runs = |tails: [i64; 2]| tails.map(|tail| instructions(&[(100, 980), (tail, 20)]));
     let comparison = ask(&question(&[]), &runs([100, 120]), &runs([900, 1300]));
