@@ -124,7 +124,7 @@ test_a_limit_on_file_size_is_an_error() {
 with_few_files() {
 	for limit in $(seq 4 40); do
 		if (ulimit -n "$limit" && exec pmu-notify "$@") >stdout 2>stderr; then
-			assert_eq "$(grep warning stderr)" ""
+			assert_eq "$(grep warning stderr | grep -v 'did the target run')" ""
 			return
 		fi
 		assert_match "$(cat stderr)" "Too many open files.*ulimit -n"

@@ -25,9 +25,19 @@ enum Place {
 
 impl Place {
     fn of(path: &Path) -> io::Result<Self> {
-        if path == Path::new("-") {
-            let stdout = io::stdout().as_fd().try_clone_to_owned()?;
-            return Ok(Place::Open(stdout.into()));
+        // Opened anew, these would have an offset of their own, and what is printed would
+        // overwrite what is saved.
+        let shared = match path.to_str() {
+            Some("-" | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1") => {
+                Some(io::stdout().as_fd().try_clone_to_owned()?)
+            }
+            Some("/dev/stderr" | "/dev/fd/2" | "/proc/self/fd/2") => {
+                Some(io::stderr().as_fd().try_clone_to_owned()?)
+            }
+            _ => None,
+        };
+        if let Some(descriptor) = shared {
+            return Ok(Place::Open(descriptor.into()));
         }
         let is_special = match fs::metadata(path) {
             Ok(file) => !file.is_file(),
