@@ -136,7 +136,7 @@ int pmu_notify_start(struct pmu_notify *monitor, unsigned int flags);
 
 #define PMU_NOTIFY_COUNT_NEVER_RAN	(1U << 0)	/* has not been on a PMU */
 #define PMU_NOTIFY_COUNT_EVICTED	(1U << 1)	/* lost its hardware counter */
-#define PMU_NOTIFY_COUNT_INCOMPLETE	(1U << 2)	/* missed a thread or a CPU */
+#define PMU_NOTIFY_COUNT_INCOMPLETE	(1U << 2)	/* missed a thread, a CPU or a kind of core */
 #define PMU_NOTIFY_COUNT_THROTTLED	(1U << 3)	/* missed events while throttled */
 
 struct pmu_notify_count {

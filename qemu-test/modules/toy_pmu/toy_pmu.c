@@ -26,6 +26,9 @@ struct core {
 
 static DEFINE_PER_CPU(struct core, cores);
 
+static bool host_only;
+module_param(host_only, bool, 0444);
+
 static enum kind kind_of(struct pmu *pmu)
 {
 	return pmu - pmus;
@@ -49,6 +52,8 @@ static int toy_event_init(struct perf_event *event)
 		return -ENOENT;
 	if (event->cpu >= 0 && toy_filter(event->pmu, event->cpu))
 		return -ENOENT;
+	if (host_only && !event->attr.exclude_guest)
+		return -EOPNOTSUPP;
 	if (!is_sampling_event(event))
 		return 0;
 	if (event->attr.config == TOY_TIME || event->attr.freq)

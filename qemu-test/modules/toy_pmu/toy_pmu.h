@@ -12,6 +12,7 @@
  *                      the event excludes the kernel, before where it left user mode.
  *
  * Each has TOY_COUNTERS counters on a CPU, and its type in /sys/bus/event_source/devices.
+ * With the parameter host_only=1 they refuse to count guests, as a PMU that KVM mediates does.
  */
 #ifndef TOY_PMU_H
 #define TOY_PMU_H

@@ -34,7 +34,7 @@ impl From<&Count> for CCount {
             time_running: count.time_running().as_nanos() as u64,
             state: u64::from(count.never_ran())
                 | (u64::from(count.was_evicted()) << 1)
-                | (u64::from(count.is_incomplete()) << 2)
+                | (u64::from(count.is_incomplete() || count.is_partial()) << 2)
                 | (u64::from(count.was_throttled()) << 3),
         }
     }

@@ -49,6 +49,8 @@ pub struct Builder {
     eventfd: Option<Arc<OwnedFd>>,
     /// The event and its threshold.
     alarm: Option<(usize, u64)>,
+    /// Whether an event that is refused is not tried in another form.
+    literal: bool,
 }
 
 impl Builder {
@@ -57,15 +59,21 @@ impl Builder {
         Self::default()
     }
 
+    pub(crate) fn literal(mut self) -> Self {
+        self.literal = true;
+        self
+    }
+
     /// Adds an event that is only counted.
     pub fn count(mut self, event: Event) -> Self {
-        self.events.push((event, None));
+        self.events.push((event.on_cores_that_have_it(), None));
         self
     }
 
     /// Adds an event that overflows every `period` events; 0 means as often as the hardware allows.
     pub fn sample(mut self, event: Event, period: u64) -> Self {
-        self.events.push((event, Some(period)));
+        self.events
+            .push((event.on_cores_that_have_it(), Some(period)));
         self
     }
 
@@ -346,12 +354,7 @@ impl Builder {
                 Some(0) => event.encodings()[0].shortest_period(),
                 other => other.unwrap_or(0),
             };
-            counters.extend(
-                event
-                    .encodings()
-                    .iter()
-                    .map(|encoding| encoding.counter(period)),
-            );
+            counters.extend(event.counters(period));
         }
         let (target, pid, cpus) = self.target.encode()?;
         (config.target, config.pid) = (target, pid);
@@ -378,6 +381,12 @@ impl Builder {
             };
             // Where the caller left the choice to us, try the next best.
             let event = refusal.counter.map(|counter| layout.event_of(counter));
+            let refused = refusal.counter.and_then(|at| counters.get_mut(at));
+            if refused.zip(event).is_some_and(|(counter, event)| {
+                !self.literal && self.events[event].0.fall_back(counter, refusal.reason)
+            }) {
+                continue;
+            }
             match (refusal.reason, event) {
                 (abi::PMU_NOTIFY_REASON_PERIOD_SHORT, Some(event))
                     if self.events[event].1 == Some(0) =>

@@ -9,6 +9,9 @@ use std::time::Duration;
 use crate::abi;
 use crate::layout::{Layout, MAX_COUNTERS};
 
+/// A state of the library's own, beside the module's.
+const PARTIAL: u32 = 1 << 31;
+
 /// One event's total since the last reset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Count {
@@ -61,6 +64,11 @@ impl Count {
         self.state & abi::PMU_NOTIFY_VALUE_INCOMPLETE != 0
     }
 
+    /// Whether some kind of core lacks the event, so that it misses whatever ran there.
+    pub fn is_partial(&self) -> bool {
+        self.state & PARTIAL != 0
+    }
+
     /// Whether the kernel paused it for overflowing too fast, so that it missed events.
     pub fn was_throttled(&self) -> bool {
         self.state & abi::PMU_NOTIFY_VALUE_THROTTLED != 0
@@ -90,6 +98,9 @@ impl Counts {
         let mut counts = [Count::default(); MAX_COUNTERS];
         for (count, counters) in counts.iter_mut().zip(layout.events()) {
             *count = Count::sum(&raw.values[counters]);
+        }
+        for &event in &layout.partial {
+            counts[event].state |= PARTIAL;
         }
         Self {
             counts,

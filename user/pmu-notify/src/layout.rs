@@ -22,6 +22,8 @@ pub(crate) struct Layout {
     owners: [u8; MAX_COUNTERS],
     /// Each counter's period.
     periods: [AtomicU64; MAX_COUNTERS],
+    /// The events that some kind of core lacks.
+    pub(crate) partial: Vec<usize>,
 }
 
 impl Layout {
@@ -38,6 +40,9 @@ impl Layout {
                 .ok_or_else(too_many)?
                 .fill(index as u8);
             layout.events.push((event.name().into(), counters));
+            if !event.missing_from().is_empty() {
+                layout.partial.push(index);
+            }
         }
         Ok(layout)
     }

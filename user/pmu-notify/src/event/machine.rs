@@ -88,6 +88,13 @@ impl Machine {
         }
     }
 
+    /// Why no file can be opened just now, if none can. Then what seemed absent may not be.
+    pub(super) fn shortage(&self) -> Option<io::Error> {
+        let error = fs::File::open(&self.sys).err()?;
+        let errno = error.raw_os_error()?;
+        matches!(errno, libc::EMFILE | libc::ENFILE | libc::ENOMEM).then_some(error)
+    }
+
     fn devices(&self) -> PathBuf {
         self.sys.join("bus/event_source/devices")
     }

@@ -3,6 +3,7 @@
 //! Events, and their names.
 
 pub(crate) mod attr;
+mod fit;
 mod generic;
 mod machine;
 mod parse;
@@ -64,7 +65,7 @@ impl Encoding {
         }
     }
 
-    pub(crate) fn counter(&self, period: u64) -> abi::pmu_notify_event {
+    fn counter(&self, period: u64) -> abi::pmu_notify_event {
         let excluded = [
             (self.exclude_user, abi::PMU_NOTIFY_EXCLUDE_USER),
             (self.exclude_kernel, abi::PMU_NOTIFY_EXCLUDE_KERNEL),
@@ -132,7 +133,8 @@ pub enum Support {
 ///
 /// Modifiers follow a colon, or a PMU's last slash: `u`, `k` and `h` choose user, kernel and
 /// hypervisor mode; `G` and `H` guest and host; `I` leaves out idle time; each `p` asks for less
-/// skid. With none of `u`, `k` and `h` every mode counts, which needs `CAP_PERFMON`.
+/// skid, and `P` for the least that the PMU has. With none of `u`, `k` and `h` every mode counts,
+/// which needs `CAP_PERFMON`.
 ///
 /// ```
 /// let event: pmu_notify::Event = "Page-Faults:u".parse()?;
@@ -146,21 +148,34 @@ pub struct Event {
     name: String,
     /// Never empty.
     encodings: Vec<Encoding>,
+    /// The modifier `P`. The encodings have the least precision that will do.
+    most_precise: bool,
+    missing_from: Vec<String>,
 }
 
 impl Event {
     fn new(stem: String, encodings: Vec<Encoding>) -> Self {
-        let modifiers = parse::modifiers_of(&encodings[0]);
-        let colon = if modifiers.is_empty() || stem.ends_with('/') {
+        Self {
+            name: String::new(),
+            stem,
+            encodings,
+            most_precise: false,
+            missing_from: Vec::new(),
+        }
+        .named()
+    }
+
+    /// Brings its name up to date with its modifiers.
+    fn named(mut self) -> Self {
+        let most = if self.most_precise { "P" } else { "" };
+        let modifiers = parse::modifiers_of(&self.encodings[0]) + most;
+        let colon = if modifiers.is_empty() || self.stem.ends_with('/') {
             ""
         } else {
             ":"
         };
-        Self {
-            name: format!("{stem}{colon}{modifiers}"),
-            stem,
-            encodings,
-        }
+        self.name = format!("{}{colon}{modifiers}", self.stem);
+        self
     }
 
     /// Parses names with commas between them, as `perf -e` takes.
@@ -207,13 +222,15 @@ impl Event {
     /// The same event in user mode alone, which needs no privilege.
     #[must_use]
     pub fn user_only(&self) -> Self {
-        let user = |encoding: &Encoding| Encoding {
-            exclude_user: false,
-            exclude_kernel: true,
-            exclude_hv: true,
-            ..*encoding
-        };
-        Self::new(self.stem.clone(), self.encodings.iter().map(user).collect())
+        self.clone().with_each(|encoding| {
+            encoding.exclude_user = false;
+            (encoding.exclude_kernel, encoding.exclude_hv) = (true, true);
+        })
+    }
+
+    fn with_each(mut self, change: impl FnMut(&mut Encoding)) -> Self {
+        self.encodings.iter_mut().for_each(change);
+        self.named()
     }
 
     /// Its name, with its modifiers.
@@ -233,6 +250,11 @@ impl Event {
         }
     }
 
+    fn needs_pmu(&self) -> bool {
+        use Category::{Cache, Hardware, Pmu};
+        matches!(self.category(), Hardware | Cache | Pmu)
+    }
+
     /// Its encoding or, on a hybrid CPU, one for each kind of core. There is always at least one.
     pub fn encodings(&self) -> &[Encoding] {
         &self.encodings
@@ -241,7 +263,9 @@ impl Event {
 
 /// A tracepoint's number, if there is one of that name.
 pub(crate) fn tracepoint_id(system: &str, name: &str) -> std::io::Result<Option<u64>> {
-    Ok(Machine::this().tracepoint(system, name)?.map(|(_, id)| id))
+    let machine = Machine::this();
+    let found = machine.tracepoint(system, name)?;
+    machine.shortage().map_or(Ok(found.map(|(_, id)| id)), Err)
 }
 
 /// Every tracepoint, as `system:name`.

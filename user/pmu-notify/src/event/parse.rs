@@ -14,9 +14,6 @@ const MAX_NAME: usize = 512;
 
 const SEE_LIST: &str = "`pmu-notify list` shows the names";
 
-/// A name without modifiers, and what it stands for.
-type Found = (String, Vec<Encoding>);
-
 pub(super) fn unknown(cause: String, remedy: impl Into<std::borrow::Cow<'static, str>>) -> Error {
     Error::new(ErrorKind::UnknownEvent, libc::ENOENT, cause, remedy)
 }
@@ -74,6 +71,17 @@ pub(super) fn split_list(list: &str) -> Vec<&str> {
 }
 
 pub(super) fn event(machine: &Machine, text: &str) -> Result<Event> {
+    let event = look_up(machine, text);
+    if event.as_ref().is_ok_and(|event| !event.needs_pmu()) {
+        return event;
+    }
+    match machine.shortage() {
+        Some(error) => Err(Error::system("cannot read this machine's events", &error)),
+        None => event,
+    }
+}
+
+fn look_up(machine: &Machine, text: &str) -> Result<Event> {
     let text = text.trim();
     if text.is_empty() || text.len() > MAX_NAME {
         return Err(unknown(
@@ -81,15 +89,16 @@ pub(super) fn event(machine: &Machine, text: &str) -> Result<Event> {
             SEE_LIST,
         ));
     }
-    let ((stem, mut encodings), modifiers) = match text.split_once(':') {
+    let (mut event, modifiers) = match text.split_once(':') {
         Some((prefix, rest)) if prefix.eq_ignore_ascii_case("mem") => breakpoint(rest)?,
         _ if text.contains('/') => with_pmu(machine, text)?,
         _ => named(machine, text)?,
     };
-    for encoding in &mut encodings {
+    for encoding in &mut event.encodings {
         modify(encoding, modifiers)?;
     }
-    Ok(Event::new(stem, encodings))
+    event.most_precise = modifiers.contains('P');
+    Ok(event.named())
 }
 
 fn are_modifiers(text: &str) -> bool {
@@ -97,11 +106,11 @@ fn are_modifiers(text: &str) -> bool {
 }
 
 fn modify(encoding: &mut Encoding, modifiers: &str) -> Result<()> {
-    let precision = modifiers.matches(['p', 'P']).count();
+    let precision = modifiers.matches('p').count();
     if precision > 3 || modifiers.contains(|letter| !"uUkKhHgGiIpP".contains(letter)) {
         return Err(unknown(
             format!("{modifiers:?} is not a list of modifiers"),
-            "use u, k, h, G, H, I and up to three p",
+            "use u, k, h, G, H, I, P and up to three p",
         ));
     }
     let has = |letters: &str| modifiers.contains(|letter| letters.contains(letter));
@@ -166,15 +175,15 @@ pub(super) fn raw(name: &str) -> Option<u64> {
 }
 
 /// Any form without a slash. Returns the modifiers too.
-fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
+fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Event, &'a str)> {
     let (first, rest) = text.split_once(':').unwrap_or((text, ""));
     if let Some(encoding) = generic::find(first) {
         let name = generic::name_of(&encoding).unwrap_or_default();
-        return Ok(((name, machine.on_every_core(encoding)), rest));
+        return Ok((Event::new(name, machine.on_every_core(encoding)), rest));
     }
     if let Some(config) = raw(first) {
         return Ok((
-            (
+            Event::new(
                 format!("r{config:x}"),
                 machine.on_every_core(Encoding::new(TYPE_RAW, config)),
             ),
@@ -188,7 +197,10 @@ fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
         machine.tracepoint(first, second)
     };
     if let Ok(Some((name, id))) = tracepoint {
-        return Ok(((name, vec![Encoding::new(TYPE_TRACEPOINT, id)]), after));
+        return Ok((
+            Event::new(name, vec![Encoding::new(TYPE_TRACEPOINT, id)]),
+            after,
+        ));
     }
     let (stem, modifiers) = text
         .rsplit_once(':')
@@ -197,7 +209,7 @@ fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
     if let Some(found) = core_event(machine, stem)? {
         return Ok((found, modifiers));
     }
-    if let Some(encoding) = pfm::find(stem) {
+    if let Some((event, modifiers)) = vendor_event(text, stem, modifiers)? {
         // Its number means something else to the other kinds of core.
         if machine.cores().len() > 1 && !stem.contains("::") {
             return Err(unknown(
@@ -205,7 +217,7 @@ fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
                 "put libpfm4's name for the PMU first, as in adl_glc::",
             ));
         }
-        return Ok(((stem.to_owned(), vec![encoding]), modifiers));
+        return Ok((event, modifiers));
     }
     if let (Err(error), true) = (tracepoint, stem.contains(':')) {
         return Err(unknown(
@@ -227,31 +239,50 @@ fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
     ))
 }
 
-/// An event that sysfs names, on every kind of core.
-fn core_event(machine: &Machine, name: &str) -> Result<Option<Found>> {
+/// An event of libpfm4's. What looks like perf's `modifiers` at the end of `text` may be its own.
+fn vendor_event<'a>(
+    text: &str,
+    stem: &str,
+    modifiers: &'a str,
+) -> Result<Option<(Event, &'a str)>> {
+    let find = |name: &str| Some(Event::new(name.to_owned(), vec![pfm::find(name)?]));
+    if modifiers == "i" || (!modifiers.is_empty() && pfm::ends_in_unit_mask(text)) {
+        return Ok(find(text).map(|event| (event, "")));
+    }
+    match find(stem) {
+        Some(_) if modifiers.contains('i') => Err(unknown(
+            format!("the i in {modifiers:?} could be libpfm4's or perf's"),
+            "write :i by itself to invert the event, or I to leave out idle time",
+        )),
+        found => Ok(found.map(|event| (event, modifiers))),
+    }
+}
+
+/// An event that sysfs names, on every kind of core that has it.
+fn core_event(machine: &Machine, name: &str) -> Result<Option<Event>> {
     let having: Vec<_> = machine
         .cores()
         .iter()
         .filter_map(|pmu| Some((pmu, pmu.event(name)?)))
         .collect();
-    let Some((pmu, (name, _))) = having.first() else {
+    let Some((_, (name, _))) = having.first() else {
         return Ok(None);
     };
-    if having.len() < machine.cores().len() {
-        return Err(unknown(
-            format!("only some kinds of core have {name}"),
-            format!("write {}/{name}/ to count on those alone", pmu.name),
-        ));
-    }
     let encodings = having
         .iter()
         .map(|(pmu, _)| encode(pmu, name))
         .collect::<Result<_>>()?;
-    Ok(Some((name.clone(), encodings)))
+    let mut event = Event::new(name.clone(), encodings);
+    let lacking = machine
+        .cores()
+        .iter()
+        .filter(|pmu| pmu.event(name).is_none());
+    event.missing_from = lacking.map(|pmu| pmu.name.clone()).collect();
+    Ok(Some(event))
 }
 
 /// `pmu/terms/modifiers`.
-fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
+fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Event, &'a str)> {
     let &[name, terms, modifiers] = &text.split('/').collect::<Vec<_>>()[..] else {
         return Err(unknown(
             format!("{text:?} does not have two slashes"),
@@ -287,13 +318,13 @@ fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Found, &'a str)> {
     };
     let stem = format!("{}/{}/", pmu.name, terms.to_ascii_lowercase());
     Ok((
-        (stem, vec![encoding]),
+        Event::new(stem, vec![encoding]),
         modifiers.strip_prefix(':').unwrap_or(modifiers),
     ))
 }
 
 /// What follows `mem:`, which is `address[/length][:access][:modifiers]`.
-fn breakpoint(text: &str) -> Result<(Found, &str)> {
+fn breakpoint(text: &str) -> Result<(Event, &str)> {
     const ACCESSES: [(&str, u32); 5] = [("rw", 3), ("wr", 3), ("r", 1), ("w", 2), ("x", 4)];
 
     let (place, rest) = text.split_once(':').unwrap_or((text, ""));
@@ -323,7 +354,7 @@ fn breakpoint(text: &str) -> Result<(Found, &str)> {
         ..Encoding::new(TYPE_BREAKPOINT, 0)
     };
     Ok((
-        (
+        Event::new(
             format!("mem:{address:#x}/{length}:{access}"),
             vec![encoding],
         ),

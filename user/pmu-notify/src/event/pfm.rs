@@ -77,3 +77,8 @@ pub(super) fn find(name: &str) -> Option<Encoding> {
         ..attr::encoding(&bytes)
     })
 }
+
+/// Whether the last part of `name` is one of its event's unit masks, which alone take no value.
+pub(super) fn ends_in_unit_mask(name: &str) -> bool {
+    find(name).is_some() && find(&format!("{name}=1")).is_none()
+}

@@ -10,7 +10,7 @@ use proptest::prelude::*;
 
 use super::machine::Machine;
 use super::{generic, parse, Encoding, Event};
-use crate::{Error, ErrorKind};
+use crate::{abi, Error, ErrorKind};
 
 /// Files under `bus/event_source/devices`, as `path=content`.
 const PLAIN: &str = "cpu/type=4 cpu/format/event=config:0-7,32-35 cpu/format/umask=config:8-15 \
@@ -161,8 +161,68 @@ fn a_hybrid_cpu_gets_an_event_for_each_kind_of_core() {
     assert_eq!(sys.numbers("page-faults"), [(1, 2)]);
     let user = sys.parse("cycles:u").unwrap();
     assert!(user.encodings().iter().all(|e| e.exclude_kernel));
-    sys.refuses("slots", "write cpu_core/slots/");
     sys.refuses("cpu/event=1/", "use cpu_atom or cpu_core");
+}
+
+#[test]
+fn an_event_is_counted_on_the_kinds_of_core_that_have_it() {
+    let sys = Sys::new(HYBRID);
+    assert_eq!(sys.numbers("slots"), [(4, 4)]);
+    assert_eq!(sys.parse("slots:u").unwrap().missing_from(), ["cpu_atom"]);
+    assert!(sys
+        .parse("cpu_core/slots/")
+        .unwrap()
+        .missing_from()
+        .is_empty());
+
+    let machine = Machine::at(sys.0.clone());
+    let whole = sys.parse("L1-dcache-load-misses").unwrap();
+    let narrow = whole.clone().without(&machine, |e| e.config >> 32 == 10);
+    assert_eq!(narrow.encodings(), &whole.encodings()[1..]);
+    assert_eq!(narrow.user_only().missing_from(), ["cpu_atom"]);
+    assert_eq!(whole.clone().without(&machine, |_| true), whole);
+}
+
+/// The precision and the exclusions with which a PMU takes an event, if `refusal` lets it.
+fn settled(
+    name: &str,
+    refusal: impl Fn(&abi::pmu_notify_event) -> Option<abi::pmu_notify_reason>,
+) -> Option<(u32, u32)> {
+    let event = parsed(name).unwrap();
+    let mut counter = event.counters(1000).next().unwrap();
+    while let Some(reason) = refusal(&counter) {
+        event.fall_back(&mut counter, reason).then_some(())?;
+    }
+    Some((counter.precise_ip, counter.exclude))
+}
+
+#[test]
+fn capital_p_is_the_most_precise_that_works() {
+    let up_to = |most| {
+        move |counter: &abi::pmu_notify_event| {
+            (counter.precise_ip > most).then_some(abi::PMU_NOTIFY_REASON_PRECISE)
+        }
+    };
+    for most in 0..=3 {
+        assert_eq!(settled("cycles:P", up_to(most)), Some((most, 0)));
+    }
+    assert_eq!(settled("cycles:p", up_to(3)), Some((1, 0)));
+    assert_eq!(settled("cycles:pp", up_to(1)), None);
+    assert_eq!(settled("cycles:ppP", up_to(1)), None);
+}
+
+#[test]
+fn guests_are_left_out_only_where_the_pmu_demands_it() {
+    const GUEST: u32 = abi::PMU_NOTIFY_EXCLUDE_GUEST;
+    let unless = |fine: bool| (!fine).then_some(abi::PMU_NOTIFY_REASON_EVENT);
+    let mediated = |counter: &abi::pmu_notify_event| unless(counter.exclude & GUEST != 0);
+    assert_eq!(settled("cycles", mediated), Some((0, GUEST)));
+    assert_eq!(settled("cycles:G", mediated), None);
+    assert_eq!(
+        settled("cycles", |it| unless(it.exclude == 0)),
+        Some((0, 0))
+    );
+    assert_eq!(settled("cycles", |_| unless(false)), None);
 }
 
 #[test]
@@ -173,16 +233,20 @@ fn the_only_core_pmu_answers_to_cpu() {
     assert_eq!(sys.numbers("cycles"), [(0, 0)]);
 }
 
-/// A name that `PLAIN` knows, with modifiers that mean the same in either letter case.
-fn names() -> impl Strategy<Value = String> {
-    let stem = prop_oneof![
+/// A name that `PLAIN` knows.
+fn stems() -> impl Strategy<Value = String> {
+    prop_oneof![
         prop::sample::select(generic::names().collect::<Vec<_>>()),
         any::<u64>().prop_map(|config| format!("r{config:x}")),
         (0..4096, 0..256).prop_map(|(e, u)| format!("cpu/event={e:#x},umask={u}/")),
         (any::<u64>(), "r|w|rw|x").prop_map(|(at, access)| format!("mem:{at:#x}/8:{access}")),
         "slots|cpu/slots/|sched:sched_switch",
-    ];
-    (stem, "(:[ukGI]{1,3}p{0,3})?").prop_map(|(stem, modifiers)| stem + &modifiers)
+    ]
+}
+
+/// One with modifiers that mean the same in either letter case.
+fn names() -> impl Strategy<Value = String> {
+    (stems(), "(:[ukGI]{1,3})?").prop_map(|(stem, modifiers)| stem + &modifiers)
 }
 
 fn parsed(name: &str) -> Result<Event, Error> {
@@ -193,8 +257,11 @@ proptest! {
     #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn a_printed_name_parses_to_the_same_event(name in names()) {
-        let event = parsed(&name).unwrap();
+    fn a_printed_name_parses_to_the_same_event(
+        stem in stems(),
+        modifiers in "(:[ukGI]{1,3}p{0,3}P?)?",
+    ) {
+        let event = parsed(&(stem + &modifiers)).unwrap();
         prop_assert_eq!(parsed(event.name()).unwrap(), event);
     }
 

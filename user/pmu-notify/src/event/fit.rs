@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Fitting an event to what this machine's PMUs take, where its name leaves that open.
+
+use super::machine::Machine;
+use super::{Encoding, Event, TYPE_CACHE, TYPE_HARDWARE};
+use crate::{abi, Builder, ErrorKind, Target};
+
+const MOST_PRECISE: u32 = 3;
+
+/// Whether this machine cannot count `encoding`, however imprecisely.
+fn is_refused(builder: Builder, encoding: &Encoding) -> bool {
+    let plain = Encoding {
+        precise_ip: 0,
+        ..*encoding
+    };
+    let builder = builder.count(Event::new(String::new(), vec![plain]));
+    let trial = builder.target(Target::CurrentThread).open();
+    trial.is_err_and(|error| error.kind() == ErrorKind::UnsupportedEvent)
+}
+
+impl Event {
+    /// The event as a [`Builder`] would count it on this machine.
+    ///
+    /// Kinds of core that lack it are [left out](Self::missing_from), unless all do. Where the PMU
+    /// cannot count guests, it gets the modifier `H`, as in perf.
+    #[must_use]
+    pub fn where_supported(self) -> Self {
+        let event = self.on_cores_that_have_it();
+        let first = &event.encodings[0];
+        let for_host_only = event.needs_pmu()
+            && is_refused(Builder::new().literal(), first)
+            && !is_refused(Builder::new(), first);
+        if !for_host_only {
+            return event;
+        }
+        event.with_each(|encoding| encoding.exclude_guest = true)
+    }
+
+    pub(crate) fn on_cores_that_have_it(self) -> Self {
+        if self.encodings.len() == 1 {
+            return self;
+        }
+        self.without(&Machine::this(), |it| is_refused(Builder::new(), it))
+    }
+
+    pub(super) fn without(mut self, machine: &Machine, lacks: impl Fn(&Encoding) -> bool) -> Self {
+        let (gone, kept): (Vec<Encoding>, Vec<_>) =
+            self.encodings.iter().copied().partition(|it| lacks(it));
+        if kept.is_empty() {
+            return self;
+        }
+        let pmu_type = |encoding: &Encoding| match encoding.type_ {
+            TYPE_HARDWARE | TYPE_CACHE => (encoding.config >> 32) as u32,
+            other => other,
+        };
+        let kinds = machine.cores().iter();
+        let kinds = kinds.filter(|pmu| gone.iter().any(|it| pmu_type(it) == pmu.type_));
+        self.missing_from.extend(kinds.map(|pmu| pmu.name.clone()));
+        self.encodings = kept;
+        self
+    }
+
+    /// The PMUs of the kinds of core that are known to lack it. They are left out, so its count
+    /// is [partial](crate::Count::is_partial).
+    pub fn missing_from(&self) -> &[String] {
+        &self.missing_from
+    }
+
+    /// The counters to ask for first.
+    pub(crate) fn counters(&self, period: u64) -> impl Iterator<Item = abi::pmu_notify_event> + '_ {
+        self.encodings.iter().map(move |encoding| {
+            let mut counter = encoding.counter(period);
+            if self.most_precise {
+                counter.precise_ip = MOST_PRECISE;
+            }
+            counter
+        })
+    }
+
+    /// Turns one of its counters that was refused into the next to try, as perf does. Returns
+    /// false if there is none.
+    pub(crate) fn fall_back(
+        &self,
+        counter: &mut abi::pmu_notify_event,
+        reason: abi::pmu_notify_reason,
+    ) -> bool {
+        const SIDES: u32 = abi::PMU_NOTIFY_EXCLUDE_HOST | abi::PMU_NOTIFY_EXCLUDE_GUEST;
+        match reason {
+            abi::PMU_NOTIFY_REASON_PRECISE
+                if counter.precise_ip > self.encodings[0].precise_ip.into() =>
+            {
+                counter.precise_ip -= 1;
+            }
+            // Some PMUs cannot count guests: Apple's, and one that KVM hands over to them. Others,
+            // such as IBS, refuse every exclusion, so this is not where to start.
+            abi::PMU_NOTIFY_REASON_EVENT if self.needs_pmu() && counter.exclude & SIDES == 0 => {
+                counter.exclude |= abi::PMU_NOTIFY_EXCLUDE_GUEST;
+            }
+            _ => return false,
+        }
+        true
+    }
+}
