@@ -150,8 +150,9 @@ test_full_disk_leaves_a_readable_file() {
 	small_disk 64k
 	assert_status 2 pmu-notify record -e page-faults:u -c 1 -o disk/perf.data -- fault-pages 4000
 	assert_match "$(cat stderr)" 'cannot write disk/perf.data.*No space left'
-	report disk/perf.data
-	holds '.events[0] | .samples > 1000 and .lost > 0'
+	assert_status 1 pmu-notify report --json disk/perf.data
+	holds '.complete == false and (.events[0] | .samples > 1000 and .lost > 0)'
+	assert_match "$(cat stderr)" 'disk/perf.data: .*No space left'
 	assert_eq "$(perf script -i disk/perf.data -F ip | wc -l)" "$(json '.events[0].samples')"
 }
 

@@ -6,7 +6,7 @@ use crate::number;
 use crate::output::say;
 use crate::system::page_size;
 use anyhow::{anyhow, ensure, Result};
-use pmu_notify::{Builder, Category, ErrorKind, Event, Info, Support};
+use pmu_notify::{Builder, Category, ErrorKind, Event, Info, Support, Target};
 
 /// The events that `-e` named, each once.
 pub fn parse(lists: &[String]) -> Result<Vec<Event>> {
@@ -14,7 +14,7 @@ pub fn parse(lists: &[String]) -> Result<Vec<Event>> {
     for list in lists {
         for event in Event::parse_list(list)? {
             if events.iter().all(|other| other.name() != event.name()) {
-                events.push(event);
+                events.push(event.where_supported());
             }
         }
     }
@@ -22,24 +22,53 @@ pub fn parse(lists: &[String]) -> Result<Vec<Event>> {
 }
 
 /// Those of `names` that this machine can count or, if `sampling`, sample.
-pub fn available(names: &[&str], sampling: bool) -> Result<Vec<Event>> {
+fn available(names: &[&str], sampling: bool) -> Result<Vec<Event>> {
     let mut events = Vec::new();
     for name in names {
-        let event: Event = name.parse()?;
+        let event = name.parse::<Event>()?.where_supported();
         match event.probe() {
             Ok(support) if sampling && support != Support::Sample => {}
             Ok(_) => events.push(event),
             Err(error) if error.kind() == ErrorKind::UnsupportedEvent => {}
+            Err(error) if error.kind() == ErrorKind::NoFreeCounter => events.push(event),
             Err(error) => return Err(explain(error)),
         }
     }
     Ok(events)
 }
 
+/// As many of the events, from the first on, as the PMU has free counters for.
+fn fitting(events: Vec<Event>) -> Vec<Event> {
+    let too_many = |events: &[Event]| {
+        let on_pmu = events
+            .iter()
+            .filter(|it| it.category() != Category::Software);
+        let builder = on_pmu.cloned().fold(Builder::new(), Builder::count);
+        let trial = builder.target(Target::CurrentThread).open();
+        trial.is_err_and(|error| error.kind() == ErrorKind::NoFreeCounter)
+    };
+    if !too_many(&events) {
+        return events;
+    }
+    let (mut kept, mut left_out) = (Vec::new(), Vec::new());
+    for event in events {
+        kept.push(event);
+        if too_many(&kept) {
+            left_out.extend(kept.pop().map(|event| event.to_string()));
+        }
+    }
+    say(format_args!(
+        "Leaving out {}: no counter is free. Stop other profilers, or set the sysctl \
+         kernel.nmi_watchdog to 0.",
+        left_out.join(", ")
+    ));
+    kept
+}
+
 /// The events of `-e`, else the available `defaults`, else the clock.
 pub fn choose(lists: &[String], defaults: &[&str], sampling: bool) -> Result<Vec<Event>> {
     let events = if lists.is_empty() {
-        available(defaults, sampling)?
+        fitting(available(defaults, sampling)?)
     } else {
         parse(lists)?
     };
@@ -50,6 +79,12 @@ pub fn choose(lists: &[String], defaults: &[&str], sampling: bool) -> Result<Vec
             defaults.join(" or ")
         ));
         return Ok(vec!["cpu-clock".parse()?]);
+    }
+    for event in events.iter().filter(|it| !it.missing_from().is_empty()) {
+        let kinds = event.missing_from().join(" or ");
+        say(format_args!(
+            "There is no {event} on the cores of {kinds}; using the others."
+        ));
     }
     Ok(events)
 }
@@ -84,7 +119,7 @@ pub fn default_period(event: &Event) -> u64 {
 /// The size of the rings.
 #[derive(clap::Args)]
 pub struct Buffer {
-    /// Bytes of buffer for each CPU; rounded up to a power of two [default: 256Ki]
+    /// Bytes of buffer for each CPU; rounded up to a power of two [default: 256Ki; for record, up to 1Mi]
     #[arg(long, value_name = "BYTES", value_parser = number::positive)]
     buffer_size: Option<u64>,
 }
@@ -124,6 +159,10 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    pub fn has_buffer_size(&self) -> bool {
+        self.buffer.buffer_size.is_some()
+    }
+
     /// The events with their periods, and a builder that has them.
     pub fn builder(&self) -> Result<(Vec<(Event, u64)>, Builder)> {
         ensure!(

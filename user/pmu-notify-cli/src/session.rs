@@ -113,12 +113,14 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Starts the monitor, then the command.
-    pub fn start(&mut self, opened: &Opened) -> Result<()> {
-        if opened.on_exec {
-            opened.monitor.start_on_exec()?;
-        } else {
-            opened.monitor.start()?;
+    /// Starts the monitors, then the command.
+    pub fn start<'m>(&mut self, monitors: impl IntoIterator<Item = &'m Opened>) -> Result<()> {
+        for opened in monitors {
+            if opened.on_exec {
+                opened.monitor.start_on_exec()?;
+            } else {
+                opened.monitor.start()?;
+            }
         }
         self.release()
     }

@@ -137,5 +137,12 @@ impl Timer {
                 s.delivered, s.merged, s.skipped, s.throttled, s.missed_threads
             ));
         }
+        if s.throttled != 0 {
+            say(format_args!(
+                "the event was throttled for {:.3} ms, {:.1}% of the run; raise the period",
+                s.throttled_time.as_secs_f64() * 1e3,
+                s.throttled_share() * 100.0
+            ));
+        }
     }
 }

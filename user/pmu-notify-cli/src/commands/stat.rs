@@ -2,19 +2,20 @@
 
 //! `stat`: counts for a command, a process or CPUs.
 
-use crate::accounting::{problems, warn_of_missed_threads, warn_of_problems};
+use crate::accounting::{self, problems};
+use crate::doubts::Doubts;
 use crate::named::Named;
 use crate::number::{self, decimal, grouped, quantity};
 use crate::origin::Origin;
 use crate::output::{self, Destination, Progress};
-use crate::session::{Session, TICK};
+use crate::session::{Opened, Session, TICK};
 use crate::signals::Signals;
 use crate::statistics::Summary;
 use crate::table::Table;
 use crate::target::TargetArgs;
 use crate::{events, text};
 use anyhow::Result;
-use pmu_notify::{Builder, Counts, Event};
+use pmu_notify::{Builder, Count, Counts, Event, Info, Monitor};
 use serde::Serialize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -59,7 +60,7 @@ pub struct Args {
 }
 
 struct Run {
-    counts: Counts,
+    counts: Vec<Count>,
     seconds: f64,
     missed_threads: u64,
     interrupted: bool,
@@ -88,6 +89,7 @@ struct Results {
     exit_status: u8,
     seconds: f64,
     missed_threads: u64,
+    doubts: Doubts,
     events: Named<EventResult>,
 }
 
@@ -113,7 +115,7 @@ impl<'a> Intervals<'a> {
         }
     }
 
-    fn print(&mut self, elapsed: Duration, counts: &Counts) -> Result<()> {
+    fn print(&mut self, elapsed: Duration, counts: &[Count]) -> Result<()> {
         #[derive(Serialize)]
         struct Line {
             seconds: f64,
@@ -149,6 +151,34 @@ impl<'a> Intervals<'a> {
     }
 }
 
+/// Opens as many monitors as the events need. Each takes a counter for each kind of core.
+fn open(args: &Args, events: &[Event], session: &mut Session) -> Result<Vec<Opened>> {
+    let limit = Info::query()?.max_counters as usize;
+    let (mut monitors, mut builder, mut used) = (Vec::new(), Builder::new(), 0);
+    for event in events {
+        let counters = event.encodings().len();
+        if used + counters > limit {
+            monitors.push(session.open(&args.target, builder)?);
+            (builder, used) = (Builder::new(), 0);
+        }
+        (builder, used) = (builder.count(event.clone()), used + counters);
+    }
+    monitors.push(session.open(&args.target, builder)?);
+    Ok(monitors)
+}
+
+/// What `call` gives for each monitor, in the order of the events.
+fn gather(
+    monitors: &[Opened],
+    call: fn(&Monitor) -> pmu_notify::Result<Counts>,
+) -> Result<Vec<Count>> {
+    let mut counts = Vec::new();
+    for opened in monitors {
+        counts.extend_from_slice(&call(&opened.monitor)?);
+    }
+    Ok(counts)
+}
+
 fn measure(
     args: &Args,
     events: &[Event],
@@ -158,9 +188,8 @@ fn measure(
 ) -> Result<Run> {
     let mut session = Session::new(signals, &args.target.command, args.json)?;
     session.saving(args.output.is_some());
-    let builder = events.iter().cloned().fold(Builder::new(), Builder::count);
-    let opened = session.open(&args.target, builder)?;
-    session.start(&opened)?;
+    let monitors = open(args, events, &mut session)?;
+    session.start(&monitors)?;
     let mut intervals = args.interval.map(|_| Intervals::begin(events, args.json));
     let mut due = args.interval.unwrap_or(Duration::MAX);
     loop {
@@ -175,18 +204,18 @@ fn measure(
         if let Some((intervals, length)) =
             intervals.as_mut().zip(args.interval).filter(|_| now >= due)
         {
-            intervals.print(now, &opened.monitor.read()?)?;
+            intervals.print(now, &gather(&monitors, Monitor::read)?)?;
             due = now + length - Duration::from_nanos((now.as_nanos() % length.as_nanos()) as u64);
         }
     }
-    let (counts, elapsed) = (opened.monitor.stop()?, session.elapsed());
+    let (counts, elapsed) = (gather(&monitors, Monitor::stop)?, session.elapsed());
     if let Some(intervals) = &mut intervals {
         intervals.print(elapsed, &counts)?;
     }
     Ok(Run {
         counts,
         seconds: elapsed.as_secs_f64(),
-        missed_threads: opened.monitor.stats()?.missed_threads,
+        missed_threads: monitors[0].monitor.stats()?.missed_threads,
         interrupted: session.interrupted() && session.command_pid().is_some(),
         status: session.finish(),
     })
@@ -270,9 +299,10 @@ pub fn run(args: Args) -> Result<u8> {
     let signals = Signals::catch()?;
 
     let (mut runs, mut exit_status, mut progress) = (Vec::new(), 0, Progress::new());
+    let mut interrupted = false;
     for _ in 0..args.repeat.unwrap_or(1) {
         let run = measure(&args, &events, &signals, &mut progress, runs.len())?;
-        let interrupted = run.interrupted;
+        interrupted = run.interrupted;
         if run.status != 0 {
             exit_status = run.status;
         }
@@ -285,7 +315,7 @@ pub fn run(args: Args) -> Result<u8> {
         }
     }
     let by_event = events.iter().enumerate();
-    let results = Results {
+    let mut results = Results {
         target: args.target.describe(),
         origin,
         runs: runs.len() as u64,
@@ -293,10 +323,20 @@ pub fn run(args: Args) -> Result<u8> {
         exit_status,
         seconds: runs.iter().map(|run| run.seconds).sum::<f64>() / runs.len() as f64,
         missed_threads: runs.iter().map(|run| run.missed_threads).sum(),
+        doubts: Doubts::of_ending(interrupted, exit_status),
         events: by_event
             .map(|(index, event)| (event.to_string(), EventResult::new(&runs, index)))
             .collect(),
     };
+    for (name, result) in &results.events.0 {
+        let problems = result.problems.iter();
+        results
+            .doubts
+            .extend(problems.map(|it| accounting::problem(name, it)));
+    }
+    results
+        .doubts
+        .extend(accounting::missed_threads(results.missed_threads));
 
     let json = output::json(&results)?;
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
@@ -306,9 +346,6 @@ pub fn run(args: Args) -> Result<u8> {
     } else {
         gap.to_owned() + &results.table()
     });
-    for (name, result) in &results.events.0 {
-        warn_of_problems(name, &result.problems);
-    }
-    warn_of_missed_threads(results.missed_threads);
+    results.doubts.warn();
     saved.and(printed).map(|()| exit_status)
 }

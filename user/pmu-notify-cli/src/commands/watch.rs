@@ -2,11 +2,13 @@
 
 //! `watch`: read some files every N events.
 
-use crate::accounting::{problems, warn_of_problems, Overflows};
+use crate::accounting::{problems, Overflows};
+use crate::doubts::{Doubt, Doubts};
 use crate::events::Sampling;
 use crate::named::Named;
 use crate::number::{quantity, seconds};
-use crate::output::{self, cannot_read, say, warn};
+use crate::output::{self, cannot_read, say};
+use crate::perf_data::{GUEST, NO_ADDRESS};
 use crate::session::{Session, TICK};
 use crate::signals::Signals;
 use crate::table::Table;
@@ -54,7 +56,9 @@ struct Line<'a> {
     cpu: u32,
     pid: u32,
     tid: u32,
-    ip: String,
+    /// `None` where it is not known, as in a guest.
+    ip: Option<String>,
+    guest: bool,
     /// `None` where the file could not be read.
     readings: Named<Option<String>>,
 }
@@ -62,6 +66,7 @@ struct Line<'a> {
 #[derive(Serialize)]
 struct Totals {
     failed_readings: u64,
+    doubts: Doubts,
     events: Named<Overflows>,
 }
 
@@ -151,7 +156,8 @@ impl<'a> Watcher<'a> {
             cpu: sample.cpu(),
             pid: sample.pid(),
             tid: sample.tid(),
-            ip: format!("{:#x}", sample.ip()),
+            ip: sample.has_ip().then(|| format!("{:#x}", sample.ip())),
+            guest: sample.in_guest(),
             readings: Named(readings),
         };
         if self.args.json {
@@ -167,9 +173,10 @@ impl<'a> Watcher<'a> {
             .0
             .into_iter()
             .map(|(_, reading)| reading.unwrap_or(absent.into()));
+        let place = if line.guest { GUEST } else { NO_ADDRESS };
         let cells = times
             .chain(ids)
-            .chain([line.ip, line.event.into()])
+            .chain([line.ip.unwrap_or(place.into()), line.event.into()])
             .chain(readings);
         Ok(if self.args.csv {
             csv_line(cells)
@@ -227,7 +234,7 @@ pub fn run(args: Args) -> Result<u8> {
         ask_for_priority();
     }
     output::print(watcher.heading())?;
-    session.start(&opened)?;
+    session.start([&opened])?;
     while session.wait(&[monitor.as_fd()], TICK)? {
         watcher.drain(monitor)?;
         session
@@ -237,24 +244,29 @@ pub fn run(args: Args) -> Result<u8> {
     let counts = monitor.stop()?;
     watcher.drain(monitor)?;
 
+    let interrupted = session.interrupted() && session.command_pid().is_some();
+    let status = session.finish();
     let mut totals = Totals {
+        doubts: Doubts::of_ending(interrupted, status),
         failed_readings: watcher.failed_readings,
         events: Named(Vec::new()),
     };
     for (index, name) in watcher.events.into_iter().enumerate() {
         let overflows = Overflows::from(monitor.event_stats(index)?);
         say(format_args!("{name}: {overflows}"));
-        overflows.advise();
-        warn_of_problems(&name, &problems(&counts[index]));
+        totals
+            .doubts
+            .extend(overflows.doubts(&name, &problems(&counts[index])));
         totals.events.0.push((name, overflows));
     }
     if let Some(failure) = watcher.first_failure {
         let readings = quantity(totals.failed_readings, "reading", "readings");
-        warn(format_args!("{readings} failed, starting with {failure}"));
+        let message = format!("{readings} failed, starting with {failure}");
+        totals.doubts.add(Doubt::new("failed_readings", message));
     }
+    totals.doubts.warn();
     if args.json {
         output::print(output::json(&totals)?)?;
     }
-    output::check()?;
-    Ok(session.finish())
+    output::check().map(|()| status)
 }

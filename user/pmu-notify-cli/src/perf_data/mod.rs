@@ -5,6 +5,7 @@
 //! A recording of ours is laid out as: header, [`Note`], ids, attrs, records, features. perf
 //! finds each part by its offset, so it never looks at the note.
 
+mod note;
 mod order;
 mod read;
 mod record;
@@ -12,13 +13,11 @@ mod record;
 pub mod tests;
 mod write;
 
+pub use note::{Note, NotedEvent};
 pub use order::Ordered;
 pub use read::Reader;
-pub use record::{Mapping, Record, Sample};
+pub use record::{Mapping, Mode, Record, Sample};
 pub use write::{SampleOut, Writer};
-
-use crate::accounting::Overflows;
-use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8; 8] = b"PERFILE2";
 const HEADER_SIZE: usize = 104;
@@ -45,6 +44,8 @@ mod misc {
     pub const MODE: u16 = 7;
     pub const KERNEL: u16 = 1;
     pub const USER: u16 = 2;
+    pub const GUEST_KERNEL: u16 = 4;
+    pub const GUEST_USER: u16 = 5;
     pub const COMM_EXEC: u16 = 1 << 13;
     pub const FORK_EXEC: u16 = 1 << 13;
     pub const EXACT_IP: u16 = 1 << 14;
@@ -81,30 +82,14 @@ mod feature {
 mod context {
     pub const KERNEL: u64 = -128i64 as u64;
     pub const USER: u64 = -512i64 as u64;
+    pub const GUEST: u64 = -2048i64 as u64;
+    pub const GUEST_USER: u64 = -2560i64 as u64;
     pub const FIRST: u64 = -4095i64 as u64;
 }
 
 /// The name of the kernel's own mapping.
 pub const KERNEL_MAP: &str = "[kernel.kallsyms]";
 
-/// What a recording says that perf's format has no place for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Note {
-    /// Whether the recorder reached its end, and so filled in the statistics.
-    pub complete: bool,
-    /// Records of mappings and thread names that did not fit in their buffer.
-    pub lost_mappings: u64,
-    pub events: Vec<NotedEvent>,
-}
-
-/// One event of a [`Note`], in the order of the file's attrs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct NotedEvent {
-    pub name: String,
-    pub period: u64,
-    pub count: u64,
-    /// Why the count, and so the samples, may be too few.
-    pub problems: Vec<String>,
-    #[serde(flatten)]
-    pub overflows: Overflows,
-}
+/// What stands for the place of a sample in a virtual machine, and of any other that has none.
+pub const GUEST: &str = "[guest]";
+pub const NO_ADDRESS: &str = "[no address]";

@@ -129,6 +129,13 @@ impl<R: Read> Reader<R> {
         })
     }
 
+    /// Whether this is a recording of ours whose recorder did not write all of it.
+    pub fn is_unfinished(&self) -> bool {
+        // The first release called one complete after a full disk, but could not add the features.
+        let unfinished = |note: &Note| !note.complete || self.features == 0;
+        self.note.as_ref().is_some_and(unfinished)
+    }
+
     /// The bytes read so far.
     pub fn position(&self) -> u64 {
         self.position

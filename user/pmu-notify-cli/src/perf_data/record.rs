@@ -52,6 +52,37 @@ pub struct Mapping<'a> {
     pub path: &'a [u8],
 }
 
+/// Whose address a sample or a frame has.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(u16)]
+pub enum Mode {
+    /// Nobody's: it is not known, or is a hypervisor's.
+    Unknown = 0,
+    Kernel = misc::KERNEL,
+    #[default]
+    User = misc::USER,
+    Guest = misc::GUEST_KERNEL,
+}
+
+impl Mode {
+    fn of_record(misc: u16) -> Self {
+        match misc & misc::MODE {
+            misc::KERNEL => Mode::Kernel,
+            misc::USER => Mode::User,
+            misc::GUEST_KERNEL | misc::GUEST_USER => Mode::Guest,
+            _ => Mode::Unknown,
+        }
+    }
+
+    fn of_context(marker: u64) -> Self {
+        match marker {
+            context::KERNEL => Mode::Kernel,
+            context::GUEST_USER..=context::GUEST => Mode::Guest,
+            _ => Mode::User,
+        }
+    }
+}
+
 /// A sample that was read.
 #[derive(Debug)]
 pub struct Sample<'a> {
@@ -59,25 +90,25 @@ pub struct Sample<'a> {
     pub pid: u32,
     pub tid: u32,
     pub period: u64,
-    kernel: bool,
+    mode: Mode,
     ip: u64,
     chain: &'a [u8],
 }
 
 impl Sample<'_> {
-    /// Gives each frame's address and whether it is the kernel's, innermost first. A return
+    /// Gives each frame's address and whose it is, innermost first. A return
     /// address is moved back into its call, which may be its function's last instruction.
-    pub fn frames(&self, mut frame: impl FnMut(u64, bool)) {
-        frame(self.ip, self.kernel);
-        let (mut kernel, mut interrupted, mut first) = (self.kernel, true, true);
+    pub fn frames(&self, mut frame: impl FnMut(u64, Mode)) {
+        frame(self.ip, self.mode);
+        let (mut mode, mut interrupted, mut first) = (self.mode, true, true);
         let mut chain = Bytes(self.chain);
         while let Some(address) = chain.u64() {
             if address >= context::FIRST {
-                (kernel, interrupted) = (address == context::KERNEL, true);
+                (mode, interrupted) = (Mode::of_context(address), true);
                 continue;
             }
             if address != 0 && !(first && address == self.ip) {
-                frame(address - u64::from(!interrupted), kernel);
+                frame(address - u64::from(!interrupted), mode);
             }
             (interrupted, first) = (false, false);
         }
@@ -168,9 +199,10 @@ impl Layout {
     pub fn parse<'a>(&self, record: &'a [u8]) -> Option<Record<'a>> {
         let mut bytes = Bytes(record);
         let (kind, misc, _size) = (bytes.u32()?, bytes.u16()?, bytes.u16()?);
-        let kernel = misc & misc::MODE == misc::KERNEL;
+        let mode = Mode::of_record(misc);
         Some(match kind {
-            kind::SAMPLE => Record::Sample(self.sample(bytes, kernel)?),
+            kind::SAMPLE => Record::Sample(self.sample(bytes, mode)?),
+            kind::MMAP | kind::MMAP2 if mode == Mode::Guest => Record::Other,
             kind::MMAP | kind::MMAP2 => {
                 let (pid, _tid) = (bytes.u32()?, bytes.u32()?);
                 let (start, length, offset) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
@@ -183,7 +215,7 @@ impl Layout {
                 }
                 let path = bytes.string();
                 Record::Mapping(Mapping {
-                    kernel,
+                    kernel: mode == Mode::Kernel,
                     pid,
                     start,
                     length,
@@ -215,7 +247,7 @@ impl Layout {
         })
     }
 
-    fn sample<'a>(&self, mut bytes: Bytes<'a>, kernel: bool) -> Option<Sample<'a>> {
+    fn sample<'a>(&self, mut bytes: Bytes<'a>, mode: Mode) -> Option<Sample<'a>> {
         let event = self.event(kind::SAMPLE, bytes.0)?;
         let attr = &self.attrs[event];
         let has = |field| attr.sample_type & field != 0;
@@ -250,7 +282,7 @@ impl Layout {
             pid,
             tid,
             period,
-            kernel,
+            mode,
             ip,
             chain,
         })

@@ -27,7 +27,6 @@ pub fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
     };
     let mut writer = Writer::new(File::create(&path).unwrap(), vec![attr; 2], &note).unwrap();
     fill(&mut writer);
-    note.complete = true;
     note.events[0].count = u64::MAX;
     writer.finish(&mut note, &Default::default()).unwrap();
     fs::read(path).unwrap()
@@ -90,7 +89,7 @@ fn return_addresses_move_back_but_interrupted_ones_stay() {
         let (kernel_stack, user_stack) = (&[900, 800][..], &[200, 100][..]);
         writer.sample(&SampleOut {
             ip: 900,
-            kernel: true,
+            mode: Mode::Kernel,
             kernel_stack,
             user_stack,
             ..SampleOut::default()

@@ -2,8 +2,9 @@
 
 //! Streams a recording to disk. After every flush the file is a valid perf.data.
 
-use super::{context, feature, field, kind, misc, Mapping, Note};
+use super::{context, feature, field, kind, misc, Mapping, Mode, Note};
 use super::{HEADER_SIZE, MAGIC, NOTE_MAGIC};
+use crate::doubts::Doubt;
 use crate::output;
 use crate::perf_event::Attr;
 use crate::system::Machine;
@@ -16,8 +17,6 @@ const BUFFER_SIZE: usize = 256 << 10;
 const BASIC_WORDS: usize = 6;
 const DATA_SIZE_AT: u64 = 48;
 const FEATURES_AT: u64 = 72;
-/// Room for the figures of one event to grow to their longest.
-const NOTE_SLACK: usize = 320;
 
 /// A sample to write.
 #[derive(Default)]
@@ -28,7 +27,7 @@ pub struct SampleOut<'a> {
     pub tid: u32,
     pub time: u64,
     pub cpu: u32,
-    pub kernel: bool,
+    pub mode: Mode,
     pub exact: bool,
     pub address: u64,
     pub kernel_stack: &'a [u64],
@@ -38,12 +37,7 @@ pub struct SampleOut<'a> {
 impl SampleOut<'_> {
     #[inline(always)]
     fn misc(&self) -> u16 {
-        let mode = if self.kernel {
-            misc::KERNEL
-        } else {
-            misc::USER
-        };
-        mode | if self.exact { misc::EXACT_IP } else { 0 }
+        self.mode as u16 | if self.exact { misc::EXACT_IP } else { 0 }
     }
 
     #[inline(always)]
@@ -72,6 +66,8 @@ pub struct Writer {
     /// The first failure. From then on records are only counted.
     error: Option<io::Error>,
     unwritten: Vec<u64>,
+    /// The time of the mappings and threads that are described.
+    described_at: u64,
 }
 
 /// Events are identified by their index, from 1.
@@ -114,7 +110,7 @@ impl Writer {
     /// [`field::BASIC`] with, at will, the address and the call chain.
     pub fn new(file: File, attrs: Vec<Attr>, note: &Note) -> io::Result<Self> {
         let note_size = output::json(note).map_err(io::Error::other)?.len();
-        let note_size = (note_size + NOTE_SLACK * (attrs.len() + 1)).next_multiple_of(8);
+        let note_size = (note_size + note.growth()).next_multiple_of(8);
         let ids_offset = (HEADER_SIZE + 16 + note_size) as u64;
         let attrs_offset = ids_offset + 8 * attrs.len() as u64;
         let attr_size = Attr::SIZE as u64 + 16;
@@ -143,6 +139,7 @@ impl Writer {
             data_size: 0,
             buffer: Vec::with_capacity(BUFFER_SIZE / 4),
             error: None,
+            described_at: 0,
         };
         writer.write_note(note)?;
         Ok(writer)
@@ -221,8 +218,15 @@ impl Writer {
         self.flush_if_full();
     }
 
-    /// Describes a mapping that existed before the recording began.
-    pub fn mapping(&mut self, mapping: &Mapping) {
+    /// Dates what [`mapping`](Self::mapping) and [`thread`](Self::thread) describe from now on. 0
+    /// is before the recording began.
+    pub fn describe_as_of(&mut self, time: u64) {
+        self.described_at = time;
+    }
+
+    /// Describes a mapping that the kernel has not. Returns where its record lies in the file.
+    pub fn mapping(&mut self, mapping: &Mapping) -> u64 {
+        let position = self.size() + 8 * self.buffer.len() as u64;
         let mut misc = if mapping.kernel {
             misc::KERNEL
         } else {
@@ -239,12 +243,35 @@ impl Writer {
         body.extend(words(&identity));
         let protection = libc::PROT_READ | libc::PROT_EXEC;
         body.push(pair(protection as u32, libc::MAP_PRIVATE as u32));
-        self.record(kind::MMAP2, misc, &body, Some(mapping.path), 0);
+        self.record(
+            kind::MMAP2,
+            misc,
+            &body,
+            Some(mapping.path),
+            self.described_at,
+        );
+        position
     }
 
-    /// Names a thread that existed before the recording began.
+    /// Corrects the length of the mapping whose record lies at `position`.
+    pub fn set_mapping_length(&mut self, position: u64, length: u64) {
+        const LENGTH_AT: u64 = 24;
+        self.flush();
+        if self.error.is_none() {
+            let at = position + LENGTH_AT;
+            self.error = self.file.write_all_at(&length.to_le_bytes(), at).err();
+        }
+    }
+
+    /// Names a thread that the kernel has not.
     pub fn thread(&mut self, pid: u32, tid: u32, name: &[u8]) {
-        self.record(kind::COMM, 0, &[pair(pid, tid)], Some(name), 0);
+        self.record(
+            kind::COMM,
+            0,
+            &[pair(pid, tid)],
+            Some(name),
+            self.described_at,
+        );
     }
 
     /// Marks a gap of `count` records.
@@ -322,21 +349,25 @@ impl Writer {
         self.data_offset + self.data_size
     }
 
-    /// Ends the file. Samples that could not be written are moved to `lost` in the note.
+    /// Ends the file, and says in the note whether it is complete. Samples that could not be
+    /// written are moved to `lost` there.
     pub fn finish(mut self, note: &mut Note, machine: &Machine) -> io::Result<()> {
         self.finish_round();
         for (event, &unwritten) in note.events.iter_mut().zip(&self.unwritten) {
             event.overflows.lose(unwritten);
         }
-        let noted = self.write_note(note);
         let ended = match self.error.take() {
             Some(error) => Err(error),
             None => self.write_features(note, machine),
         };
-        if ended.is_err() {
+        note.complete = ended.is_ok();
+        if let Err(error) = &ended {
             // The header already leaves out the torn end, so this only tidies.
             let _ = self.file.set_len(self.size());
+            let message = format!("the recording ends early, where a write failed: {error}");
+            note.doubts.add(Doubt::new("unwritten", message));
         }
+        let noted = self.write_note(note);
         ended.and(noted)
     }
 

@@ -1,15 +1,13 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Describes what was there before the recording began: the kernel, its modules, and processes.
+//! Describes what the kernel makes no records of: the kernel, its modules, and earlier processes.
 
 use crate::perf_data::{Mapping, Writer, KERNEL_MAP};
 use crate::symbols::{elf, kernel};
 use crate::system;
-use pmu_notify::Target;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -17,68 +15,114 @@ use std::path::Path;
 /// perf's pid for the host's kernel.
 const KERNEL_PID: u32 = u32::MAX;
 
-fn kernel_mapping(writer: &mut Writer, owner: &str, name: &str, range: Range<u64>, offset: u64) {
-    writer.mapping(&Mapping {
-        kernel: true,
-        pid: KERNEL_PID,
-        start: range.start,
-        length: range.end - range.start,
-        offset,
-        build_id: &kernel::build_id(owner),
-        path: name.as_bytes(),
-    });
+/// The text of the kernel and its modules.
+pub struct Kernel {
+    /// The symbol that starts the kernel's own, and its address, unless that is hidden.
+    start: Option<(String, u64)>,
+    /// By owner and address, what has been described: where its record is, and its length.
+    described: FxHashMap<(String, u64), (u64, u64)>,
 }
 
-/// The kernel's text. Returns false if its address is hidden.
-pub fn kernel(writer: &mut Writer) -> bool {
-    let Some((anchor, start)) = kernel::text_start() else {
-        return false;
-    };
-    // Finding the true end would mean reading all of kallsyms.
-    let modules = kernel::modules().into_iter().map(|(_, range)| range.start);
-    let end = modules
-        .filter(|&module| module > start)
-        .min()
-        .unwrap_or(u64::MAX);
-    kernel_mapping(
-        writer,
-        KERNEL_MAP,
-        &format!("{KERNEL_MAP}{anchor}"),
-        start..end,
-        start,
-    );
-    true
-}
+impl Kernel {
+    pub fn new() -> Self {
+        Kernel {
+            start: kernel::text_start(),
+            described: FxHashMap::default(),
+        }
+    }
 
-/// The modules that have been described.
-#[derive(Default)]
-pub struct Modules(FxHashSet<(String, Range<u64>)>);
+    pub fn is_hidden(&self) -> bool {
+        self.start.is_none()
+    }
 
-impl Modules {
-    /// Describes those that are new.
+    /// Describes what is new.
+    ///
+    /// Where text ends is not known. A module's size takes in its data, which lies elsewhere, and
+    /// the kernel's end would mean reading all of kallsyms. perf cannot search ranges that overlap,
+    /// so each is cut where the next starts, even if that one comes later.
     pub fn update(&mut self, writer: &mut Writer) {
-        for (name, range) in kernel::modules() {
-            if self.0.insert((name.clone(), range.clone())) {
-                kernel_mapping(writer, &name, &name, range, 0);
+        let own = self
+            .start
+            .iter()
+            .map(|&(_, start)| (KERNEL_MAP.into(), start..u64::MAX));
+        let all: Vec<_> = own.chain(kernel::modules()).collect();
+        for (owner, range) in &all {
+            let starts = all.iter().map(|(_, other)| other.start);
+            let end = starts
+                .filter(|&at| at > range.start)
+                .fold(range.end, u64::min);
+            let (start, length) = (range.start, end - range.start);
+            let describe = || {
+                let (name, offset) = match &self.start {
+                    Some((anchor, _)) if owner == KERNEL_MAP => (owner.clone() + anchor, start),
+                    _ => (owner.clone(), 0),
+                };
+                let position = writer.mapping(&Mapping {
+                    kernel: true,
+                    pid: KERNEL_PID,
+                    start,
+                    length,
+                    offset,
+                    build_id: &kernel::build_id(owner),
+                    path: name.as_bytes(),
+                });
+                (position, length)
+            };
+            let entry = self.described.entry((owner.clone(), start));
+            let (position, written) = entry.or_insert_with(describe);
+            if length < *written {
+                writer.set_mapping_length(*position, length);
+                *written = length;
             }
         }
     }
 }
 
-/// The threads and mappings of every process that the target may sample.
-pub fn processes(writer: &mut Writer, target: &Target) {
-    let pids = match *target {
-        Target::Process(id) | Target::Thread(id) => system::process_of(id).into_iter().collect(),
-        _ => system::ids_in("/proc"),
+/// A process, as `/proc` showed it.
+pub struct Process {
+    pub pid: u32,
+    /// When that was.
+    pub time: u64,
+    threads: Vec<(u32, Vec<u8>)>,
+    /// Each with its file's build ID.
+    maps: Vec<(system::Map, Vec<u8>)>,
+}
+
+impl Process {
+    pub fn describe(&self, writer: &mut Writer) {
+        for (tid, name) in &self.threads {
+            writer.thread(self.pid, *tid, name.strip_suffix(b"\n").unwrap_or(name));
+        }
+        for (map, build_id) in &self.maps {
+            writer.mapping(&Mapping {
+                kernel: false,
+                pid: self.pid,
+                start: map.range.start,
+                length: map.range.end - map.range.start,
+                offset: map.offset,
+                build_id,
+                path: if map.path.is_empty() {
+                    b"//anon"
+                } else {
+                    &map.path
+                },
+            });
+        }
+    }
+}
+
+/// The process of a thread or, with `None`, every process.
+pub fn processes(of: Option<u32>, clock: i32) -> impl Iterator<Item = Process> {
+    let pids = match of {
+        Some(id) => system::process_of(id).into_iter().collect(),
+        None => system::ids_in("/proc"),
     };
     let mut build_ids: FxHashMap<(u64, u64), Vec<u8>> = FxHashMap::default();
-    for pid in pids {
-        for tid in system::ids_in(format!("/proc/{pid}/task")) {
-            if let Ok(name) = fs::read(format!("/proc/{pid}/task/{tid}/comm")) {
-                writer.thread(pid, tid, name.strip_suffix(b"\n").unwrap_or(&name));
-            }
-        }
-        for map in system::executable_maps(pid) {
+    pids.into_iter().map(move |pid| {
+        let time = system::now(clock);
+        let name = |tid| Some((tid, fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?));
+        let threads = system::ids_in(format!("/proc/{pid}/task"));
+        let identify = |map: system::Map| {
             // The link leads to the very file that is mapped, even if it has been replaced.
             let link = format!(
                 "/proc/{pid}/map_files/{:x}-{:x}",
@@ -89,23 +133,19 @@ pub fn processes(writer: &mut Writer, target: &Target) {
                 .iter()
                 .find_map(|path| Some((path, fs::metadata(path).ok()?)));
             let build_id = file.map(|(path, file)| {
-                &build_ids
-                    .entry((file.dev(), file.ino()))
-                    .or_insert_with(|| elf::build_id(path))[..]
+                let known = build_ids.entry((file.dev(), file.ino()));
+                known.or_insert_with(|| elf::build_id(path)).clone()
             });
-            writer.mapping(&Mapping {
-                kernel: false,
-                pid,
-                start: map.range.start,
-                length: map.range.end - map.range.start,
-                offset: map.offset,
-                build_id: build_id.unwrap_or_default(),
-                path: if map.path.is_empty() {
-                    b"//anon"
-                } else {
-                    &map.path
-                },
-            });
+            (map, build_id.unwrap_or_default())
+        };
+        Process {
+            pid,
+            time,
+            threads: threads.into_iter().filter_map(name).collect(),
+            maps: system::executable_maps(pid)
+                .into_iter()
+                .map(identify)
+                .collect(),
         }
-    }
+    })
 }

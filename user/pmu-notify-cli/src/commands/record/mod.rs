@@ -3,21 +3,23 @@
 //! `record`: samples into a perf.data file.
 
 mod existing;
+mod hotplug;
 mod sideband;
 
-use crate::accounting::{problems, warn_of_lost_mappings, warn_of_problems};
+use crate::accounting::problems;
+use crate::doubts::{Doubt, Doubts};
 use crate::events::Sampling;
 use crate::number::{decimal, grouped};
 use crate::output::{self, cannot_write, say, warn, Unpublished};
-use crate::perf_data::{field, Note, NotedEvent, SampleOut, Writer};
+use crate::perf_data::{field, Mode, Note, NotedEvent, SampleOut, Writer};
 use crate::perf_event::{self, flag, Attr};
-use crate::session::{Session, TICK};
+use crate::session::{Opened, Session, TICK};
 use crate::signals::Signals;
 use crate::system;
 use crate::target::TargetArgs;
 use crate::text::printable;
 use anyhow::{Context, Result};
-use pmu_notify::{Event, Monitor, Record, Sample};
+use pmu_notify::{Builder, ErrorKind, Event, Monitor, Record, Sample, Target};
 use sideband::Sideband;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -25,6 +27,10 @@ use std::time::Duration;
 
 /// How often to look for modules that have been loaded.
 const MODULE_SCAN: Duration = Duration::from_secs(1);
+/// It holds more samples than perf's 512 KiB, though ours are longer.
+const RING_SIZE: u32 = 1 << 20;
+/// With more CPUs, each ring has a smaller share of the samples, and all would take much memory.
+const MOST_LARGE_RINGS: usize = 64;
 
 /// Sample into a perf.data file, for report or for perf's own tools
 #[derive(clap::Args)]
@@ -89,16 +95,20 @@ fn basic_fields<'a>(sample: &Sample) -> SampleOut<'a> {
         tid: sample.tid(),
         time: sample.time(),
         cpu: sample.cpu(),
-        kernel: sample.in_kernel(),
+        mode: match (sample.has_ip(), sample.in_kernel()) {
+            (true, true) => Mode::Kernel,
+            (true, false) => Mode::User,
+            _ if sample.in_guest() => Mode::Guest,
+            _ => Mode::Unknown,
+        },
         exact: sample.is_exact(),
         ..SampleOut::default()
     }
 }
 
-/// Moves one round of records into the file.
-fn drain(args: &Args, monitor: &Monitor, sideband: &Sideband, writer: &mut Writer) -> Result<()> {
+/// Moves the samples into the file, and ends a round.
+fn drain(args: &Args, monitor: &Monitor, writer: &mut Writer) -> Result<()> {
     let clock = monitor.clock();
-    sideband.drain(writer);
     // Two loops, so that the usual one does no work for the optional fields.
     if args.stacks || args.data {
         monitor.drain(|record| match record {
@@ -122,6 +132,18 @@ fn drain(args: &Args, monitor: &Monitor, sideband: &Sideband, writer: &mut Write
     Ok(())
 }
 
+/// Opens the monitor, with the library's smaller rings if ours would take too much.
+fn open(args: &Args, builder: Builder, session: &mut Session) -> Result<Opened> {
+    if !args.sampling.has_buffer_size() && system::possible_cpus()?.len() <= MOST_LARGE_RINGS {
+        let kind = |error: &anyhow::Error| error.downcast_ref().map(pmu_notify::Error::kind);
+        match session.open(&args.target, builder.clone().ring_size(RING_SIZE)) {
+            Err(error) if kind(&error) == Some(ErrorKind::MemoryLock) => {}
+            opened => return opened,
+        }
+    }
+    session.open(&args.target, builder)
+}
+
 pub fn run(args: Args) -> Result<u8> {
     args.target.chosen()?;
     let (events, builder) = args.sampling.builder()?;
@@ -135,9 +157,9 @@ pub fn run(args: Args) -> Result<u8> {
 
     let signals = Signals::catch()?;
     let mut session = Session::new(&signals, &args.target.command, args.json)?;
-    let opened = session.open(&args.target, builder)?;
+    let opened = open(&args, builder, &mut session)?;
     let monitor = &opened.monitor;
-    let sideband = Sideband::open(&opened.target, opened.on_exec, monitor.clock())?;
+    let mut sideband = Sideband::open(&opened.target, opened.on_exec, monitor.clock())?;
 
     let path = &args.output;
     let (destination, file) = Unpublished::open(path)?;
@@ -153,26 +175,40 @@ pub fn run(args: Args) -> Result<u8> {
         events: events.iter().map(noted).collect(),
         ..Note::default()
     };
+    system::need_spare_files(1)?;
+    let mut kernel = existing::Kernel::new();
+    if kernel.is_hidden() && in_kernel {
+        let message =
+            "kernel addresses are hidden, so they have no names; set kernel.kptr_restrict below 2";
+        note.doubts.add(Doubt::new("hidden_kernel", message));
+    }
+    note.doubts.warn();
+    let told = note.doubts.iter().count();
     let mut writer =
         Writer::new(file, attrs.collect(), &note).with_context(|| cannot_write(path))?;
-    let mut modules = existing::Modules::default();
-    if !existing::kernel(&mut writer) && in_kernel {
-        warn("kernel addresses are hidden, so they will have no names; set kernel.kptr_restrict below 2");
+    kernel.update(&mut writer);
+    match opened.target {
+        Target::Process(pid) if opened.on_exec => writer.thread(pid, pid, b"exec"),
+        Target::Process(id) | Target::Thread(id) => {
+            existing::processes(Some(id), monitor.clock()).for_each(|it| it.describe(&mut writer))
+        }
+        _ => existing::processes(None, monitor.clock()).for_each(|it| it.describe(&mut writer)),
     }
-    modules.update(&mut writer);
-    match (session.command_pid(), opened.on_exec) {
-        (Some(pid), true) => writer.thread(pid, pid, b"exec"),
-        _ => existing::processes(&mut writer, &opened.target),
-    }
-    session.start(&opened)?;
+    // As one among a thousand busy threads, it would wait for its turn until the rings were full.
+    system::raise_priority();
+    session.start([&opened])?;
     destination.publish()?;
 
-    let sources: Vec<_> = sideband.sources().chain([monitor.as_fd()]).collect();
     let mut next_scan = MODULE_SCAN;
-    while !writer.failed() && session.wait(&sources, TICK)? {
-        drain(&args, monitor, &sideband, &mut writer)?;
+    while !writer.failed() {
+        let sources: Vec<_> = sideband.sources().chain([monitor.as_fd()]).collect();
+        if !session.wait(&sources, TICK)? {
+            break;
+        }
+        sideband.drain(&mut writer, false);
+        drain(&args, monitor, &mut writer)?;
         if in_kernel && session.elapsed() >= next_scan {
-            modules.update(&mut writer);
+            kernel.update(&mut writer);
             next_scan = session.elapsed() + MODULE_SCAN;
         }
         session.progress.show(|| {
@@ -186,8 +222,9 @@ pub fn run(args: Args) -> Result<u8> {
         });
     }
     let counts = monitor.stop()?;
-    modules.update(&mut writer);
-    drain(&args, monitor, &sideband, &mut writer)?;
+    kernel.update(&mut writer);
+    sideband.drain(&mut writer, true);
+    drain(&args, monitor, &mut writer)?;
 
     for (index, event) in note.events.iter_mut().enumerate() {
         event.count = counts[index].value();
@@ -198,37 +235,43 @@ pub fn run(args: Args) -> Result<u8> {
         event.overflows = monitor.event_stats(index)?.into();
     }
     note.lost_mappings = sideband.lost().context("cannot count the lost mappings")?;
-    note.complete = true;
-    let size = writer.size();
+    note.mapping_gaps = sideband.gaps;
+    let interrupted = session.interrupted() && session.command_pid().is_some();
+    let status = session.finish();
+    note.exit_status = Some(status);
+    note.doubts
+        .extend(Doubts::of_ending(interrupted, status).iter().cloned());
+    note.find_doubts();
+    let size = megabytes(writer.size());
     let finished = writer.finish(&mut note, &system::Machine::this());
+
     for event in &note.events {
         say(format_args!(
             "{}: {}",
             printable(&event.name),
             event.overflows
         ));
-        warn_of_problems(&event.name, &event.problems);
+    }
+    note.doubts
+        .iter()
+        .skip(told)
+        .for_each(|it| warn(&it.message));
+    if finished.is_ok() {
+        say(format_args!(
+            "Wrote {size} to {}",
+            printable(&path.to_string_lossy())
+        ));
+    }
+    if args.json {
+        output::stream(output::json(&note)?);
     }
     finished.with_context(|| {
         format!(
-            "{} beyond {}, which can still be read",
-            cannot_write(path),
-            megabytes(size)
+            "{} beyond {size}, which can still be read",
+            cannot_write(path)
         )
     })?;
-    note.events
-        .iter()
-        .for_each(|event| event.overflows.advise());
-    warn_of_lost_mappings(note.lost_mappings);
-    say(format_args!(
-        "Wrote {} to {}",
-        megabytes(size),
-        printable(&path.to_string_lossy())
-    ));
-    if args.json {
-        output::print(output::json(&note)?)?;
-    }
-    Ok(session.finish())
+    output::check().map(|()| status)
 }
 
 fn megabytes(bytes: u64) -> String {

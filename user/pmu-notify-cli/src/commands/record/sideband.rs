@@ -4,11 +4,15 @@
 //!
 //! The module's counters make no such records, so a stock dummy event on each CPU does.
 
+use super::existing;
+use super::hotplug::{incarnation, Hotplug};
+use crate::output::warn;
 use crate::perf_data::{field, kind, Writer};
 use crate::perf_event::{self, flag, Attr};
 use crate::system::{self, page_size};
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::Target;
+use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -48,6 +52,13 @@ impl Ring {
         Ok(Ring { file, start, size })
     }
 
+    /// The records that found it full.
+    fn lost(&self) -> io::Result<u64> {
+        let mut count_and_lost = [0; 16];
+        (&self.file).read_exact(&mut count_and_lost)?;
+        Ok((u128::from_le_bytes(count_and_lost) >> 64) as u64)
+    }
+
     fn drain(&self, mut visit: impl FnMut(&[u64])) {
         // SAFETY: the mapping is aligned, has this size, and lives as long as `self`.
         let words =
@@ -75,10 +86,46 @@ impl Drop for Ring {
     }
 }
 
+struct Cpu {
+    number: u32,
+    /// `None` while it cannot be followed.
+    ring: Option<Ring>,
+    /// The one for which the ring was made, or could not be.
+    incarnation: Option<u64>,
+}
+
 pub struct Sideband {
-    rings: Vec<Ring>,
+    attr: Attr,
+    /// The task that is followed, or -1 for whole CPUs.
+    pid: i32,
+    cpus: Vec<Cpu>,
     /// The only process that can be sampled, if that is known.
     only: Option<u32>,
+    /// An event on a whole CPU ends when that goes offline. One on a task does not.
+    hotplug: Option<Hotplug>,
+    /// When the last drain began.
+    drained_at: u64,
+    /// What rings that are gone had lost.
+    lost_before: u64,
+    /// Times that a CPU ran before it was followed.
+    pub gaps: u64,
+}
+
+/// Puts a refusal of `perf_event_open` in words.
+fn refusal(error: io::Error) -> Result<Option<Ring>> {
+    let level = || {
+        system::read("/proc/sys/kernel/perf_event_paranoid")?
+            .parse::<i32>()
+            .ok()
+    };
+    match (error.raw_os_error(), level()) {
+        (Some(libc::ENODEV), _) => Ok(None),
+        (Some(libc::EACCES), Some(level @ 3..)) => bail!(
+            "cannot follow mappings: kernel.perf_event_paranoid is {level}, at which \
+             perf_event_open needs CAP_SYS_ADMIN; set that sysctl to 2, or run this with sudo"
+        ),
+        _ => Err(error).context("cannot follow mappings with perf_event_open"),
+    }
 }
 
 impl Sideband {
@@ -107,46 +154,136 @@ impl Sideband {
             _ => (-1, None),
         };
         system::allow_many_files();
-        let cpus = system::possible_cpus()?;
-        let mut rings = Vec::new();
-        for cpu in cpus {
-            let file = match attr.open(pid, cpu as i32) {
-                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => continue,
-                file => {
-                    file.context("cannot follow mappings with perf_event_open; it may need root")?
-                }
-            };
-            rings.push(Ring::map(file).context("cannot map perf's buffer; raise 'ulimit -l'")?);
+        let mut sideband = Sideband {
+            attr,
+            pid,
+            cpus: Vec::new(),
+            only,
+            hotplug: (pid == -1).then(Hotplug::new),
+            drained_at: system::now(clock),
+            lost_before: 0,
+            gaps: 0,
+        };
+        for number in system::possible_cpus()? {
+            let incarnation = incarnation(number);
+            let ring = sideband.follow(number)?;
+            sideband.cpus.push(Cpu {
+                number,
+                incarnation: incarnation.filter(|_| ring.is_some()),
+                ring,
+            });
         }
-        ensure!(!rings.is_empty(), "cannot follow mappings on any CPU");
-        Ok(Sideband { rings, only })
+        ensure!(
+            sideband.rings().count() > 0,
+            "cannot follow mappings on any CPU"
+        );
+        Ok(sideband)
+    }
+
+    /// `None` if the CPU is offline.
+    fn follow(&self, cpu: u32) -> Result<Option<Ring>> {
+        match self.attr.open(self.pid, cpu as i32) {
+            Ok(file) => Ring::map(file)
+                .map(Some)
+                .context("cannot map perf's buffer; raise 'ulimit -l'"),
+            Err(error) => refusal(error),
+        }
+    }
+
+    fn rings(&self) -> impl Iterator<Item = &Ring> {
+        self.cpus.iter().filter_map(|cpu| cpu.ring.as_ref())
     }
 
     pub fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.rings.iter().map(|ring| ring.file.as_fd())
+        let news = self.hotplug.as_ref().and_then(Hotplug::source);
+        self.rings().map(|ring| ring.file.as_fd()).chain(news)
     }
 
-    pub fn drain(&self, writer: &mut Writer) {
-        for ring in &self.rings {
+    /// Copies the records, and tells `seen` the process and the time of each.
+    fn copy(&self, writer: &mut Writer, seen: &mut impl FnMut(u32, u64)) {
+        for ring in self.rings() {
             ring.drain(|record| {
+                let [head, task, .., time, _cpu, _id] = *record else {
+                    return;
+                };
                 let known = matches!(
-                    record[0] as u32,
+                    head as u32,
                     kind::MMAP2 | kind::COMM | kind::FORK | kind::EXIT
                 );
-                if known && self.only.is_none_or(|pid| pid == record[1] as u32) {
+                if known && self.only.is_none_or(|pid| pid == task as u32) {
                     writer.copy(record);
+                    seen(task as u32, time);
                 }
             });
         }
     }
 
+    /// Moves the records into the file. The `last` time, it looks at the CPUs whether due or not.
+    pub fn drain(&mut self, writer: &mut Writer, last: bool) {
+        let Some(hotplug) = &mut self.hotplug else {
+            return self.copy(writer, &mut |_, _| {});
+        };
+        let since = std::mem::replace(&mut self.drained_at, system::now(self.attr.clock));
+        let due = hotplug.is_due() || last;
+        let has_changed = |cpu: &Cpu| incarnation(cpu.number) != cpu.incarnation;
+        if due && self.cpus.iter().any(has_changed) {
+            self.catch_up(writer, since);
+        } else {
+            self.copy(writer, &mut |_, _| {});
+        }
+    }
+
+    /// Follows the CPUs that have come, and makes up from `/proc` for what they did unseen.
+    fn catch_up(&mut self, writer: &mut Writer, since: u64) {
+        let mut newest: FxHashMap<u32, u64> = FxHashMap::default();
+        let mut seen = |pid, time: u64| {
+            let newest = newest.entry(pid).or_default();
+            *newest = time.max(*newest);
+        };
+        let now: Vec<_> = self
+            .cpus
+            .iter()
+            .map(|cpu| incarnation(cpu.number))
+            .collect();
+        self.copy(writer, &mut seen);
+        let gaps = self.gaps;
+        for (index, incarnation) in now.into_iter().enumerate() {
+            let cpu = &mut self.cpus[index];
+            if incarnation == cpu.incarnation {
+                continue;
+            }
+            let (number, old) = (cpu.number, cpu.ring.take());
+            self.lost_before += old.and_then(|ring| ring.lost().ok()).unwrap_or(0);
+            let followed = self.follow(number);
+            // One that is still on its way is tried again.
+            let is_offline = matches!(followed, Ok(None));
+            self.gaps += u64::from(!is_offline);
+            self.cpus[index] = Cpu {
+                number,
+                ring: followed
+                    .inspect_err(|error| warn(format_args!("CPU {number}: {error:#}")))
+                    .unwrap_or(None),
+                incarnation: incarnation.filter(|_| !is_offline),
+            };
+        }
+        if self.gaps == gaps {
+            return;
+        }
+        let processes: Vec<_> = existing::processes(self.only, self.attr.clock).collect();
+        self.copy(writer, &mut seen);
+        for process in processes {
+            // As early as can be, for the gap's samples; but a fork or an exec would undo it.
+            let earliest = newest
+                .get(&process.pid)
+                .map_or(since, |time| since.max(time + 1));
+            writer.describe_as_of(earliest.min(process.time));
+            process.describe(writer);
+        }
+        writer.describe_as_of(0);
+    }
+
     /// The records that found a ring full.
     pub fn lost(&self) -> io::Result<u64> {
-        let lost = |ring: &Ring| {
-            let mut count_and_lost = [0; 16];
-            (&ring.file).read_exact(&mut count_and_lost)?;
-            Ok((u128::from_le_bytes(count_and_lost) >> 64) as u64)
-        };
-        self.rings.iter().map(lost).sum()
+        Ok(self.lost_before + self.rings().map(Ring::lost).sum::<io::Result<u64>>()?)
     }
 }

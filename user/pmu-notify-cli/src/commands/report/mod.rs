@@ -9,10 +9,11 @@ mod resolve;
 mod tests;
 mod top;
 
-use crate::accounting::{warn_of_lost_mappings, warn_of_problems, Overflows};
+use crate::accounting::Overflows;
+use crate::doubts::{Doubt, Doubts};
 use crate::number::{self, grouped, quantity};
-use crate::output::{self, cannot_read, warn, Destination, Progress};
-use crate::perf_data::{Ordered, Reader};
+use crate::output::{self, cannot_read, Destination, Progress};
+use crate::perf_data::{Note, Ordered, Reader};
 use crate::signals::Signals;
 use crate::symbols::kernel::Kallsyms;
 use crate::text::printable;
@@ -76,6 +77,8 @@ struct EventReport {
 struct Report {
     complete: bool,
     lost_mappings: u64,
+    mapping_gaps: u64,
+    doubts: Doubts,
     events: Vec<EventReport>,
 }
 
@@ -98,12 +101,38 @@ fn load<R: Read>(reader: &mut Reader<R>, go_on: impl FnMut(u64) -> bool) -> Resu
             .fault
             .get_or_insert(format!("it is damaged: {records} made no sense"));
     }
-    if reader.note.as_ref().is_some_and(|note| !note.complete) {
+    if reader.is_unfinished() {
         reader
             .fault
             .get_or_insert("its recorder did not finish".into());
     }
     Ok(profile)
+}
+
+/// Those that the recorder saved, or that follow from the records if it saved none.
+fn doubts(note: Option<&Note>, fault: Option<&str>, profile: &Profile) -> Doubts {
+    let mut doubts = Doubts::default();
+    doubts.extend(fault.map(|it| Doubt::new("unread", format!("{it}; showing what was read"))));
+    let mut note = note.cloned().unwrap_or_default();
+    if !note.has_ended() {
+        let found = overall(profile).doubts("the recording", &[] as &[&str]);
+        note.doubts
+            .extend(found.into_iter().map(|it| Doubt { event: None, ..it }));
+    } else if note.exit_status.is_none() {
+        // The first release saved only the figures.
+        note.find_doubts();
+    }
+    doubts.extend(note.doubts.iter().cloned());
+    doubts
+}
+
+/// Without the note, only the sums over all events are known.
+fn overall(profile: &Profile) -> Overflows {
+    Overflows {
+        lost: profile.lost,
+        throttled: profile.throttled,
+        ..Overflows::default()
+    }
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -135,12 +164,8 @@ pub fn run(args: Args) -> Result<u8> {
     });
     drop((progress, signals));
     let profile = profile.with_context(|| cannot_read(path))?;
-    if let Some(fault) = &reader.fault {
-        warn(format_args!(
-            "{}: {fault}; showing what was read",
-            path.display()
-        ));
-    }
+    let doubts = doubts(reader.note.as_ref(), reader.fault.as_deref(), &profile);
+    doubts.repeat(path);
 
     let names = reader.event_names();
     let chosen = choose(&names, &profile, args.event.as_deref())?;
@@ -158,18 +183,10 @@ pub fn run(args: Args) -> Result<u8> {
         );
         let noted = note.map(|note| &note.events[index]);
         let mut overflows = match noted {
-            Some(event) if note.is_some_and(|note| note.complete) => event.overflows,
-            // Without the note, only the sums over all events are known.
-            _ => Overflows {
-                lost: profile.lost,
-                throttled: profile.throttled,
-                ..Overflows::default()
-            },
+            Some(event) if note.is_some_and(Note::has_ended) => event.overflows,
+            _ => overall(&profile),
         };
         overflows.samples = top.samples;
-        if let Some(event) = noted {
-            warn_of_problems(&event.name, &event.problems);
-        }
         let (name, period) = (names[index].clone(), noted.map(|event| event.period));
         EventReport {
             name,
@@ -181,9 +198,10 @@ pub fn run(args: Args) -> Result<u8> {
     let report = Report {
         complete: reader.fault.is_none(),
         lost_mappings: note.map_or(0, |note| note.lost_mappings),
+        mapping_gaps: note.map_or(0, |note| note.mapping_gaps),
+        doubts,
         events: chosen.iter().map(describe).collect(),
     };
-    warn_of_lost_mappings(report.lost_mappings);
 
     if args.folded || graph.is_some() {
         let [event] = &report.events[..] else {

@@ -2,7 +2,7 @@
 
 //! Follows processes through a recording, and counts each distinct stack.
 
-use crate::perf_data::{Mapping, Record, Sample};
+use crate::perf_data::{Mapping, Mode, Record, Sample};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::Hash;
@@ -17,6 +17,9 @@ const EXITED_KEPT: usize = 4096;
 pub enum Origin {
     Kernel,
     Unmapped,
+    /// A virtual machine, whose addresses mean nothing here.
+    Guest,
+    NoAddress,
     /// Anonymous memory of this process.
     Jit(u32),
     File {
@@ -115,13 +118,20 @@ pub struct Profile {
 
 const KERNEL: usize = 0;
 const UNMAPPED: usize = 1;
+const GUEST: usize = 2;
+const NO_ADDRESS: usize = 3;
 const UNNAMED: usize = 0;
 const IDLE: usize = 1;
 
 impl Profile {
     pub fn new() -> Self {
         Profile {
-            origins: Interner::new([Origin::Kernel, Origin::Unmapped]),
+            origins: Interner::new([
+                Origin::Kernel,
+                Origin::Unmapped,
+                Origin::Guest,
+                Origin::NoAddress,
+            ]),
             thread_names: Interner::new(["[unknown]".into(), "swapper".into()]),
             stacks: FxHashMap::default(),
             kernel_maps: Vec::new(),
@@ -255,10 +265,13 @@ impl Profile {
             .copied()
             .unwrap_or(if sample.tid == 0 { IDLE } else { UNNAMED });
         self.scratch.clear();
-        sample.frames(|address, kernel| {
+        sample.frames(|address, mode| {
             let span = process.and_then(|process| process.spans.range(..=address).next_back());
             let (origin, offset) = match span {
-                _ if kernel => (KERNEL, address),
+                _ if mode == Mode::Kernel => (KERNEL, address),
+                _ if mode == Mode::Guest => (GUEST, address),
+                _ if mode == Mode::Unknown && address == 0 => (NO_ADDRESS, 0),
+                _ if mode == Mode::Unknown => (UNMAPPED, address),
                 Some((_, span)) if address < span.end => {
                     (span.origin, address.wrapping_add(span.shift))
                 }

@@ -4,7 +4,7 @@
 
 use super::profile::{Frame, KernelMap, Origin, Profile};
 use crate::output::warn;
-use crate::perf_data::KERNEL_MAP;
+use crate::perf_data::{GUEST, KERNEL_MAP, NO_ADDRESS};
 use crate::symbols::kernel::{self, Kallsyms};
 use crate::symbols::{elf::Elf, SymbolTable};
 use crate::system;
@@ -82,7 +82,8 @@ impl<'a> Resolver<'a> {
         let mut address = frame.offset;
         let (file, symbol) = match origin {
             Origin::Kernel => self.in_kernel(address),
-            Origin::Unmapped => (UNKNOWN.into(), None),
+            Origin::Unmapped | Origin::NoAddress => (UNKNOWN.into(), None),
+            Origin::Guest => (GUEST.into(), None),
             Origin::Jit(pid) => {
                 let table = self.jits.entry(*pid).or_insert_with(|| jit_symbols(*pid));
                 ("[anonymous]".into(), table.find(address))
@@ -99,7 +100,11 @@ impl<'a> Resolver<'a> {
             }
         };
         let (name, offset) = symbol.unzip();
-        let name = name.unwrap_or_else(|| UNKNOWN.into());
+        let name = name.unwrap_or_else(|| match origin {
+            Origin::Guest => GUEST.into(),
+            Origin::NoAddress => NO_ADDRESS.into(),
+            _ => UNKNOWN.into(),
+        });
         let function = Rc::new(Function {
             name,
             file,

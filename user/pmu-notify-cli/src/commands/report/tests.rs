@@ -3,7 +3,7 @@
 use super::profile::Origin;
 use super::*;
 use crate::perf_data::tests::recording;
-use crate::perf_data::{Mapping, Record, SampleOut, Writer};
+use crate::perf_data::{Mapping, Mode, Record, SampleOut, Writer};
 use crate::text;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -97,6 +97,35 @@ fn a_process_outlives_its_first_thread() {
     profile.add(Record::Exit { pid: 1, tid: 1 });
     (10..10_000).for_each(|pid| profile.add(Record::Exit { pid, tid: pid }));
     assert_eq!(place(&mut profile, 1, 100).0, "kept");
+}
+
+#[test]
+fn samples_with_no_place_on_the_host_are_not_credited_to_it() {
+    let file = recording(|writer| {
+        writer.mapping(&mapping(1, 0, 200, "host"));
+        for (mode, ip) in [(Mode::Guest, 0), (Mode::Guest, 110), (Mode::Unknown, 0)] {
+            writer.sample(&SampleOut {
+                pid: 1,
+                mode,
+                ip,
+                ..SampleOut::default()
+            });
+        }
+    });
+    let profile = profile_of(&file).unwrap();
+    let folded = Folded::new(&profile, 0, &mut Resolver::new(&profile, None));
+    assert_eq!(
+        folded.lines(),
+        "swapper;[guest] 2\nswapper;[no address] 1\n"
+    );
+}
+
+#[test]
+fn a_recording_that_says_it_is_complete_must_have_its_end() {
+    let mut file = recording(|writer| sample(writer, 1, &[110]));
+    assert!(!Reader::new(&file[..]).unwrap().is_unfinished());
+    file[72..80].fill(0);
+    assert!(Reader::new(&file[..]).unwrap().is_unfinished());
 }
 
 #[test]
