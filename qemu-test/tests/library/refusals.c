@@ -2,6 +2,7 @@
 /* A failure sets errno, and pmu_notify_error() names its cause and its remedy. */
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 
 #include "library.h"
 
@@ -162,14 +163,36 @@ static void without_the_device(size_t unused)
 	CHECK_OPTIONS(EACCES, "join the group", .events = FAULTS);
 }
 
-TEST(a_user_is_told_which_right_is_missing)
+static void become_user_of_the_device(void)
 {
-	if (!test_native())
-		in_child(without_the_device, 0);
 	own_mounts();
 	open_device_to_all();
 	CHECK_EQ(mount(device_path, PMU_NOTIFY_DEVICE, NULL, MS_BIND, NULL), 0);
 	become_user(USER_ID, false);
+}
+
+/* Half the usual limit leaves each CPU what it would have among 510. */
+// BOOT: cpus=2 possible_cpus=255
+TEST_ALONE(default_rings_fit_the_memory_limit_with_many_possible_cpus)
+{
+	const struct rlimit limit = { 4 << 20, 4 << 20 };
+	struct pmu_notify *monitor;
+
+	CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+	become_user_of_the_device();
+	CHECK_OPTIONS(ENOMEM, "RLIMIT_MEMLOCK", MODE(POLL), .events = FAULTS, .ring_size = 1 << 16);
+	CHECK_OPTIONS(ENOMEM, "RLIMIT_MEMLOCK", MODE(POLL), .events = FAULTS, .watermark = 1 << 15);
+	monitor = started(OPEN(MODE(BATCHED), .events = FAULTS, NOTE_IN(&heard)));
+	new_faults(50);
+	CHECK_EQ(stopped(monitor).lost, 0);
+	CHECK_EQ(heard.touches, 50);
+}
+
+TEST(a_user_is_told_which_right_is_missing)
+{
+	if (!test_native())
+		in_child(without_the_device, 0);
+	become_user_of_the_device();
 	CHECK_OPTIONS(EACCES, ":u, or exclude_kernel", .events = "page-faults");
 	CHECK_OPTIONS(EACCES, "whole CPUs need CAP_PERFMON", .events = FAULTS, SCOPE(ALL_CPUS));
 	on_every_fault(note, &heard);

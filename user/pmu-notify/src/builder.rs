@@ -18,7 +18,7 @@ use crate::{abi, reasons, Event, Monitor, Notification, Record, Result, Target};
 
 const DEFAULT_RING_SIZE: u32 = 256 << 10;
 /// The default shrinks as far as this to fit under `RLIMIT_MEMLOCK`.
-const SMALLEST_DEFAULT_RING: u32 = 16 << 10;
+const SMALLEST_DEFAULT_RING: u32 = 4 << 10;
 const DEFAULT_LATENCY: Duration = Duration::from_millis(100);
 
 /// What the module is asked to do at an overflow.
@@ -396,7 +396,9 @@ impl Builder {
                     }
                 }
                 (abi::PMU_NOTIFY_REASON_MEMLOCK, _)
-                    if self.ring_size.is_none() && config.ring_size > SMALLEST_DEFAULT_RING =>
+                    if self.ring_size.is_none()
+                        && config.ring_size > SMALLEST_DEFAULT_RING
+                        && config.ring_size / 4 >= self.watermark.unwrap_or(0) =>
                 {
                     config.ring_size /= 2;
                 }
