@@ -2,12 +2,13 @@
 /* See toy_pmu.h. */
 #include <linux/delay.h>
 #include <linux/fs.h>
-#include <linux/irq_work.h>
+#include <linux/hrtimer.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
 #include <linux/sched/task_stack.h>
+#include <linux/version.h>
 #include <linux/vtime.h>
 #include <asm/irq_regs.h>
 
@@ -21,7 +22,8 @@ static struct pmu pmus[KINDS];
 struct core {
 	struct perf_event *counters[KINDS][TOY_COUNTERS];
 	u64 units, coming;
-	struct irq_work interrupt;
+	/* On x86 an irq_work would have no get_irq_regs(). */
+	struct hrtimer interrupt;
 };
 
 static DEFINE_PER_CPU(struct core, cores);
@@ -147,9 +149,9 @@ static void overflow(struct perf_event *event)
 	event->overflow_handler(event, &data, regs);
 }
 
-static void interrupt(struct irq_work *work)
+static enum hrtimer_restart interrupt(struct hrtimer *timer)
 {
-	struct core *core = container_of(work, struct core, interrupt);
+	struct core *core = container_of(timer, struct core, interrupt);
 
 	core->units += core->coming;
 	for (int kind = 0; kind < KINDS; kind++) {
@@ -164,6 +166,17 @@ static void interrupt(struct irq_work *work)
 		}
 	}
 	WRITE_ONCE(core->coming, 0);
+	return HRTIMER_NORESTART;
+}
+
+static void setup_interrupt(struct hrtimer *timer)
+{
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+	hrtimer_init(timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
+	timer->function = interrupt;
+#else
+	hrtimer_setup(timer, interrupt, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
+#endif
 }
 
 static void count_units(u64 units)
@@ -171,7 +184,7 @@ static void count_units(u64 units)
 	struct core *core = get_cpu_ptr(&cores);
 
 	core->coming = units;
-	irq_work_queue(&core->interrupt);
+	hrtimer_start(&core->interrupt, NSEC_PER_USEC, HRTIMER_MODE_REL_PINNED_HARD);
 	while (READ_ONCE(core->coming))
 		barrier();
 	put_cpu_ptr(&cores);
@@ -223,7 +236,7 @@ static int __init toy_init(void)
 	int cpu, kind, err;
 
 	for_each_possible_cpu(cpu)
-		per_cpu(cores, cpu).interrupt = IRQ_WORK_INIT_HARD(interrupt);
+		setup_interrupt(&per_cpu(cores, cpu).interrupt);
 	for (kind = 0; kind < KINDS; kind++) {
 		pmus[kind] = (struct pmu) {
 			.module = THIS_MODULE,
