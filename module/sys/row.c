@@ -55,6 +55,9 @@ static __always_inline u64 read_register(struct perf_event *event)
 }
 
 #elif defined(CONFIG_X86)
+#if __has_include(<asm/cpuid/api.h>)
+#include <asm/cpuid/api.h>
+#endif
 #include <asm/msr.h>
 
 /* 0 for a PMU that is neither Intel's architectural one nor AMD's. */
