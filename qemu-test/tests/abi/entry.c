@@ -4,6 +4,7 @@
  * registers, and then finds those of the entry before.
  */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "catcher.h"
 #include "machine.h"
@@ -95,9 +96,10 @@ TEST(no_signal_is_left_behind_a_mask)
 	catch_signal(SIGRTMIN, NULL);
 	m = MONITOR(EVENTS(event_cycles(3001)), BY_SIGNAL(SIGRTMIN));
 	monitor_start(&m);
-	for (int i = 0; i < 20000; i++) {
+	for (int i = 0; i < 12000; i++) {
 		call_getppid(1);
-		spin(2 + i % 7 * 2);
+		/* Irregular, or the handler could lock the period to the masked part. */
+		spin(200 + random() % 100 * 2);
 		block_signal(SIGRTMIN, true);
 		CHECK_EQ(sigpending(&set), 0);
 		stuck += sigismember(&set, SIGRTMIN);
@@ -105,7 +107,8 @@ TEST(no_signal_is_left_behind_a_mask)
 	}
 	monitor_stop(&m);
 	stats = check_all_caught(&m);
-	printf("%d of %llu signals stuck\n", stuck, stats.delivered);
+	printf("%d of %llu signals stuck; %llu overflows, %llu pauses\n", stuck, stats.delivered,
+	       stats.overflows, stats.throttled);
 	CHECK_GT(stats.delivered, 100);
 	CHECK_GT(stats.merged, 100);
 	CHECK_EQ(stuck, 0);

@@ -121,8 +121,9 @@ TEST_SMP(each_of_many_threads_on_many_cpus_has_its_exact_periods)
 	for (int i = 0; i < THREADS; i++) {
 		unsigned int cpus = 0;
 
+		/* A sample that skids into the entry of another interrupt has no IP. */
 		FOR_EACH_SAMPLE(s, samples)
-			if (s->head.tid == (uint32_t)threads[i].tid && in_spin(s->head.ip))
+			if (s->head.tid == (uint32_t)threads[i].tid && (in_spin(s->head.ip) || !s->head.ip))
 				cpus |= 1 << s->head.cpu;
 		CHECK_EQ(cpus, 0xf & ~(1 << i % 4));
 	}

@@ -171,11 +171,11 @@ static void become_user_of_the_device(void)
 	become_user(USER_ID, false);
 }
 
-/* Half the usual limit leaves each CPU what it would have among 510. */
-// BOOT: cpus=2 possible_cpus=255
+/* This leaves each CPU the 16 KiB that the usual limit leaves each of 512. */
+// BOOT: cpus=2 possible_cpus=16
 TEST_ALONE(default_rings_fit_the_memory_limit_with_many_possible_cpus)
 {
-	const struct rlimit limit = { 4 << 20, 4 << 20 };
+	const struct rlimit limit = { 256 << 10, 256 << 10 };
 	struct pmu_notify *monitor;
 
 	CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
