@@ -174,7 +174,8 @@ fn info(user: User) -> Outcome {
                 config::HAS_KERNEL_STACKS,
                 abi::PMU_NOTIFY_FEATURE_KERNEL_STACK,
             )
-            | feature(sys::HAS_PROBES, abi::PMU_NOTIFY_FEATURE_PROBES),
+            | feature(sys::HAS_PROBES, abi::PMU_NOTIFY_FEATURE_PROBES)
+            | abi::PMU_NOTIFY_FEATURE_CHECKS,
         max_counters: abi::PMU_NOTIFY_MAX_COUNTERS,
         max_monitors: quota::MAX_MONITORS as u32,
         max_threads: config::MAX_THREADS as u32,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/completion.h>
 #include <linux/smp.h>
 #include <linux/workqueue.h>
 
@@ -52,13 +53,29 @@ void pmn_wait_for_points(void)
 
 void pmn_on_errand(void *errand);
 
-static long run_errand(void *errand)
+struct errand_work {
+	struct work_struct work;
+	struct completion begun;
+	void *errand;
+};
+
+static void run_errand(struct work_struct *work)
 {
-	pmn_on_errand(errand);
-	return 0;
+	struct errand_work *self = container_of(work, struct errand_work, work);
+
+	complete(&self->begun);
+	pmn_on_errand(self->errand);
 }
 
-void pmn_run_on_cpu(int cpu, void *errand)
+/* work_on_cpu(), but for giving up if the errand has not begun in time. */
+void pmn_run_on_cpu(int cpu, void *errand, unsigned int milliseconds)
 {
-	work_on_cpu(cpu, run_errand, errand);
+	struct errand_work self = { .errand = errand };
+
+	INIT_WORK_ONSTACK(&self.work, run_errand);
+	init_completion(&self.begun);
+	queue_work_on(cpu, system_highpri_wq, &self.work);
+	wait_for_completion_timeout(&self.begun, msecs_to_jiffies(milliseconds));
+	cancel_work_sync(&self.work);
+	destroy_work_on_stack(&self.work);
 }

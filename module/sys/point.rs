@@ -13,7 +13,7 @@ unsafe extern "C" {
     fn pmn_here<'a>() -> Here<'a>;
     safe fn pmn_wait_for_points();
     #[allow(improper_ctypes)]
-    fn pmn_run_on_cpu(cpu: i32, errand: &mut Errand<'_>);
+    fn pmn_run_on_cpu(cpu: i32, errand: &mut Errand<'_>, milliseconds: u32);
 }
 
 /// Whom a probe tells. The shim copies it, so the probe's owner must keep the tracker until the
@@ -98,11 +98,15 @@ pub(crate) fn wait_for_points() {
 #[repr(C)]
 struct Errand<'a>(&'a mut (dyn FnMut() + Send));
 
-/// Runs `body` in a task on `cpu`, or elsewhere if that goes offline, and waits for it.
+/// The scheduler gives ordinary tasks a turn each second, unless it has been told not to.
+const PATIENCE_MS: u32 = 2000;
+
+/// Runs `body` in a task on `cpu`, or elsewhere if that goes offline, and waits for it. It does not
+/// run if a real-time task keeps the CPU.
 pub(crate) fn run_on_cpu(cpu: usize, mut body: impl FnMut() + Send) {
     if super::cpu_online(cpu) {
         // SAFETY: The CPU exists, and the shim has finished with the errand when it returns.
-        unsafe { pmn_run_on_cpu(cpu as i32, &mut Errand(&mut body)) };
+        unsafe { pmn_run_on_cpu(cpu as i32, &mut Errand(&mut body), PATIENCE_MS) };
     }
 }
 

@@ -43,7 +43,7 @@ pub(crate) enum Location<'a> {
 
 /// Why there is no [`Probe`].
 pub(crate) enum NoProbe {
-    /// The offset leads out of its symbol.
+    /// The offset leads out of its symbol's code.
     Outside,
     /// It is in this module, or a function's probe is not at its entry.
     Misplaced,
@@ -142,7 +142,7 @@ impl Probe {
         if facts.gone {
             // The text may be that of its module's successor.
             Err(ENOENT.into())
-        } else if text.offset < offset {
+        } else if text.offset < offset || text.is_past_the_code()? {
             // Kprobes follow an offset into whatever symbol comes next.
             Err(NoProbe::Outside)
         } else if text.is_own || (is_function && !facts.at_entry) {

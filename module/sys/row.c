@@ -35,10 +35,10 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 	return level >= 2 || compat_pmu_disabled(event);
 }
 
-/* On arm64 only a struct arm_pmu has this capability. */
+/* On arm64 only a struct arm_pmu has this capability. Apple's counters have other widths. */
 static __always_inline bool has_register(struct perf_event *event)
 {
-	return IS_ENABLED(CONFIG_ARM_PMUV3) &&
+	return IS_ENABLED(CONFIG_ARM_PMUV3) && !static_branch_unlikely(&lacks_pmcr) &&
 	       event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE && event->hw.idx >= 0;
 }
 
@@ -60,13 +60,15 @@ static __always_inline u64 read_register(struct perf_event *event)
 #endif
 #include <asm/msr.h>
 
-/* 0 for a PMU that is neither Intel's architectural one nor AMD's. */
+/* 0 for a PMU that is neither Intel's architectural one nor AMD's, or that Xen keeps from us. */
 static u64 counter_mask __read_mostly;
 /* The register that turns all counters on and off, or 0 if each has only its own. */
 static u32 global_control __read_mostly;
 
 void pmn_row_init(void)
 {
+	if (cpu_feature_enabled(X86_FEATURE_XENPV))
+		return;
 	if (boot_cpu_has(X86_FEATURE_ARCH_PERFMON)) {
 		union cpuid10_eax pmu = { .full = cpuid_eax(10) };
 

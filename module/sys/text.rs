@@ -33,6 +33,11 @@ const DESCRIPTION_SIZE: usize = 1024;
 /// any site up to the next symbol, such as that of a weak function which has lost its name.
 const FTRACE_OFFSETS: [u64; 2] = [4, 8];
 
+/// Before a function that it knows, ftrace may keep a pointer.
+const POINTER_SIZE: u64 = 8 * cfg!(CONFIG_DYNAMIC_FTRACE_WITH_CALL_OPS) as u64;
+/// And before that, kCFI may keep a hash of any function's type. x86 gives it a symbol.
+const HASH_SIZE: u64 = 4 * cfg!(all(any(CONFIG_CFI, CONFIG_CFI_CLANG), not(CONFIG_X86))) as u64;
+
 /// A module whose memory stays, though it may be on its way out. Dropping it lets that finish.
 ///
 /// # Invariants
@@ -87,6 +92,17 @@ fn is_rust(name: &[u8]) -> bool {
     name.starts_with(b"_RN") || name.starts_with(b"_RI")
 }
 
+fn has_ftrace_site(start: u64, size: u64) -> Result<bool> {
+    for offset in FTRACE_OFFSETS.into_iter().filter(|at| *at < size) {
+        match pmn_text_find_ftrace_site(start.wrapping_add(offset)) {
+            0 => return Ok(true),
+            errno if errno == ENOMEM.to_errno() => return Err(ENOMEM),
+            _ => {}
+        }
+    }
+    Ok(false)
+}
+
 /// The symbol that an address lies in. No other code can take its place while this lasts.
 pub(super) struct Text {
     start: u64,
@@ -138,14 +154,15 @@ impl Text {
 
     /// Whether it is a function that ftrace knows. May sleep.
     pub(super) fn is_traced(&self) -> Result<bool> {
-        for offset in FTRACE_OFFSETS.into_iter().filter(|at| *at < self.size) {
-            match pmn_text_find_ftrace_site(self.start.wrapping_add(offset)) {
-                0 => return Ok(true),
-                errno if errno == ENOMEM.to_errno() => return Err(ENOMEM),
-                _ => {}
-            }
-        }
-        Ok(false)
+        has_ftrace_site(self.start, self.size)
+    }
+
+    /// Whether the address is in the next function's data, which counts as the end of this symbol.
+    /// May sleep.
+    pub(super) fn is_past_the_code(&self) -> Result<bool> {
+        let left = self.size.saturating_sub(self.offset);
+        let next_is_traced = || has_ftrace_site(self.start.wrapping_add(self.size), u64::MAX);
+        Ok(left <= HASH_SIZE || (left <= HASH_SIZE + POINTER_SIZE && next_is_traced()?))
     }
 
     /// Whether it is a function that rustc has compiled.

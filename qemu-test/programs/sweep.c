@@ -58,6 +58,7 @@ static size_t attach(const struct monitor *m, const struct symbol *symbols, size
 		break;
 	case PMU_NOTIFY_REASON_UNPROBEABLE:
 	case PMU_NOTIFY_REASON_SYMBOL:
+	case PMU_NOTIFY_REASON_OFFSET:
 		break;
 	default:
 		FAIL("%s was refused for reason %u", symbols[culprit].name, call.call.reason);

@@ -115,6 +115,7 @@ enum pmu_notify_reason {
 #define PMU_NOTIFY_FEATURE_BREAKPOINTS	(1U << 0)
 #define PMU_NOTIFY_FEATURE_KERNEL_STACK	(1U << 1)
 #define PMU_NOTIFY_FEATURE_PROBES	(1U << 8)	/* regions at symbols */
+#define PMU_NOTIFY_FEATURE_CHECKS	(1U << 9)	/* attach and result past VER0 */
 
 /**
  * struct pmu_notify_info - what this module offers

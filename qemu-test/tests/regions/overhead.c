@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* The overhead tells how far it can be trusted. */
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "machine.h"
 #include "regions.h"
+#include "worker.h"
 
 #define TRACEFS "/sys/kernel/tracing/"
 
@@ -101,4 +105,39 @@ TEST(a_noisy_counter_has_a_spread)
 
 	CHECK_GT(r.total.overhead_spread, 0);
 	CHECK_GE(r.total.overhead_spread, labs(r.total.final_overhead - r.total.overhead));
+}
+
+static void job_hog(size_t unused)
+{
+	(void)unused;
+	for (;;)
+		;
+}
+
+// BOOT: cpus=2
+TEST_ALONE(a_stop_does_not_wait_for_a_cpu_that_is_taken)
+{
+	const char *fair_share = "/sys/kernel/debug/sched/fair_server/cpu0/runtime";
+
+	if (test_icount() || access(fair_share, W_OK))
+		SKIP("it needs seconds of real time, and a scheduler that can starve a CPU");
+	subject_load();
+	pin_to_cpu(1);
+	struct worker hog = worker_process();
+	struct monitor one = MONITOR(EVENTS(all_faults()), ON_CPUS(1));
+	struct monitor all = regions_start(all_faults(), ATTACH(REGIONS(marker("exact"))));
+
+	CHECK_CALL(one.fd, ATTACH, &ATTACH(REGIONS(marker("exact"))));
+	monitor_start(&one);
+	write_text("-1", "/proc/sys/kernel/sched_rt_runtime_us");
+	write_text("0", "%s", fair_share);
+	worker_run(&hog, job_pin, 0);
+	CHECK_EQ(sched_setscheduler(hog.pid, SCHED_FIFO, &(struct sched_param){ 1 }), 0);
+	worker_begin(&hog, job_hog, 0);
+
+	monitor_stop(&all);
+	monitor_stop(&one);
+	kill(hog.pid, SIGKILL);
+	CHECK_EQ(region_result(&all, 0, 0).total.state, 0);
+	CHECK_EQ(region_result(&one, 0, 0).total.state, PMU_NOTIFY_RESULT_UNCHECKED);
 }

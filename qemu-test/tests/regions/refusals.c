@@ -83,6 +83,21 @@ TEST(code_that_is_not_known_to_be_a_function)
 	check_still_works(&m);
 }
 
+/* It counts as the end of the symbol before, and a breakpoint in it would crash the tracer. */
+TEST(the_data_before_a_function)
+{
+#ifndef __aarch64__
+	SKIP("only arm64 is sure to keep a tracer's pointer or a type's hash there");
+#endif
+	struct monitor m = plain(), tracer = regions_start(all_faults(),
+							   ATTACH(REGIONS(function("vfs_read"))));
+	struct pmu_notify_point data = instruction(NULL, symbol_address("vfs_read") - 4);
+
+	CHECK_BAD(between(tracepoint(GETPPID_TRACEPOINT), data), ERANGE, OFFSET, 3);
+	check_still_works(&m);
+	monitor_close(&tracer);
+}
+
 TEST(events_that_are_probes)
 {
 	struct monitor m = plain();

@@ -125,6 +125,9 @@ impl Monitor {
             buckets.resize(total.nr_buckets as usize, Default::default());
             if total.nr_buckets <= total.max_buckets {
                 buckets.shrink_to_fit();
+                if !self.checks_regions()? {
+                    total.state |= abi::PMU_NOTIFY_RESULT_UNCHECKED;
+                }
                 return Ok(Distribution { total, buckets });
             }
         }

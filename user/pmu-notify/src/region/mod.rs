@@ -240,13 +240,14 @@ impl Monitor {
             reserved: 0,
         };
         let raw: Vec<_> = points.iter().zip(&regions.regions).map(encode).collect();
+        let joined = self.checks_regions()?.then(|| self.inner().layout.joined());
         let mut attach = abi::pmu_notify_attach {
             regions: raw.as_ptr() as u64,
             nr_regions: raw.len().try_into().unwrap_or(u32::MAX),
             region_size: size_of::<abi::pmu_notify_region>() as u32,
             pid,
             max_sleepers: regions.max_sleepers,
-            joined: self.inner().layout.joined(),
+            joined: joined.unwrap_or(0),
             ..Default::default()
         };
         let inner = self.inner();
@@ -259,6 +260,13 @@ impl Monitor {
             .device
             .call(abi::PMU_NOTIFY_IOC_ATTACH, flags, &mut attach);
         attached.map_err(explain)
+    }
+
+    /// An older module neither checks the overhead nor joins kinds of core.
+    fn checks_regions(&self) -> Result<bool> {
+        let mut info = abi::pmu_notify_info::default();
+        self.call(abi::PMU_NOTIFY_IOC_INFO, 0, &mut info)?;
+        Ok(info.features & abi::PMU_NOTIFY_FEATURE_CHECKS != 0)
     }
 
     /// Lets kernel modules find the monitor by this name. Its target must be CPUs.
