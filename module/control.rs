@@ -265,7 +265,7 @@ impl Control {
     pub(crate) fn leave(&self) -> Outcome {
         Refusal::TARGET.unless(self.placement.target().is_process())?;
         self.placement.leave();
-        self.session.exited(&TaskRef::current());
+        self.session.leave(&TaskRef::current());
         Ok(())
     }
 

@@ -19,8 +19,8 @@ use crate::{
     sample::{Hit, Sampler},
     session::Parts,
     signaller::Signaller,
-    sys::{self, IrqOff, Overflow},
-    totals::Throttled,
+    sys::{self, Instance, IrqOff, Overflow},
+    totals::{Evicted, Throttled},
     waker::Waker,
 };
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -85,6 +85,7 @@ pub(crate) struct Counter {
     waker: Arc<Waker>,
     signaller: Option<Signaller>,
     throttled: Arc<Throttled>,
+    evicted: Arc<Evicted>,
     epoch: Arc<AtomicU64>,
     gaps: Gaps,
     index: usize,
@@ -160,6 +161,7 @@ impl Counter {
             waker: parts.waker.clone(),
             signaller,
             throttled: parts.throttled.clone(),
+            evicted: parts.evicted.clone(),
             epoch: parts.epoch.clone(),
             gaps: Gaps::new(needs_limiter),
             index,
@@ -346,6 +348,20 @@ impl Counter {
     /// 0 if it only counts.
     pub(crate) fn period(&self) -> u64 {
         self.period.load(Relaxed)
+    }
+
+    /// Keeps what perf forgets about a thread's event when the thread leaves, or `execs`.
+    pub(crate) fn part_with(&self, instance: Instance<'_>, execs: bool) {
+        let hears_no_more = match execs {
+            true => self.signaller.is_some(),
+            false => self.unusual & Overflow::EXITING != 0,
+        };
+        if hears_no_more {
+            self.gaps.retire(instance, self.period(), 0);
+        }
+        if instance.is_evicted() {
+            self.evicted.add(self.index);
+        }
     }
 
     pub(crate) fn gaps(&self) -> &Gaps {

@@ -99,26 +99,16 @@ impl Session {
         }
     }
 
-    /// From the probe at the start of an exec.
-    pub(crate) fn will_exec(&self, task: &Task) {
-        if self.lineage.ends_at_exec && self.threads_with(task).is_some() {
-            self.retire_events(task);
-        }
-    }
-
-    /// Keeps what perf forgets about a thread's events when it adds them to the sum.
-    fn retire_events(&self, task: &Task) {
-        for (index, counter) in self.counters.iter().enumerate() {
+    /// For a thread that leaves the target of its own accord.
+    pub(crate) fn leave(&self, task: &Task) {
+        for counter in self.counters.iter() {
             IrqOff::with(|irq_off| {
-                let Some(instance) = Instance::of(task, counter, irq_off) else {
-                    return;
-                };
-                counter.gaps().retire(instance, counter.period(), 0);
-                if instance.is_evicted() {
-                    self.parts.evicted.add(index);
+                if let Some(instance) = Instance::of(task, counter, irq_off) {
+                    counter.part_with(instance, false);
                 }
             });
         }
+        self.exited(task);
     }
 
     /// From the exec probe.
@@ -149,7 +139,6 @@ impl Session {
         else {
             return;
         };
-        self.retire_events(task);
         self.signallers()
             .for_each(|signaller| signaller.write_off(slot));
         if self.is_hung_up() {

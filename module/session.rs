@@ -32,7 +32,7 @@ pub(crate) struct Parts {
     pub(crate) threads: Option<Arc<Threads>>,
     pub(crate) budget: Arc<Budget>,
     pub(crate) throttled: Arc<Throttled>,
-    pub(crate) evicted: Evicted,
+    pub(crate) evicted: Arc<Evicted>,
     pub(crate) waker: Arc<Waker>,
     /// Raised when counters on CPUs are enabled or throttled: readings from two epochs have a gap
     /// between them.
@@ -91,7 +91,7 @@ impl Session {
             },
             budget: Arc::new(Budget::unlimited(), GFP)?,
             throttled: Arc::new(Throttled::default(), GFP)?,
-            evicted: Evicted::default(),
+            evicted: Arc::new(Evicted::default(), GFP)?,
             waker,
             epoch: Arc::new(AtomicU64::new(0), GFP)?,
             outlet: matches!(config.delivery, Delivery::Kernel)

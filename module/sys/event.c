@@ -99,6 +99,24 @@ struct perf_event *pmn_event_find(struct task_struct *task, void *counter)
 	return NULL;
 }
 
+void pmn_on_instance(void *counter, struct perf_event *event, bool execs);
+
+/* Tells of each of our events on the current task. */
+void pmn_each_own_instance(bool execs)
+{
+	struct perf_event_context *ctx;
+	struct perf_event *event;
+
+	guard(rcu)();
+	guard(irqsave)();
+	ctx = rcu_dereference(current->perf_event_ctxp);
+	if (!ctx)
+		return;
+	list_for_each_entry_rcu(event, &ctx->event_list, event_entry)
+		if (event->overflow_handler == overflow_handler)
+			pmn_on_instance(event->overflow_handler_context, event, execs);
+}
+
 /* @event or its inherited copy, if the current task has either. */
 struct perf_event *pmn_event_own_copy(struct perf_event *event)
 {

@@ -5,7 +5,7 @@
 #include <linux/workqueue.h>
 
 void pmn_on_fork(struct task_struct *parent, struct task_struct *child);
-void pmn_on_exec_begin(struct task_struct *task);
+void pmn_on_exec_begin(void);
 void pmn_on_exec(struct task_struct *task);
 void pmn_on_exit(struct task_struct *task);
 void pmn_on_refresh(bool cpus);
@@ -18,7 +18,7 @@ static void probe_fork(void *data, struct task_struct *child, u64 clone_flags)
 
 static void probe_exec_begin(void *data, struct task_struct *task, struct linux_binprm *bprm)
 {
-	pmn_on_exec_begin(task);
+	pmn_on_exec_begin();
 }
 
 static void probe_exec(void *data, struct task_struct *task, pid_t old_pid,

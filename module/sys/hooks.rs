@@ -2,7 +2,7 @@
 
 //! Hearing of tasks and CPUs that come and go. The news goes to the registry.
 
-use super::{Rcu, Task};
+use super::{instance, Rcu, Task};
 use crate::registry;
 use kernel::{error::to_result, prelude::*};
 
@@ -72,8 +72,8 @@ extern "C" fn pmn_on_fork(parent: &Task, child: &Task) {
 
 /// The exec can no longer return, and has not touched the task's events yet.
 #[no_mangle]
-extern "C" fn pmn_on_exec_begin(task: &Task) {
-    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.will_exec(task)));
+extern "C" fn pmn_on_exec_begin() {
+    instance::before_parting(true);
 }
 
 #[no_mangle]
@@ -83,5 +83,6 @@ extern "C" fn pmn_on_exec(task: &Task) {
 
 #[no_mangle]
 extern "C" fn pmn_on_exit(task: &Task) {
+    instance::before_parting(false);
     Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.exited(task)));
 }

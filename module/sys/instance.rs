@@ -6,6 +6,7 @@
 
 use super::{
     event::{pmn_event_evicted, pmn_event_find, pmn_event_peek, Raw},
+    shared::Header,
     Event, IrqOff, Shared, Task,
 };
 use crate::counter::Counter;
@@ -18,12 +19,33 @@ unsafe extern "C" {
     fn pmn_instances_lock(event: Raw);
     fn pmn_instances_unlock(event: Raw);
     fn pmn_instances_next(event: Raw, instance: Raw) -> Option<Raw>;
+    safe fn pmn_each_own_instance(execs: bool);
     safe fn pmn_tick_nanoseconds() -> u64;
 }
 
 /// The time from one of the scheduler's ticks to the next.
 pub(crate) fn tick_nanoseconds() -> u64 {
     pmn_tick_nanoseconds()
+}
+
+/// Shows each event of the current task to its counter, before the task exits or `execs`. A task
+/// can have thousands, so there is one walk for all monitors.
+pub(super) fn before_parting(execs: bool) {
+    pmn_each_own_instance(execs);
+}
+
+/// # Safety
+///
+/// `event` is ours and on the current task, `counter` is its context, and interrupts are off.
+#[no_mangle]
+unsafe extern "C" fn pmn_on_instance(counter: *mut Header, event: Raw, execs: bool) {
+    // SAFETY: An event holds its counter until it has left its task. Each is freed a grace period
+    // after that, and none ends while interrupts are off.
+    let (counter, instance) = unsafe {
+        pmn_event_peek(event, &mut 0);
+        (Shared::<Counter>::borrow_raw(counter), Instance::new(event))
+    };
+    counter.part_with(instance, execs);
 }
 
 /// The module's own two words in an instance. Both start at 0.

@@ -74,9 +74,16 @@ EXACTLY(10000)
 LINE(subject_line, SUBJECT_LINE_LENGTH, MOVE)
 LINE(subject_jumps, 102, JUMP)
 
-/* Text that calls itself a function, as a trampoline does. It returns to nowhere. */
+/* objtool wants every function to end. */
+#ifdef CONFIG_X86
+#define DEAD_END "ud2"
+#else
+#define DEAD_END ""
+#endif
+
+/* Text that calls itself a function, as a trampoline does. Nothing calls it. */
 asm(".pushsection .text; .balign 16; .type subject_assembly, %function; subject_assembly:"
-    ".rept 8\n" MOVE "\n.endr; .size subject_assembly, . - subject_assembly; .popsection");
+    ".rept 8\n" MOVE "\n.endr; " DEAD_END "; .size subject_assembly, . - subject_assembly; .popsection");
 
 static noinline int nest(void)
 {

@@ -160,10 +160,10 @@ TEST_ALONE(a_boot_may_have_two_kinds_of_core)
 	}
 }
 
-// BOOT: cpus=2 possible_cpus=255
+// BOOT: cpus=2 possible_cpus=12
 TEST_ALONE(a_boot_may_have_many_possible_cpus)
 {
-	CHECK_EQ(sysconf(_SC_NPROCESSORS_CONF), 255);
+	CHECK_EQ(sysconf(_SC_NPROCESSORS_CONF), 12);
 	CHECK_EQ(online_cpus(), 2);
 }
 

@@ -87,12 +87,12 @@ static long kilobytes_for(struct pmu_notify_region region)
 }
 
 /* The kernel gives each CPU a pointer for every call in the pool, and we ask for 8,192 at most. */
-// BOOT: cpus=2 possible_cpus=255
+// BOOT: cpus=2 possible_cpus=65
 TEST_ALONE(a_kretprobes_pool_is_linear_in_the_cpus)
 {
 	module_load_for_good("rusty");
 	long without = kilobytes_for(marker("rust_0")), with = kilobytes_for(function("rusty_run_0"));
 
 	printf("%ld KiB with a kretprobe, and %ld without\n", with, without);
-	CHECK_NEAR((with - without) / 255, 64, 32);
+	CHECK_NEAR((with - without) / 65, 64, 32);
 }
