@@ -41,9 +41,21 @@ struct Trials {
     outside: KVec<i64>,
 }
 
+/// By insertion. The library's sort can panic, and takes kilobytes of stack.
+fn sort(values: &mut [i64]) {
+    for end in 1..values.len() {
+        for at in (0..end).rev() {
+            match values.get_mut(at..) {
+                Some([left, right, ..]) if left > right => core::mem::swap(left, right),
+                _ => break,
+            }
+        }
+    }
+}
+
 fn least_median(trials: &mut [i64]) -> u64 {
     let medians = trials.chunks_exact_mut(PASSES).map(|round| {
-        round.sort_unstable();
+        sort(round);
         round[PASSES / 2]
     });
     medians.min().unwrap_or(0).max(0) as u64
@@ -66,7 +78,7 @@ impl Trials {
     /// `whole` includes the cost of looking.
     fn summarise(&mut self) -> Option<Findings> {
         let inside = least_median(&mut self.inside);
-        self.inside.sort_unstable();
+        sort(&mut self.inside);
         let (low, high) = (TRIALS / 10, TRIALS - 1 - TRIALS / 10);
         Some(Findings {
             inside,

@@ -15,6 +15,10 @@
 
 #include "features.h"
 
+#ifdef HAVE_CPUID_API
+#include <asm/cpuid/api.h>
+#endif
+
 /* What to add to local_clock() for the time of an active event's context. */
 static inline u64 compat_time_offset(struct perf_event *event)
 {

@@ -41,3 +41,7 @@ static_assert(sizeof_field(struct fprobe, hlist_array));
 #ifdef CHECK_CPC_DISABLE_COUNT
 static_assert(sizeof_field(struct perf_cpu_pmu_context, pmu_disable_count));
 #endif
+
+#ifdef CHECK_CPUID_API
+#include <asm/cpuid/api.h>
+#endif

@@ -55,9 +55,6 @@ static __always_inline u64 read_register(struct perf_event *event)
 }
 
 #elif defined(CONFIG_X86)
-#if __has_include(<asm/cpuid/api.h>)
-#include <asm/cpuid/api.h>
-#endif
 #include <asm/msr.h>
 
 /* 0 for a PMU that is neither Intel's architectural one nor AMD's, or that Xen keeps from us. */
@@ -136,8 +133,15 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 	return level >= 2 && regs && (regs->cause & ~CAUSE_IRQ_FLAG) >= IRQ_PMU_OVF;
 }
 
-#define has_register(event) false
-#define read_register(event) 0
+static __always_inline bool has_register(struct perf_event *event)
+{
+	return false;
+}
+
+static __always_inline u64 read_register(struct perf_event *event)
+{
+	return 0;
+}
 
 #endif
 

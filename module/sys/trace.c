@@ -46,11 +46,14 @@ struct pmn_trace *pmn_trace_new(const struct pmn_hook *hook, enum pmn_role role,
 	return IS_ERR(trace->event) ? ERR_CAST(trace->event) : no_free_ptr(trace);
 }
 
+static bool trace_has_flags(struct pmn_trace *trace, int any)
+{
 #ifdef CONFIG_EVENT_TRACING
-#define trace_has_flags(trace, any) ((trace)->event->tp_event->flags & (any))
+	return trace->event->tp_event->flags & any;
 #else
-#define trace_has_flags(trace, any) false
+	return false;
 #endif
+}
 
 bool pmn_trace_is_dynamic(struct pmn_trace *trace)
 {

@@ -58,9 +58,9 @@ test_kvm_refuses_a_host_without_it() {
 test_each_word_of_the_subsets_names_a_test() {
 	local word
 	"$TOP/scripts/test-guest" arm64 --list >all
-	for word in $(grep -v '^#' "$TOP/qemu-test/subsets" | cut -d'|' -f3); do
+	while read -r word; do
 		grep -qE "^$word" all || fail "no test starts with '$word'"
-	done
+	done < <(grep -v '^#' "$TOP/qemu-test/subsets" | cut -d'|' -f3 | xargs -n1)
 	assert_eq "$(SUBSET=1 "$TOP/scripts/test-guest" x86_64 --list)" "$(<all)"
 	SUBSET=1 "$TOP/scripts/test-guest" arm64-6.12 --list >some
 	assert_eq "$(grep ^regions/ some)" "$(grep ^regions/ all | grep -v ^regions/sweep)"

@@ -82,8 +82,8 @@ LINE(subject_jumps, 102, JUMP)
 #endif
 
 /* Text that calls itself a function, as a trampoline does. Nothing calls it. */
-asm(".pushsection .text; .balign 16; .type subject_assembly, %function; subject_assembly:"
-    ".rept 8\n" MOVE "\n.endr; " DEAD_END "; .size subject_assembly, . - subject_assembly; .popsection");
+asm(".pushsection .text; .balign 16; .type subject_assembly, %function; subject_assembly:\n"
+	".rept 8\n" MOVE "\n.endr; " DEAD_END "; .size subject_assembly, . - subject_assembly; .popsection");
 
 static noinline int nest(void)
 {
@@ -260,7 +260,10 @@ static long interrupt_self(unsigned long times)
 	return 0;
 }
 #else
-#define interrupt_self(times) (-EOPNOTSUPP)
+static long interrupt_self(unsigned long times)
+{
+	return -EOPNOTSUPP;
+}
 #endif
 
 /* For a loop that the compiler neither unrolls nor removes. */

@@ -8,7 +8,6 @@
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
 #include <linux/sched/task_stack.h>
-#include <linux/version.h>
 #include <linux/vtime.h>
 #include <asm/irq_regs.h>
 
@@ -171,11 +170,11 @@ static enum hrtimer_restart interrupt(struct hrtimer *timer)
 
 static void setup_interrupt(struct hrtimer *timer)
 {
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+#ifdef HAVE_HRTIMER_SETUP
+	hrtimer_setup(timer, interrupt, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
+#else
 	hrtimer_init(timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
 	timer->function = interrupt;
-#else
-	hrtimer_setup(timer, interrupt, CLOCK_MONOTONIC, HRTIMER_MODE_REL_PINNED_HARD);
 #endif
 }
 
