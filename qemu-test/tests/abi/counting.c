@@ -169,13 +169,19 @@ TEST(each_of_sixteen_counters_has_its_own_event_and_modes)
 
 TEST(raw_and_sysfs_events)
 {
+#ifdef __x86_64__
+	const uint64_t inst_retired = 0xc0;
+	const char *name = "cpu";
+#else
 	const uint64_t inst_retired = 0x08;
+	const char *name = "armv8_pmuv3";
+#endif
 	struct pmu_notify_counts counts;
 	struct monitor m;
 	uint32_t pmu;
 
 	need_icount();
-	pmu = read_number("/sys/bus/event_source/devices/armv8_pmuv3/type");
+	pmu = read_number("/sys/bus/event_source/devices/%s/type", name);
 	m = MONITOR(EVENTS(event_user(PERF_TYPE_RAW, inst_retired, 0),
 			   event_user(pmu, inst_retired, 0),
 			   event_user(PERF_TYPE_HARDWARE,

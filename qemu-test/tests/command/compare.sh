@@ -123,13 +123,13 @@ test_finds_one_per_cent() {
 	save before.json 1 "$(reads 2000 17000)"
 	save again.json 1 "$(reads 2000 17000)"
 	save longer.json 1 "$(reads 10 20000)"
-	# So many more bytes add 1% to a read.
+	# So many more bytes add about 1% to a read: the loop that clears them has steps.
 	extra=$((3000 * $(median before.json) / 100 / ($(median longer.json) - $(median before.json))))
 	save after.json 1 "$(reads 2000 $((17000 + extra)))"
 
 	assert_status 1 pmu-notify compare before.json after.json --threshold 0.5% --json
 	holds '.rows[0].verdict == "higher"'
-	assert_near "$(json '.rows[0].percent')" 1 0.3
+	assert_near "$(json '.rows[0].percent')" "$(jq -n "100 * $(median after.json) / $(median before.json) - 100")" 0.1
 	assert_status 0 pmu-notify compare before.json after.json --threshold 2%
 	assert_status 0 pmu-notify compare before.json again.json --threshold 0 --confidence 99.9
 	assert_match "$(cat stdout)" 'no difference$'

@@ -97,7 +97,8 @@ test_throttled_time_is_shown() {
 	tail -n 1 stdout >totals
 	holds '.events[].throttled_ns > 0 and any(.doubts[]; .kind == "throttled")' totals
 
-	assert_status 0 pmu-notify sigprof -e cycles:u -c 1000 -- luajit -jp -e 'for _ = 1, 1e7 do end'
+	# LuaJIT sets its timer before its handler, so the first period must outlast that.
+	assert_status 0 pmu-notify sigprof -e cycles:u -c 50000 -- luajit -jp -e 'for _ = 1, 1e7 do end'
 	assert_match "$(cat stderr)" "$shown"
 }
 

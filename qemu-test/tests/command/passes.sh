@@ -73,6 +73,7 @@ test_a_tracer_that_starts_marks_the_run() {
 test_smp_an_empty_region_is_too_small_for_a_clock() {
 	run=/sys/module/builtin_marker/parameters/run
 	[ -e $run ] || skip "this kernel was not built with qemu-test/builtin"
+	[ "$ICOUNT" = 0 ] || skip "with icount, the clock is exact"
 	between builtin -e cpu-clock -o saved.json --histogram -- \
 		sh -c "for pass in \$(seq 200); do echo 0 >$run; done"
 	holds '.regions[0].events[] | .overhead_spread > 0 and .too_small == (.median <= .overhead_spread)' saved.json

@@ -2,8 +2,8 @@
 /* The emulated x86 PMU interrupts at each overflow, as late as it was told to. */
 #include "emulator.h"
 
-#define PERIOD 20002
-#define SAMPLES 1000
+#define PERIOD 100002
+#define SAMPLES 200
 
 struct reading {
 	struct perf_event_header header;
@@ -20,6 +20,8 @@ static const struct reading *sample_work(struct pmu_notify_event event, void (*w
 	uint64_t count;
 	int fd;
 
+	/* The kernel lowers this after slow interrupts, such as those of earlier tests. */
+	write_text("100000", "/proc/sys/kernel/perf_event_max_sample_rate");
 	attr.disabled = 1;
 	attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_READ;
 	attr.read_format = 0;

@@ -206,7 +206,8 @@ TEST_SMP(every_page_fault_of_many_threads_is_accounted_for)
 	check_storm(FAULTS, 1, LANES * LIVES * BURSTS * BURST);
 }
 
+/* Several periods must pass while the signal is blocked. */
 TEST_SMP(every_interrupt_of_many_threads_is_accounted_for)
 {
-	check_storm(have_cycles() ? "cycles" : "cpu-clock", 500000, LANES);
+	check_storm(have_cycles() ? "cycles" : "cpu-clock", test_icount() ? 50000 : 500000, LANES);
 }

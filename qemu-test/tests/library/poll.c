@@ -138,6 +138,12 @@ TEST(a_thread_may_leave_and_a_command_is_followed_from_its_exec)
 	CHECK_LT(counts[1].value, 9);
 }
 
+#ifdef __x86_64__
+#define REAL_PMU "cpu"
+#else
+#define REAL_PMU "arm*"
+#endif
+
 /* Two made-up kinds of core that are both the real PMU, so that each counts everything. */
 TEST(a_hybrid_cpus_counters_are_summed)
 {
@@ -148,7 +154,8 @@ TEST(a_hybrid_cpus_counters_are_summed)
 	CHECK_EQ(unshare(CLONE_NEWNS), 0);
 	CHECK_EQ(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
 	CHECK_EQ(system("for pmu in pmus/cpu_atom pmus/cpu_core; do mkdir -p $pmu && "
-			"cp /sys/bus/event_source/devices/arm*/type $pmu && echo 0 >$pmu/cpus; done"), 0);
+			"cp /sys/bus/event_source/devices/" REAL_PMU "/type $pmu && "
+			"echo 0 >$pmu/cpus; done"), 0);
 	CHECK_EQ(mount("pmus", "/sys/bus/event_source/devices", NULL, MS_BIND, NULL), 0);
 
 	monitor = started(OPEN(MODE(IMMEDIATE), .events = "cycles:u," FAULTS, .period = 1000000,

@@ -75,10 +75,12 @@ TEST(a_module_makes_a_monitor_of_its_own)
 
 TEST(an_interval_has_64_bits)
 {
-	struct pmu_notify_event cycles = with_kernel(event_cycles(0));
+	/* x86 counts no cycles while it halts, and its registers have 48 bits. */
+	struct pmu_notify_event cycles = with_kernel(test_emulated_x86_pmu() ? event_clock(0) :
+									       event_cycles(0));
 	int fd;
 
-	/* The emulator skips idle time, and counts its cycles. The register wraps twice. */
+	/* The emulator skips idle time, and counts its cycles. arm64's register wraps twice. */
 	need_icount();
 	fd = client_open();
 	CHECK_EQ(CLIENT(fd, CREATE, .events = { cycles, exact_instructions() }, .number = 2), 0);

@@ -208,11 +208,16 @@ fn every_spelling_of_instructions_counts_the_same() {
     if env::var("ICOUNT").as_deref() != Ok("1") {
         skip("instructions are exact only with icount");
     }
+    let [raw, terms, vendors] = if cfg!(target_arch = "x86_64") {
+        ["rc0:u", "cpu/event=0xc0/u", "Instruction_Retired:u"]
+    } else {
+        ["r08:u", "cpu/event=0x8/u", "Inst_Retired:u"]
+    };
     let names = [
         "instructions:u",
-        "r08:u",
-        "cpu/event=0x8/u",
-        "Inst_Retired:u",
+        raw,
+        terms,
+        vendors,
         // Only libpfm4 knows this name.
         "perf::PERF_COUNT_HW_INSTRUCTIONS:u",
     ];
