@@ -48,6 +48,7 @@
 #define MODEL_SKYLAKE   94
 #define MODEL_ALDERLAKE 151
 #define LEAF_PMU        0xa
+#define LEAF_TSC        0x15
 #define LEAF_HYBRID     0x1a
 #define CPUID_HYBRID    BIT(15)
 #define KIND_ATOM       0x20
@@ -446,6 +447,14 @@ void x86_pmu_cpuid(CPUX86State *env, uint32_t leaf, uint32_t subleaf,
         *ebx = BIT(3) | BIT(5) | BIT(6);
         *ecx = 0;
         *edx = pmu->fixed | WIDTH << 5;
+    } else if (leaf == LEAF_TSC) {
+        /*
+         * With icount, the TSC and the APIC's timer tick each nanosecond.  Told
+         * so, Linux does not time them, which is most of an emulated boot.
+         */
+        *eax = *ebx = 1;
+        *ecx = 1000 * 1000 * 1000;
+        *edx = 0;
     } else if (pmu->hybrid && leaf == 7 && subleaf == 0) {
         *edx |= CPUID_HYBRID;
     } else if (pmu->hybrid && leaf == LEAF_HYBRID) {
@@ -494,8 +503,9 @@ bool x86_pmu_realize(X86CPU *cpu, Error **errp)
         error_setg(errp, "the emulated PMU needs -icount");
         return false;
     }
-    if (pmu->general < 1 || pmu->general > most) {
-        error_setg(errp, "x-pmu-counters must be from 1 to %d", most);
+    /* Linux takes a CPU with one counter to have no PMU. */
+    if (pmu->general < 2 || pmu->general > most) {
+        error_setg(errp, "x-pmu-counters must be from 2 to %d", most);
         return false;
     }
     if (pmu->fixed < 1 || pmu->fixed > MAX_FIXED - 1) {
@@ -506,7 +516,7 @@ bool x86_pmu_realize(X86CPU *cpu, Error **errp)
     /* A reset sets the general counters' enable bits, for drivers of version 1. */
     pmu->global_ctrl = MAKE_64BIT_MASK(0, pmu->general + 2 * big);
     pmu->present = pmu->global_ctrl | MAKE_64BIT_MASK(FIXED, pmu->fixed + big);
-    env->cpuid_level = MAX(env->cpuid_level, pmu->hybrid ? LEAF_HYBRID : LEAF_PMU);
+    env->cpuid_level = MAX(env->cpuid_level, pmu->hybrid ? LEAF_HYBRID : LEAF_TSC);
     return object_property_set_int(OBJECT(cpu), "model",
                                    pmu->hybrid ? MODEL_ALDERLAKE : MODEL_SKYLAKE, errp);
 }

@@ -59,13 +59,13 @@ test_alone_alder_lake() {
 	assert_match "$(cat stderr)" 'no L1-dcache-load-misses on the cores of cpu_atom'
 }
 
-# BOOT: x-pmu-counters=1 x-pmu-fixed=1
-test_alone_the_watchdog_holds_the_only_counter_of_cycles() {
-	assert_status 0 pmu-notify stat --json -- true
+# BOOT: x-pmu-counters=2 x-pmu-fixed=1
+test_alone_the_watchdog_holds_the_last_counter_of_cycles() {
+	assert_status 0 hold_counters 1 pmu-notify stat --json -- true
 	assert_match "$(cat stderr)" '^Leaving out cycles: .*nmi_watchdog'
 	holds '.events | .instructions.count > 0 and (has("cycles") | not)'
 	echo 0 >/proc/sys/kernel/nmi_watchdog
-	assert_status 0 pmu-notify stat --json -- true
+	assert_status 0 hold_counters 1 pmu-notify stat --json -- true
 	holds '.events.cycles.count > 0'
 }
 
