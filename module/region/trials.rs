@@ -46,7 +46,7 @@ fn sort(values: &mut [i64]) {
     for end in 1..values.len() {
         for at in (0..end).rev() {
             match values.get_mut(at..) {
-                Some([left, right, ..]) if left > right => core::mem::swap(left, right),
+                Some([left, right, ..]) if *left > *right => core::mem::swap(left, right),
                 _ => break,
             }
         }

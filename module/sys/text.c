@@ -48,15 +48,18 @@ void pmn_module_release(struct module *module)
 
 /* Returns the name of one of its symbols, or NULL after the last. */
 const char *pmn_module_symbol(struct module *module, unsigned int index, u64 *address,
-			      bool *is_function)
+			      bool *is_function, size_t *length)
 {
 #ifdef CONFIG_KALLSYMS
 	const struct mod_kallsyms *all = &module->core_kallsyms;
 
 	if (index < all->num_symtab) {
+		const char *name = all->strtab + all->symtab[index].st_name;
+
 		*address = all->symtab[index].st_value;
 		*is_function = ELF_ST_TYPE(all->symtab[index].st_info) == STT_FUNC;
-		return all->strtab + all->symtab[index].st_name;
+		*length = strlen(name);
+		return name;
 	}
 #endif
 	return NULL;

@@ -8,23 +8,21 @@
 //! it. Ftrace knows no Rust, which is neither kind.
 
 use super::{Foreign, GFP};
-use core::{
-    ffi::{c_char, CStr},
-    ptr::NonNull,
-};
+use core::{ffi::CStr, ptr::NonNull, slice};
 use kernel::prelude::*;
 
 unsafe extern "C" {
     fn pmn_text_describe(description: *mut u8, address: u64) -> i32;
     safe fn pmn_text_find_ftrace_site(address: u64) -> i32;
-    fn pmn_module_hold(name: *const c_char) -> Option<NonNull<Foreign>>;
+    fn pmn_module_hold(name: *const u8) -> Option<NonNull<Foreign>>;
     fn pmn_module_release(module: NonNull<Foreign>);
     fn pmn_module_symbol(
         module: NonNull<Foreign>,
         index: u32,
         address: &mut u64,
         is_function: &mut bool,
-    ) -> *const c_char;
+        length: &mut usize,
+    ) -> *const u8;
 }
 
 const DESCRIPTION_SIZE: usize = 1024;
@@ -56,17 +54,19 @@ impl HeldModule {
     fn find(name: &CStr) -> Option<Self> {
         // SAFETY: `name` ends with a NUL, and the shim does not keep it.
         // INVARIANT: The pointer is that call's.
-        unsafe { pmn_module_hold(name.as_ptr()) }.map(Self)
+        unsafe { pmn_module_hold(name.to_bytes_with_nul().as_ptr()) }.map(Self)
     }
 
     fn symbols(&self) -> impl Iterator<Item = ElfSymbol<'_>> {
         (0..u32::MAX).map_while(|index| {
-            let (mut address, mut is_function) = (0, false);
+            let (mut address, mut is_function, mut length) = (0, false, 0);
             // SAFETY: The module is held, and its symbols were complete before sysfs showed it.
-            let name = unsafe { pmn_module_symbol(self.0, index, &mut address, &mut is_function) };
+            let name = unsafe {
+                pmn_module_symbol(self.0, index, &mut address, &mut is_function, &mut length)
+            };
             (!name.is_null()).then(|| ElfSymbol {
-                // SAFETY: It is a string in the module's memory, which lasts as long as `self`.
-                name: unsafe { CStr::from_ptr(name) }.to_bytes(),
+                // SAFETY: It has that length, in the module's memory, which lasts as long as `self`.
+                name: unsafe { slice::from_raw_parts(name, length) },
                 address,
                 is_function,
             })
@@ -162,7 +162,8 @@ impl Text {
     pub(super) fn is_past_the_code(&self) -> Result<bool> {
         let left = self.size.saturating_sub(self.offset);
         let next_is_traced = || has_ftrace_site(self.start.wrapping_add(self.size), u64::MAX);
-        Ok(left <= HASH_SIZE || (left <= HASH_SIZE + POINTER_SIZE && next_is_traced()?))
+        let within = |size: u64| left <= size;
+        Ok(within(HASH_SIZE) || (within(HASH_SIZE + POINTER_SIZE) && next_is_traced()?))
     }
 
     /// Whether it is a function that rustc has compiled.
