@@ -24,6 +24,12 @@ static struct monitor start_joined(struct pmu_notify_event even, struct pmu_noti
 
 TEST_SMP(a_pass_is_summed_over_kinds_of_core)
 {
+	/* On arm64 the real PMU's register tells of a pause, and it is off while it has no event. */
+	if (have_cycles()) {
+		struct monitor real = MONITOR(EVENTS(event_cycles(0)), ON_ALL_CPUS);
+
+		monitor_start(&real);
+	}
 	struct monitor m = start_joined(event_toy("toy_even", TOY_UNITS, 0),
 					event_toy("toy_odd", TOY_UNITS, 0),
 					ATTACH(REGIONS(marker("outer"))));
