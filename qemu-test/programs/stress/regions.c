@@ -47,8 +47,10 @@ static uint32_t attach(const struct monitor *m, bool filtered)
 		if (reason == PMU_NOTIFY_REASON_NO_FREE_COUNTER)
 			return 0;
 		/* Only the first is sure to be there. */
-		if (reason < PMU_NOTIFY_REASON_MARKER || reason > PMU_NOTIFY_REASON_UNPROBEABLE ||
-		    call.call.index < 2)
+		bool is_missing = reason >= PMU_NOTIFY_REASON_MARKER &&
+				  reason <= PMU_NOTIFY_REASON_UNPROBEABLE;
+
+		if (!(is_missing || reason == PMU_NOTIFY_REASON_UNTRACED) || call.call.index < 2)
 			FAIL("region %d was refused with reason %u", call.call.index / 2, reason);
 	}
 	return call.nr_regions;
