@@ -256,6 +256,10 @@ void x86_pmu_tlb_fill(CPUX86State *env, MMUAccessType type, int mmu_idx,
     if (mmu_idx == MMU_PHYS_IDX || mmu_idx == MMU_NESTED_IDX) {
         return;
     }
+    /* These deliver an interrupt or a fault, and belong to no instruction. */
+    if (env->hflags & HF_CPL_MASK && !is_mmu_index_user(mmu_idx)) {
+        return;
+    }
     FOR_EACH_BIT(i, env->pmu->active) {
         if (counts(env, i, miss)) {
             overflow |= add(env->pmu, i, 1);

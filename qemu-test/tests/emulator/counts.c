@@ -70,6 +70,27 @@ TEST(misses_are_told_apart)
 	CHECK_NEAR(count_of(all, miss_on_stores, 2000), 2025, 25);
 }
 
+static void *count_stores_that_fault(void *unused)
+{
+	int all = open_own(event_cache_misses(0));
+
+	CHECK_NEAR(count_of(all, miss_on_stores, 2000), 2025, 25);
+	close(all);
+	return unused;
+}
+
+/* What a fault displaces from the TLB depends on the addresses, so this tries many. */
+TEST(the_delivery_of_a_fault_is_no_miss_of_the_users)
+{
+	need_emulated_pmu();
+	for (int round = 0; round < 20; round++) {
+		pthread_t thread;
+
+		CHECK_EQ(pthread_create(&thread, NULL, count_stores_that_fault, NULL), 0);
+		CHECK_EQ(pthread_join(thread, NULL), 0);
+	}
+}
+
 TEST(what_is_not_emulated_is_not_mistaken_for_what_is)
 {
 	need_emulated_pmu();
