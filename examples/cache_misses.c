@@ -60,6 +60,7 @@ int main(int argc, char **argv)
 
 	printf("%zu calls; the loop over %d pages lies from %p to %p\n", calls, PAGES,
 	       (const void *)__start_walk, (const void *)__stop_walk);
+	/* An address of 0 is one that is not known. */
 	for (size_t i = 0; i < calls && i < ROOM; i++)
 		printf("%#" PRIx64 " x%" PRIu64 "\n", seen[i].ip, seen[i].overflows);
 	return 0;

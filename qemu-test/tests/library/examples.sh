@@ -11,6 +11,8 @@ calls_in_the_loop() {
 	sed 1d stdout | cut -d' ' -f1 | sort | uniq -c | {
 		inside=0 all=0
 		while read -r calls ip; do
+			# A miss that also faults can skid into the kernel's entry, where no IP is known.
+			[ "$ip" != 0 ] || [ "${SKID:-0}" = 0 ] || continue
 			inside=$((inside + calls * (ip >= $1 && ip < $2))) all=$((all + calls))
 		done
 		echo "$inside $all"
