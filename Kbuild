@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pmu_notify.o
-pmu_notify-y := pmu_notify_rs.o module/sys/shim.o module/sys/sites.o
+pmu_notify-y := pmu_notify_rs.o module/sys/c/shim.o module/sys/c/sites.o
 
-ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(obj)/module/sys -I$(src)/module/sys
+ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(obj)/module/sys/c -I$(src)/module/sys/c
 
 # Only Rust calls the shim, and declares what it calls. The shim runs inside
 # function probes, so it must not be traced itself.
 ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
-CFLAGS_REMOVE_module/sys/shim.o := $(CC_FLAGS_FTRACE)
+CFLAGS_REMOVE_module/sys/c/shim.o := $(CC_FLAGS_FTRACE)
 
 # Much of the shim only passes a call on, and needs no frame for that.
 ccflags-y += -foptimize-sibling-calls
@@ -25,8 +25,8 @@ quiet_cmd_features = CHECK   $@
 			-fsyntax-only $< 2>/dev/null; then echo "$(pound)define HAVE_$$feature"; fi; \
 	done > $@
 
-$(obj)/module/sys/features.h: $(src)/module/sys/features.c $(objtree)/include/config/auto.conf FORCE
+$(obj)/module/sys/c/features.h: $(src)/module/sys/c/features.c $(objtree)/include/config/auto.conf FORCE
 	$(call if_changed,features)
 
-$(obj)/module/sys/shim.o: $(obj)/module/sys/features.h
-targets += module/sys/features.h
+$(obj)/module/sys/c/shim.o: $(obj)/module/sys/c/features.h
+targets += module/sys/c/features.h

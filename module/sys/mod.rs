@@ -3,7 +3,7 @@
 //! Safe faces for the kernel's facilities, a file for each. All of the module's unsafe code is here.
 //!
 //! Only the part of the `kernel` crate that every supported kernel has is used: allocation, `Arc`,
-//! `Mutex` and errors. The rest comes through the C shim; see `shim.c`.
+//! `Mutex` and errors. The rest comes through the C shim; see `c/shim.c`.
 
 mod area;
 mod buffer;
