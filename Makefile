@@ -11,7 +11,7 @@
 #   make bench           [MACHINE=a,b] [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
 #   make soak            [SOAK="all|stress|fuzz|failures|sweep SECONDS SEED"]
 #                        [MACHINE=a,b] [CPUS=n] [OUT=folder]
-#   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi"]
+#   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi layers"]
 #   make format          run rustfmt
 #   make clean           remove what plain "make" built
 #   make clean-cache     remove the toolchain, the kernels and every other build
