@@ -2,20 +2,19 @@
 
 //! Notifications and intervals from the CPU's performance counters.
 //!
-//! ```text
-//! /dev/pmu_notify ── monitor ──┬── control ── placement ── perf events
-//!   (ioctl, config)            │                               │ overflow
-//!                              └── session ── counter ◄────────┘
-//!                                     │          ├── sample ── rings ── waker
-//!                                  lineage       ├── alarm, budget, gaps
-//!                                  threads       └── signaller
-//! ```
+//! Each layer uses only those below it.
 //!
-//! A [`monitor`] is one open file. What may sleep lives in its [`control`], behind a mutex. What
-//! interrupts and lock-free readers need lives in its [`session`], which does not change shape once
-//! configured. All unsafe code, and every difference between kernels, is in [`sys`].
-//!
-//! Kernel code reaches a monitor's counters through its [`region`]s, or by [`direct`] calls.
+//! | Layer        | Holds                                                                  |
+//! |--------------|------------------------------------------------------------------------|
+//! | [`api`]      | The ways in: ioctls, and the exports for kernel code.                  |
+//! | [`monitor`]  | One open file: it owns what follows, and has a life cycle.             |
+//! | [`region`]   | Points in kernel code, the passes between them, and calibration.       |
+//! | [`counter`]  | Events on CPUs and threads, their overflows, and their totals.         |
+//! | [`delivery`] | Rings, wake-ups, signals, and other modules' handlers.                 |
+//! | [`config`]   | What the user asked for, validated.                                    |
+//! | [`support`]  | Refusals, quotas and lists.                                            |
+//! | [`sys`]      | The kernel's facilities: all unsafe code, and all that kernels differ in. |
+//! | [`common`]   | What needs no kernel, and so is tested on the host.                    |
 
 #![deny(unsafe_code)]
 
@@ -36,37 +35,35 @@ mod common {
 mod sys;
 
 #[forbid(unsafe_code)]
-#[path = "module"]
-mod logic {
-    pub(crate) mod alarm;
-    pub(crate) mod budget;
-    pub(crate) mod config;
-    pub(crate) mod control;
-    pub(crate) mod counter;
-    pub(crate) mod direct;
-    pub(crate) mod event;
-    pub(crate) mod gaps;
-    pub(crate) mod ioctl;
-    pub(crate) mod lineage;
-    pub(crate) mod list;
-    pub(crate) mod monitor;
-    pub(crate) mod placement;
-    pub(crate) mod quick;
-    pub(crate) mod quota;
-    pub(crate) mod refusal;
-    pub(crate) mod region;
-    pub(crate) mod registry;
-    pub(crate) mod rings;
-    pub(crate) mod sample;
-    pub(crate) mod session;
-    pub(crate) mod signaller;
-    pub(crate) mod threads;
-    pub(crate) mod totals;
-    pub(crate) mod waker;
-}
+#[path = "module/support/mod.rs"]
+mod support;
 
-use common::{abi, histogram, ring};
-use logic::*;
+#[forbid(unsafe_code)]
+#[path = "module/config/mod.rs"]
+mod config;
+
+#[forbid(unsafe_code)]
+#[path = "module/delivery/mod.rs"]
+mod delivery;
+
+#[forbid(unsafe_code)]
+#[path = "module/counter/mod.rs"]
+mod counter;
+
+#[forbid(unsafe_code)]
+#[path = "module/region/mod.rs"]
+mod region;
+
+#[forbid(unsafe_code)]
+#[path = "module/monitor/mod.rs"]
+mod monitor;
+
+#[forbid(unsafe_code)]
+#[path = "module/api/mod.rs"]
+mod api;
+
+use common::abi;
+use monitor::registry;
 
 module! {
     type: PmuNotify,

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     abi::{self, pmu_notify_result},
-    refusal::{Outcome, Refusal},
+    support::refusal::{Outcome, Refusal},
     sys::{self, Site},
 };
 use core::sync::atomic::Ordering::Relaxed;

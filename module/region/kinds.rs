@@ -5,7 +5,7 @@
 use super::stack::Frame;
 use crate::{
     config::MAX_COUNTERS,
-    refusal::{Outcome, Refusal},
+    support::refusal::{Outcome, Refusal},
     sys::Missing,
 };
 use core::sync::atomic::Ordering::Relaxed;

@@ -4,18 +4,29 @@
 
 use super::stack::{Frame, Stack};
 use crate::{
-    config::MAX_COUNTERS,
-    histogram::{self, bump, Histogram},
-    ring::WORD,
-    rings::Ring,
-    session::Session,
-    sys::{self, Counts, Here, Missing, Row, Words},
+    common::{
+        histogram::{self, bump, Histogram},
+        ring::WORD,
+    },
+    config::{Target, MAX_COUNTERS},
+    delivery::rings::{Ring, Rings},
+    sys::{self, Counts, Here, Missing, Peeks, Row, Words},
 };
 use core::sync::atomic::{
     compiler_fence, AtomicU64, AtomicUsize,
     Ordering::{Relaxed, SeqCst},
 };
 use kernel::{prelude::*, sync::Arc};
+
+/// What regions need of a monitor's counters.
+#[derive(Clone, Copy)]
+pub(crate) struct Counters<'a> {
+    pub(crate) target: &'a Target,
+    /// CPU by CPU, `width` cells for each.
+    pub(crate) peeks: &'a Arc<Peeks>,
+    pub(crate) width: usize,
+    pub(crate) rings: Option<&'a Rings>,
+}
 
 /// Task, softirq, interrupt and NMI.
 const LEVELS: usize = 4;
@@ -81,33 +92,29 @@ pub(super) struct Lane {
 
 impl Lane {
     /// What `new` allocates for the regions' results.
-    pub(super) fn bytes(session: &Session, targeted: bool, regions: usize) -> usize {
-        let histograms = if targeted { session.width } else { 0 };
+    pub(super) fn bytes(counters: Counters<'_>, targeted: bool, regions: usize) -> usize {
+        let histograms = if targeted { counters.width } else { 0 };
         let words = histograms.saturating_mul(histogram::WORDS);
         let each = words.saturating_add(Tally::WORDS).saturating_mul(WORD);
         each.saturating_mul(regions)
     }
 
     pub(super) fn new(
-        session: &Session,
+        counters: Counters<'_>,
         cpu: usize,
         targeted: bool,
         regions: usize,
     ) -> Result<Self> {
-        let (parts, width) = (&session.parts, session.width);
+        let width = counters.width;
         let histograms = if targeted { regions } else { 0 }.saturating_mul(width);
         let stack = || Stack::new(cpu);
         Ok(Self {
             busy: AtomicUsize::new(0),
             targeted,
-            row: Row::new(&parts.peeks, cpu, width)?,
+            row: Row::new(counters.peeks, cpu, width)?,
             histograms: Words::new(histograms, Some(cpu))?,
             tallies: Words::new(regions, Some(cpu))?,
-            ring: parts
-                .rings
-                .as_ref()
-                .and_then(|all| all.of_lane(cpu))
-                .cloned(),
+            ring: counters.rings.and_then(|all| all.of_lane(cpu)).cloned(),
             now: Counts::default(),
             readings: Default::default(),
             discount: Counts::default(),

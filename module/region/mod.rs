@@ -24,21 +24,23 @@ mod tracker;
 mod trials;
 
 pub(crate) use family::Family;
+pub(crate) use lane::Counters;
 pub(crate) use request::{Request, FLAGS};
 pub(crate) use tracker::Tracker;
 
 use crate::{
     abi::{self, pmu_notify_bucket as Bucket, pmu_notify_result},
-    config::Target,
-    histogram,
-    refusal::{Outcome, Refusal},
-    session::Session,
+    common::histogram,
+    support::{
+        quota::Ledger,
+        refusal::{Outcome, Refusal},
+    },
     sys::{self, Role, SchedHook, Shared, GFP},
 };
 use calibration::{Calibration, Shape};
 use core::{array, sync::atomic::Ordering::Relaxed};
 use family::FamilyHooks;
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 use lane::Tally;
 use request::Wanted;
 use source::{Feed, Source};
@@ -120,27 +122,31 @@ pub(crate) struct Regions {
 
 impl Regions {
     /// They start closed, and not calibrated.
-    pub(crate) fn new(request: &Request, session: &Session, target: &Target) -> Outcome<Self> {
+    pub(crate) fn new(
+        request: &Request,
+        counters: Counters<'_>,
+        ledger: &Arc<Ledger>,
+    ) -> Outcome<Self> {
         for (index, wanted) in request.regions.iter().enumerate() {
             let records = wanted.flags & abi::PMU_NOTIFY_REGION_RECORD != 0;
             Refusal::NO_RING
                 .of_point(index, false)
-                .unless(!records || session.parts.rings.is_some())?;
+                .unless(!records || counters.rings.is_some())?;
         }
         let (count, sleepers) = (request.regions.len(), request.max_sleepers);
         let (family, hooks) = request.filter.map(Family::new).transpose()?.unzip();
-        let tracker = Shared::new(Tracker::new(session, target, request, family)?)?;
-        let running = target.lanes().saturating_mul(CALLS_PER_CPU);
+        let tracker = Shared::new(Tracker::new(counters, ledger, request, family)?)?;
+        let running = counters.target.lanes().saturating_mul(CALLS_PER_CPU);
         let mut this = Self {
             attached: KVVec::with_capacity(count, GFP)?,
             calibrations: KVVec::new(),
             _switches: SchedHook::switches(&tracker)?,
             _family: hooks,
             tracker,
-            width: session.width,
+            width: counters.width,
             calls: sleepers.saturating_add(running.min(MAX_RUNNING_CALLS)) as u32,
         };
-        let mode = bit(request.filter.is_some(), FILTERED) | bit(session.width > 1, WIDE);
+        let mode = bit(request.filter.is_some(), FILTERED) | bit(counters.width > 1, WIDE);
         for (wanted, region) in request.regions.iter().zip(this.tracker.regions.iter()) {
             // Each probe takes a while.
             if sys::caller_is_killed() {

@@ -5,7 +5,7 @@
 use super::family::Filter;
 use crate::{
     abi::{self, pmu_notify_attach, pmu_notify_marker_name, pmu_notify_point, pmu_notify_region},
-    refusal::{Outcome, Refusal},
+    support::refusal::{Outcome, Refusal},
     sys::{self, caller, TaskRef, User, GFP, PAGE_SIZE},
 };
 use core::mem::size_of;

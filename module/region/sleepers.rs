@@ -7,8 +7,7 @@
 
 use super::{kinds::CoreKinds, stack::Stack};
 use crate::{
-    histogram::bump,
-    ring::WORD,
+    common::{histogram::bump, ring::WORD},
     sys::{self, Counts, Missing, Task, Words},
 };
 use core::sync::atomic::{

@@ -7,7 +7,7 @@ use super::{
     Tracker,
 };
 use crate::{
-    refusal::{Outcome, Refusal},
+    support::refusal::{Outcome, Refusal},
     sys::{self, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace},
 };
 use kernel::{bindings, prelude::*};

@@ -8,27 +8,29 @@
 use super::{
     family::Family,
     kinds::CoreKinds,
-    lane::{Lane, Tally},
+    lane::{Counters, Lane, Tally},
     request::Request,
     sleepers::Sleepers,
     stack::{Frame, Stack},
 };
 use crate::{
     abi,
-    config::{Target, MAX_COUNTERS},
-    histogram::bump,
-    quota::{Charge, Ledger},
-    refusal::Outcome,
-    registry::Registry,
-    ring::{self, WORD},
-    session::Session,
+    common::{
+        histogram::bump,
+        ring::{self, WORD},
+    },
+    config::MAX_COUNTERS,
+    support::{
+        quota::{Charge, Ledger},
+        refusal::Outcome,
+    },
     sys::{self, Counts, Here, Missing, PidNamespace, Reading, Shared, Task},
 };
 use core::{
     mem::size_of,
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 
 /// In a region's mode: its passes are being measured.
 pub(super) const OPEN: u32 = 1 << 0;
@@ -84,27 +86,28 @@ pub(crate) struct Tracker {
 
 impl Tracker {
     pub(super) fn new(
-        session: &Session,
-        target: &Target,
+        counters: Counters<'_>,
+        ledger: &Arc<Ledger>,
         request: &Request,
         family: Option<Shared<Family>>,
     ) -> Outcome<Self> {
-        let kinds = CoreKinds::new(request.joined, session.width)?;
+        let target = counters.target;
+        let kinds = CoreKinds::new(request.joined, counters.width)?;
         let (regions, max_sleepers) = (request.regions.len(), request.max_sleepers);
         let regions = regions.saturating_add(1);
         let lanes =
-            (0..target.lanes()).map(|cpu| Lane::bytes(session, target.uses_lane(cpu), regions));
+            (0..target.lanes()).map(|cpu| Lane::bytes(counters, target.uses_lane(cpu), regions));
         let bytes = lanes.fold(
-            Sleepers::bytes(max_sleepers, session.width),
+            Sleepers::bytes(max_sleepers, counters.width),
             usize::saturating_add,
         );
-        let charge = Ledger::charge_tables(&Registry::get()?.ledger, bytes)?;
+        let charge = Ledger::charge_tables(ledger, bytes)?;
         Ok(Self {
             regions: sys::table(regions, |_| Ok(Region::default()))?,
             lanes: sys::table(target.lanes(), |cpu| {
-                Lane::new(session, cpu, target.uses_lane(cpu), regions)
+                Lane::new(counters, cpu, target.uses_lane(cpu), regions)
             })?,
-            sleepers: Sleepers::new(max_sleepers, session.width)?,
+            sleepers: Sleepers::new(max_sleepers, counters.width)?,
             follows_tasks: AtomicBool::new(false),
             family,
             kinds,

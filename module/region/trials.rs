@@ -8,7 +8,7 @@ use super::{
     tracker::{FILTERED, OPEN, RECORDS, TRIAL},
 };
 use crate::{
-    refusal::Outcome,
+    support::refusal::Outcome,
     sys::{self, Counts, Here, IrqOff, Site, Sites},
 };
 use core::sync::atomic::Ordering::Relaxed;

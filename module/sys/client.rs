@@ -7,7 +7,8 @@
 use super::{Counts, Foreign, Here, GFP};
 use crate::{
     abi::pmu_notify_event,
-    direct::{Client, Interval, Notice},
+    api::exports::{Client, Interval},
+    delivery::handler::Notice,
 };
 use core::{mem::size_of, ptr::NonNull, slice};
 use kernel::prelude::*;

@@ -4,7 +4,7 @@
 //! and the kernel runs no other operation outside that span.
 
 use super::{shared::Header, wait, Foreign, Mapping, Shared, User};
-use crate::{ioctl, monitor::Monitor};
+use crate::{api::ioctl, monitor::Monitor};
 use core::{mem::ManuallyDrop, ptr};
 use kernel::{error::to_result, prelude::*};
 

@@ -10,7 +10,7 @@
 //! An [`Event`] is for callers that may sleep. [`Peeks`] lets any context read one.
 
 use super::{checked, shared::Header, table, Foreign, IrqOff, Shared, Task};
-use crate::{abi, counter::Counter};
+use crate::{abi, counter::overflow::Counter};
 use core::{
     mem::MaybeUninit,
     ptr::{self, NonNull},

@@ -3,7 +3,7 @@
 //! Hearing of tasks and CPUs that come and go. The news goes to the registry.
 
 use super::{instance, Rcu, Task};
-use crate::registry;
+use crate::monitor::registry;
 use kernel::{error::to_result, prelude::*};
 
 unsafe extern "C" {
@@ -67,7 +67,9 @@ extern "C" fn pmn_on_refresh(cpus: bool) {
 /// `child` is complete, and has not run yet.
 #[no_mangle]
 extern "C" fn pmn_on_fork(parent: &Task, child: &Task) {
-    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.forked(parent, child)));
+    Rcu::read(|rcu| {
+        registry::each_task_session(rcu, |session| session.group.forked(parent, child))
+    });
 }
 
 /// The exec can no longer return, and has not touched the task's events yet.
@@ -78,11 +80,11 @@ extern "C" fn pmn_on_exec_begin() {
 
 #[no_mangle]
 extern "C" fn pmn_on_exec(task: &Task) {
-    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.execed(task)));
+    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.group.execed(task)));
 }
 
 #[no_mangle]
 extern "C" fn pmn_on_exit(task: &Task) {
     instance::before_parting(false);
-    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.exited(task)));
+    Rcu::read(|rcu| registry::each_task_session(rcu, |session| session.group.exited(task)));
 }

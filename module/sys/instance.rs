@@ -9,7 +9,7 @@ use super::{
     shared::Header,
     Event, IrqOff, Shared, Task,
 };
-use crate::counter::Counter;
+use crate::counter::overflow::Counter;
 use core::{marker::PhantomData, ptr::NonNull, sync::atomic::AtomicU64};
 
 unsafe extern "C" {

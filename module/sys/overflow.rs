@@ -6,7 +6,7 @@
 //! offers nothing that locks, allocates or sleeps.
 
 use super::{shared::Header, Buffer, Foreign, Instance, IrqOff, Shared, Task};
-use crate::{abi, counter::Counter};
+use crate::{abi, counter::overflow::Counter};
 use core::ptr::NonNull;
 
 unsafe extern "C" {

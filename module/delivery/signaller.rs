@@ -13,11 +13,10 @@
 
 use crate::{
     abi,
-    budget::Budget,
-    event::Kind,
-    sample::Hit,
+    config::event::Kind,
+    delivery::{budget::Budget, sample::Hit},
+    support::{accumulate, threads::Threads},
     sys::{self, Entry, IrqHandler, IrqWork, Outlook, Overflow, Signal, Task, TaskSlot, GFP},
-    threads::Threads,
 };
 use core::sync::atomic::{
     AtomicBool, AtomicU32, AtomicU64,
@@ -342,7 +341,6 @@ impl Signaller {
     }
 
     pub(crate) fn add_to(&self, stats: &mut abi::pmu_notify_stats) {
-        use crate::counter::accumulate;
         for account in self.sender.accounts.iter() {
             accumulate(&mut stats.delivered, &account.delivered);
             accumulate(&mut stats.merged, &account.merged);

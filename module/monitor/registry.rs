@@ -3,11 +3,8 @@
 //! What all monitors share. No fast path comes here.
 
 use crate::{
-    direct::Names,
-    list::List,
-    monitor::Monitor,
-    quota::Ledger,
-    session::Session,
+    monitor::{names::Names, session::Session, Monitor},
+    support::{list::List, quota::Ledger},
     sys::{mutex, Mutex, Rcu, RcuCell, Shared, TaskHooks},
 };
 use core::sync::atomic::{fence, Ordering::SeqCst};

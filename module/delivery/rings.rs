@@ -9,12 +9,14 @@
 
 use crate::{
     abi,
+    common::ring::{self, Memory as _, Reader, Writer},
     config::Config,
-    quota::{Charge, Ledger},
-    refusal::Outcome,
-    ring::{self, Memory as _, Reader, Writer},
+    delivery::waker::Waker,
+    support::{
+        quota::{Charge, Ledger},
+        refusal::Outcome,
+    },
     sys::{self, mutex, Area, IrqOff, Mapping, Mutex, Shared, User, Word, GFP, PAGE_SIZE},
-    waker::Waker,
 };
 use core::{
     mem::size_of_val,

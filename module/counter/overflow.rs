@@ -8,20 +8,27 @@
 
 use crate::{
     abi::{self, pmu_notify_stats},
-    alarm::Alarm,
-    budget::Budget,
-    config::Config,
-    direct::{Notice, Outlet},
-    event::{Kind, Spec},
-    gaps::Gaps,
-    ring::Outcome,
-    rings::Ring,
-    sample::{Hit, Sampler},
-    session::Parts,
-    signaller::Signaller,
+    common::ring::Outcome,
+    config::{
+        event::{Kind, Spec},
+        Config,
+    },
+    counter::{
+        alarm::Alarm,
+        gaps::Gaps,
+        parts::Parts,
+        totals::{Evicted, Throttled},
+    },
+    delivery::{
+        budget::Budget,
+        handler::{HandlerSlot, Notice},
+        rings::Ring,
+        sample::{Hit, Sampler},
+        signaller::Signaller,
+        waker::Waker,
+    },
+    support::accumulate,
     sys::{self, Instance, IrqOff, Overflow},
-    totals::{Evicted, Throttled},
-    waker::Waker,
 };
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc};
@@ -57,10 +64,6 @@ struct Lane {
     penalty: AtomicU64,
 }
 
-pub(crate) fn accumulate(sum: &mut u64, part: &AtomicU64) {
-    *sum = sum.wrapping_add(part.load(Relaxed));
-}
-
 #[inline(always)]
 fn count(tally: &AtomicU64) {
     tally.fetch_add(1, Relaxed);
@@ -89,7 +92,7 @@ pub(crate) struct Counter {
     epoch: Arc<AtomicU64>,
     gaps: Gaps,
     index: usize,
-    outlet: Option<Arc<Outlet>>,
+    handler: Option<Arc<HandlerSlot>>,
 }
 
 impl Counter {
@@ -165,7 +168,7 @@ impl Counter {
             epoch: parts.epoch.clone(),
             gaps: Gaps::new(needs_limiter),
             index,
-            outlet: parts.outlet.clone(),
+            handler: parts.handler.clone(),
         })
     }
 
@@ -265,8 +268,8 @@ impl Counter {
         }
         if let Some(signaller) = &self.signaller {
             signaller.notify(overflow, hit);
-        } else if let Some(outlet) = &self.outlet {
-            let told = outlet.tell(&Notice::new(self.index as u32, overflow, hit), irq_off);
+        } else if let Some(handler) = &self.handler {
+            let told = handler.tell(&Notice::new(self.index as u32, overflow, hit), irq_off);
             count(if told { &lane.stored } else { &lane.dropped });
         } else if !self.has_rings {
             count(&lane.stored);
@@ -385,7 +388,7 @@ impl Counter {
         !self.lanes.is_empty()
             && !self.has_rings
             && self.signaller.is_none()
-            && self.outlet.is_none()
+            && self.handler.is_none()
     }
 
     pub(crate) fn has_unread(&self) -> bool {

@@ -6,7 +6,7 @@
 //! per-thread state. The table is allocated up front, because threads join it inside a probe.
 
 use crate::{
-    refusal::{Outcome, Refusal},
+    support::refusal::{Outcome, Refusal},
     sys::{self, Rcu, SpinLock, Task, TaskRef},
 };
 use core::sync::atomic::{

@@ -4,9 +4,11 @@
 
 use crate::{
     abi,
-    list::{List, Listed},
-    refusal::{Outcome, Refusal},
-    session::Session,
+    monitor::session::Session,
+    support::{
+        list::{List, Listed},
+        refusal::{Outcome, Refusal},
+    },
     sys::{mutex, Mutex, Rcu, Shared},
 };
 use kernel::{prelude::*, sync::Arc};
@@ -49,7 +51,7 @@ impl Names {
         Ok(List::add(&self.all, Shared::new(Named { name, session })?)?)
     }
 
-    pub(super) fn find(&self, name: &[u8]) -> Option<Shared<Session>> {
+    pub(crate) fn find(&self, name: &[u8]) -> Option<Shared<Session>> {
         Rcu::read(|rcu| {
             let named = self.all.iter(rcu).find(|named| text(&named.name) == name);
             named.map(|named| named.session.clone())

@@ -4,21 +4,13 @@
 //!
 //! Enabling an event may sleep, so a start and a stop are readings of counters that run on.
 
-mod names;
-mod outlet;
-
-pub(crate) use names::{Name, Named, Names};
-pub(crate) use outlet::{Notice, Outlet};
-
 use crate::{
     abi::{self, pmu_notify_event},
-    config::{Config, Delivery, Target, MAX_COUNTERS},
-    event::Spec,
-    monitor::Monitor,
-    refusal::Refusal,
-    registry::Registry,
-    ring::pair,
-    session::Session,
+    common::ring::pair,
+    config::{event::Spec, Config, Delivery, Target, MAX_COUNTERS},
+    delivery::handler::Subscription,
+    monitor::{registry::Registry, session::Session, Monitor},
+    support::refusal::Refusal,
     sys::{self, mutex, Callback, Counts, Here, Missing, Mutex, Row, Shared, GFP, NO_COUNTS},
 };
 use core::sync::atomic::{
@@ -26,7 +18,6 @@ use core::sync::atomic::{
     Ordering::{Acquire, Relaxed},
 };
 use kernel::{bindings, prelude::*};
-use outlet::Plug;
 
 /// A `struct pmu_notify_interval`.
 #[repr(C)]
@@ -52,7 +43,7 @@ impl Drop for Owned {
 
 /// Dropping it sleeps.
 pub(crate) struct Client {
-    plug: Mutex<Option<Plug>>,
+    subscription: Mutex<Option<Subscription>>,
     session: Shared<Session>,
     rows: KVVec<Row>,
     _owned: Option<Owned>,
@@ -60,9 +51,9 @@ pub(crate) struct Client {
 
 impl Client {
     fn new(session: Shared<Session>, owned: Option<Owned>) -> Result<Self> {
-        let row = |cpu| Row::new(&session.parts.peeks, cpu, session.width);
+        let row = |cpu| Row::new(&session.group.parts.peeks, cpu, session.group.width);
         Ok(Self {
-            plug: mutex!(None)?,
+            subscription: mutex!(None)?,
             rows: sys::table(sys::cpu_ids(), row)?,
             session,
             _owned: owned,
@@ -85,8 +76,8 @@ impl Client {
         }
         let overflows = specs.iter().any(|spec| spec.period() != 0);
         let config = Config {
-            timed: true,
-            stamped: true,
+            value_times: true,
+            sample_times: true,
             specs,
             target: Target::Cpus(sys::table(sys::cpu_ids(), |cpu| {
                 Ok(sys::cpu_possible(cpu))
@@ -112,9 +103,9 @@ impl Client {
     }
 
     pub(crate) fn set_handler(&self, callback: Callback, deferred: bool) -> Result {
-        let outlet = self.session.parts.outlet.as_ref().ok_or(EINVAL)?;
-        let mut plug = self.plug.lock();
-        *plug = Some(Plug::new(outlet, callback, deferred)?);
+        let handler = self.session.group.parts.handler.as_ref().ok_or(EINVAL)?;
+        let mut subscription = self.subscription.lock();
+        *subscription = Some(Subscription::new(handler, callback, deferred)?);
         Ok(())
     }
 
@@ -133,7 +124,7 @@ impl Client {
 
     #[inline(always)]
     fn width(&self) -> usize {
-        self.session.width
+        self.session.group.width
     }
 
     #[inline(always)]
@@ -158,7 +149,7 @@ impl Client {
         interval.origin.store(0, Relaxed);
         interval
             .epoch
-            .store(self.session.parts.epoch.load(Acquire), Relaxed);
+            .store(self.session.group.parts.epoch.load(Acquire), Relaxed);
         let missing = self.take(&interval.values, &NO_COUNTS, here)?;
         if missing.paused() != 0 {
             return Err(EBUSY);
@@ -179,7 +170,9 @@ impl Client {
             None => Err(EINVAL),
             Some(cpu) if cpu != here.cpu => Err(EXDEV),
             Some(_) if missing?.paused() != 0 => Err(EBUSY),
-            Some(_) if interval.epoch.load(Relaxed) != self.session.parts.epoch.load(Relaxed) => {
+            Some(_)
+                if interval.epoch.load(Relaxed) != self.session.group.parts.epoch.load(Relaxed) =>
+            {
                 Err(error(bindings::ESTALE))
             }
             Some(_) => Ok(missing?.any() | Missing((origin >> 32) as u32).any()),

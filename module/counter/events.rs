@@ -12,13 +12,17 @@
 
 use crate::{
     abi::{self, pmu_notify_stats, pmu_notify_value as Value},
-    config::{Config, Target, MAX_COUNTERS},
-    counter::Counter,
-    event::{self, Kind, Spec},
-    refusal::{Outcome, Refusal},
-    session::Session,
+    config::{
+        event::{self, Kind, Spec},
+        Config, Target, MAX_COUNTERS,
+    },
+    counter::{
+        group::Group,
+        overflow::Counter,
+        totals::{self, Values},
+    },
+    support::refusal::{Outcome, Refusal},
     sys::{self, Event, Options, Place, Task, GFP},
-    totals::{self, Values},
 };
 use core::sync::atomic::{
     fence,
@@ -34,8 +38,8 @@ struct Placed {
 
 impl Placed {
     /// Settles its account, and those of its copies. It must just have been read.
-    fn retire(&self, session: &Session) {
-        let counter = session.counters.get(self.counter);
+    fn retire(&self, group: &Group) {
+        let counter = group.counters.get(self.counter);
         if let Some(counter) = counter.filter(|counter| counter.period() != 0) {
             self.event
                 .each_instance(|instance| counter.gaps().retire(instance, counter.period(), 0));
@@ -43,7 +47,7 @@ impl Placed {
     }
 }
 
-/// What has been checked and made ready before there is a session.
+/// What has been checked and made ready before there is a group.
 pub(crate) struct Plan {
     specs: KVec<Spec>,
     options: Options,
@@ -73,7 +77,7 @@ impl Plan {
     }
 }
 
-pub(crate) struct Placement {
+pub(crate) struct Events {
     plan: Plan,
     target: Target,
     /// In the order made. For CPUs: CPU by CPU, a cell for each counter.
@@ -85,9 +89,9 @@ pub(crate) struct Placement {
     past_time: [u64; MAX_COUNTERS],
 }
 
-impl Placement {
+impl Events {
     /// Makes the events that exist while stopped.
-    pub(crate) fn new(plan: Plan, target: Target, session: &Session) -> Outcome<Self> {
+    pub(crate) fn new(plan: Plan, target: Target, group: &Group) -> Outcome<Self> {
         let cells = match &target {
             Target::Cpus(set) => set.len().saturating_mul(plan.specs.len()),
             _ => 0,
@@ -102,11 +106,11 @@ impl Placement {
         };
         match &this.target {
             Target::Thread(task) => {
-                this.attach(&task.hold(), session)?;
+                this.attach(&task.hold(), group)?;
                 Refusal::PID.unless(this.events.len() == this.plan.specs.len())?;
-                session.lineage.attached.store(true, Relaxed);
+                group.membership.attached.store(true, Relaxed);
             }
-            Target::Cpus(_) => this.fill_cpus(session)?,
+            Target::Cpus(_) => this.fill_cpus(group)?,
             Target::Process { .. } => {}
         }
         Ok(this)
@@ -137,33 +141,33 @@ impl Placement {
         counter: usize,
         place: Place<'_>,
         options: Options,
-        session: &Session,
+        group: &Group,
     ) -> Result<Placed> {
         let spec = self.plan.specs.get(counter).ok_or(EINVAL)?;
-        let event = Event::new(spec.raw(), options, place, session.counters.get(counter))?;
+        let event = Event::new(spec.raw(), options, place, group.counters.get(counter))?;
         let lane = match place {
             Place::Cpu(cpu) => cpu,
             Place::Task(_) => 0,
         };
-        let cell = lane.saturating_mul(session.width).saturating_add(counter);
-        rebase_alarm(session, lane, counter, 0);
+        let cell = lane.saturating_mul(group.width).saturating_add(counter);
+        rebase_alarm(group, lane, counter, 0);
         Ok(Placed {
-            event: event.listed(&session.parts.peeks, cell),
+            event: event.listed(&group.parts.peeks, cell),
             counter,
             lane,
         })
     }
 
     /// Gives `task` the events that it has neither been given nor inherited.
-    fn attach(&mut self, task: &Task, session: &Session) -> Outcome {
+    fn attach(&mut self, task: &Task, group: &Group) -> Outcome {
         // A search takes longer with each monitor of the task, so none is made in vain.
         let may_have_some = !self.events.is_empty();
         // This keeps off the exec lock where there is nothing to do.
-        if may_have_some && session.has_events(task) {
+        if may_have_some && group.has_events(task) {
             return Ok(());
         }
         task.without_exec(|| {
-            if !session.lineage.may_attach(task) {
+            if !group.membership.may_attach(task) {
                 return Ok(());
             }
             let waits = self.before_exec == Some(task.execs());
@@ -172,12 +176,12 @@ impl Placement {
                 enable_on_exec: waits,
                 ..self.plan.options
             };
-            for (index, counter) in session.counters.iter().enumerate() {
+            for (index, counter) in group.counters.iter().enumerate() {
                 if may_have_some && Event::exists(task, counter) {
                     continue;
                 }
                 self.events.reserve(1, sys::gfp_for_users())?;
-                match self.make(index, Place::Task(task), options, session) {
+                match self.make(index, Place::Task(task), options, group) {
                     Ok(placed) => self.events.push(Some(placed), GFP)?,
                     Err(error) if error == ESRCH => break,
                     Err(error) => return Err(blame(error, index)),
@@ -188,26 +192,26 @@ impl Placement {
     }
 
     /// Attaches to every thread of a process.
-    fn fill_threads(&mut self, session: &Session) -> Outcome {
-        let (lineage, Some(threads)) = (&session.lineage, &session.parts.threads) else {
+    fn fill_threads(&mut self, group: &Group) -> Outcome {
+        let (membership, Some(threads)) = (&group.membership, &group.parts.threads) else {
             return Ok(());
         };
         loop {
-            lineage.has_straggler.store(false, Relaxed);
+            membership.has_straggler.store(false, Relaxed);
             // Pairs with `Threads::join`: either we find a new thread, or it sees `inheriting`.
             fence(SeqCst);
             for task in (0..threads.slots()).filter_map(|slot| threads.member(slot)) {
-                self.attach(&task, session)?;
+                self.attach(&task, group)?;
                 sys::yield_cpu();
             }
-            if !lineage.has_straggler.load(Relaxed) {
+            if !membership.has_straggler.load(Relaxed) {
                 return Ok(());
             }
         }
     }
 
     /// Replaces the events that went offline with their CPUs, and makes those of new CPUs.
-    fn fill_cpus(&mut self, session: &Session) -> Outcome {
+    fn fill_cpus(&mut self, group: &Group) -> Outcome {
         let width = self.plan.specs.len();
         let cells =
             (0..self.target.lanes()).flat_map(|cpu| (0..width).map(move |index| (cpu, index)));
@@ -215,8 +219,8 @@ impl Placement {
             let slot = self.events.get_mut(cell).ok_or(Refusal::CPUS)?;
             if let Some(gone) = slot.take_if(|placed| placed.event.is_detached()) {
                 let value = gone.event.read();
-                session.totals.keep(index, value);
-                gone.retire(session);
+                group.totals.keep(index, value);
+                gone.retire(group);
                 self.keep_time(index, value);
             } else if slot.is_some() {
                 continue;
@@ -224,17 +228,17 @@ impl Placement {
             if !self.target.uses_lane(cpu) || !sys::cpu_online(cpu) {
                 continue;
             }
-            let placed = match self.make(index, Place::Cpu(cpu), self.plan.options, session) {
+            let placed = match self.make(index, Place::Cpu(cpu), self.plan.options, group) {
                 Ok(placed) => placed,
                 // It has just gone again, or is of a kind that does not have this event.
                 Err(error) if error == ENODEV || error == ENOENT => continue,
                 Err(error) => return Err(blame(error, index)),
             };
             if self.enabled {
-                session.parts.epoch.fetch_add(1, Relaxed);
+                group.parts.epoch.fetch_add(1, Relaxed);
                 placed.event.enable();
                 // The CPU has been running tasks for a moment already.
-                session.totals.mark_incomplete(index);
+                group.totals.mark_incomplete(index);
             }
             *self.events.get_mut(cell).ok_or(Refusal::CPUS)? = Some(placed);
         }
@@ -242,37 +246,37 @@ impl Placement {
     }
 
     /// Catches up with CPUs and threads that have arrived.
-    pub(crate) fn refresh(&mut self, session: &Session) -> Outcome {
+    pub(crate) fn refresh(&mut self, group: &Group) -> Outcome {
         if let Target::Cpus(_) = self.target {
-            return self.fill_cpus(session);
+            return self.fill_cpus(group);
         }
-        if self.enabled && session.lineage.has_straggler.load(Relaxed) {
-            self.fill_threads(session)?;
+        if self.enabled && group.membership.has_straggler.load(Relaxed) {
+            self.fill_threads(group)?;
         }
         Ok(())
     }
 
     /// Makes the next `enable` wait for the process to exec, or not.
-    pub(crate) fn wait_for_exec(&mut self, wait: bool, session: &Session) {
-        let threads = session.parts.threads.as_ref().filter(|_| wait);
+    pub(crate) fn wait_for_exec(&mut self, wait: bool, group: &Group) {
+        let threads = group.parts.threads.as_ref().filter(|_| wait);
         let any =
             threads.and_then(|threads| (0..threads.slots()).find_map(|slot| threads.member(slot)));
         self.before_exec = any.map(|task| task.execs());
     }
 
     /// Enables all that it can, even if it then fails. Gives the raw values from just before.
-    pub(crate) fn enable(&mut self, before: &mut Values, session: &Session) -> Outcome {
+    pub(crate) fn enable(&mut self, before: &mut Values, group: &Group) -> Outcome {
         self.sum(before);
         self.enabled = true;
         if self.target.is_process() {
-            session.lineage.inheriting.store(true, Relaxed);
-            self.fill_threads(session)?;
-            session.lineage.attached.store(true, Relaxed);
-            // Pairs with `Session::forked`, which counts a straggler as missed from now on.
+            group.membership.inheriting.store(true, Relaxed);
+            self.fill_threads(group)?;
+            group.membership.attached.store(true, Relaxed);
+            // Pairs with `Group::forked`, which counts a straggler as missed from now on.
             fence(SeqCst);
-            self.refresh(session)?;
+            self.refresh(group)?;
         } else {
-            session.parts.epoch.fetch_add(1, Relaxed);
+            group.parts.epoch.fetch_add(1, Relaxed);
             self.placed().for_each(|placed| placed.event.enable());
         }
         match self.placed().find(|placed| placed.event.is_evicted()) {
@@ -282,20 +286,20 @@ impl Placement {
     }
 
     /// Gives the last raw values. Afterwards no callback is under way, and none will be.
-    pub(crate) fn disable(&mut self, last: &mut Values, session: &Session) {
+    pub(crate) fn disable(&mut self, last: &mut Values, group: &Group) {
         self.enabled = false;
         if !self.target.is_process() {
             self.placed()
                 .rev()
                 .for_each(|placed| placed.event.disable());
-            return self.read(last, session);
+            return self.read(last, group);
         }
-        session.lineage.inheriting.store(false, Relaxed);
-        session.lineage.attached.store(false, Relaxed);
+        group.membership.inheriting.store(false, Relaxed);
+        group.membership.attached.store(false, Relaxed);
         // The counts must be read before the release, and no overflow may come after them.
-        session.counters().for_each(|counter| counter.close());
-        self.read(last, session);
-        self.placed().for_each(|placed| placed.retire(session));
+        group.counters().for_each(|counter| counter.close());
+        self.read(last, group);
+        self.placed().for_each(|placed| placed.retire(group));
         for placed in core::mem::replace(&mut self.events, KVVec::new()) {
             drop(placed);
             sys::yield_cpu();
@@ -327,8 +331,8 @@ impl Placement {
     }
 
     /// Replaces `values` with the raw ones.
-    pub(crate) fn read(&self, values: &mut Values, session: &Session) {
-        let parts = &session.parts;
+    pub(crate) fn read(&self, values: &mut Values, group: &Group) {
+        let parts = &group.parts;
         self.sum(values);
         if parts.threads.as_ref().is_some_and(|all| all.missed() != 0) {
             for value in values.iter_mut() {
@@ -386,13 +390,13 @@ impl Placement {
     pub(crate) fn restart_periods(
         &mut self,
         change: Option<(usize, Spec)>,
-        session: &Session,
+        group: &Group,
     ) -> Outcome {
         for placed in self.placed() {
-            let counter = session.counters.get(placed.counter);
+            let counter = group.counters.get(placed.counter);
             let counter = counter.ok_or(Refusal::INDEX)?;
             let count = placed.event.read().count;
-            rebase_alarm(session, placed.lane, placed.counter, count);
+            rebase_alarm(group, placed.lane, placed.counter, count);
             placed
                 .event
                 .each_instance(|instance| counter.gaps().restart(instance, counter.period()));
@@ -404,7 +408,7 @@ impl Placement {
         }
         if let Some((index, spec)) = change {
             *self.plan.specs.get_mut(index).ok_or(Refusal::INDEX)? = spec;
-            let counter = session.counters.get(index).ok_or(Refusal::INDEX)?;
+            let counter = group.counters.get(index).ok_or(Refusal::INDEX)?;
             counter.set_period(spec.period());
         }
         Ok(())
@@ -431,8 +435,8 @@ impl Placement {
     }
 }
 
-fn rebase_alarm(session: &Session, lane: usize, counter: usize, count: u64) {
-    for alarm in session.counters().filter_map(Counter::alarm) {
+fn rebase_alarm(group: &Group, lane: usize, counter: usize, count: u64) {
+    for alarm in group.counters().filter_map(Counter::alarm) {
         alarm.rebase(lane, counter, count);
     }
 }

@@ -4,7 +4,7 @@
 
 use crate::{
     config::MAX_COUNTERS,
-    sample::Hit,
+    delivery::sample::Hit,
     sys::{
         self, Callback, IrqHandler, IrqOff, IrqWork, Overflow, RcuCell, Shared, Work, WorkHandler,
         GFP,
@@ -108,18 +108,18 @@ enum Handler {
 }
 
 /// Where a monitor's overflows go, if its delivery is to the kernel.
-pub(crate) struct Outlet {
+pub(crate) struct HandlerSlot {
     handler: RcuCell<Handler>,
     taken: AtomicBool,
 }
 
-impl Outlet {
+impl HandlerSlot {
     pub(crate) fn new() -> Result<Arc<Self>> {
-        let outlet = Self {
+        let slot = Self {
             handler: RcuCell::new(),
             taken: AtomicBool::new(false),
         };
-        Ok(Arc::new(outlet, GFP)?)
+        Ok(Arc::new(slot, GFP)?)
     }
 
     /// Returns false if there is no handler. Safe in NMI.
@@ -141,14 +141,14 @@ impl Outlet {
     }
 }
 
-/// A handler's place in an outlet. Dropping it waits for the handler's last call.
-pub(super) struct Plug {
-    outlet: Arc<Outlet>,
+/// A handler's place in a slot. Dropping it waits for the handler's last call.
+pub(crate) struct Subscription {
+    slot: Arc<HandlerSlot>,
     handler: Shared<Handler>,
 }
 
-impl Plug {
-    pub(super) fn new(outlet: &Arc<Outlet>, callback: Callback, deferred: bool) -> Result<Self> {
+impl Subscription {
+    pub(crate) fn new(slot: &Arc<HandlerSlot>, callback: Callback, deferred: bool) -> Result<Self> {
         let handler = Shared::new(if deferred {
             let callback = Arc::new(callback, GFP)?;
             Handler::Deferred(sys::table(sys::cpu_ids(), |cpu| {
@@ -161,18 +161,18 @@ impl Plug {
         } else {
             Handler::Immediate(callback)
         })?;
-        if outlet.taken.swap(true, Acquire) {
+        if slot.taken.swap(true, Acquire) {
             return Err(EBUSY);
         }
-        outlet.handler.set(Some(handler.clone()));
-        let outlet = outlet.clone();
-        Ok(Self { outlet, handler })
+        slot.handler.set(Some(handler.clone()));
+        let slot = slot.clone();
+        Ok(Self { slot, handler })
     }
 }
 
-impl Drop for Plug {
+impl Drop for Subscription {
     fn drop(&mut self) {
-        self.outlet.handler.set(None);
+        self.slot.handler.set(None);
         sys::wait_for_points();
         if let Handler::Deferred(lanes) = &*self.handler {
             for lane in lanes.iter() {
@@ -180,6 +180,6 @@ impl Drop for Plug {
                 Work::sync(lane);
             }
         }
-        self.outlet.taken.store(false, Release);
+        self.slot.taken.store(false, Release);
     }
 }

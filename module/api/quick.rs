@@ -9,12 +9,11 @@
 
 use crate::{
     abi::{self, pmu_notify_call, pmu_notify_counts, pmu_notify_value as Value},
-    ioctl::VALUES,
+    api::ioctl::VALUES,
+    common::ring::{pair, WORD},
+    counter::{group::Group, totals::untimed},
     monitor::Monitor,
-    ring::{pair, WORD},
-    session::Session,
     sys::{IrqOff, User},
-    totals::untimed,
 };
 use core::{mem::size_of, slice};
 use kernel::prelude::*;
@@ -26,12 +25,12 @@ const fn plain<T>() -> u64 {
 
 /// Untimed, `running` stands in for the time: all that is asked of it is whether it has risen.
 #[inline(always)]
-fn raw<const TIMED: bool>(session: &Session, running: u64, irq_off: &IrqOff) -> Option<Value> {
+fn raw<const TIMED: bool>(group: &Group, running: u64, irq_off: &IrqOff) -> Option<Value> {
     if TIMED {
-        return session.parts.peeks.read_own(0, irq_off);
+        return group.parts.peeks.read_own(0, irq_off);
     }
     Some(Value {
-        count: session.parts.peeks.count_own(0, irq_off)?,
+        count: group.parts.peeks.count_own(0, irq_off)?,
         time_running: running,
         ..Value::default()
     })
@@ -49,15 +48,12 @@ pub(crate) fn read<const TIMED: bool>(monitor: &Monitor, user: User) -> Option<R
     let value = IrqOff::with(
         #[inline(always)]
         |irq_off| {
-            let session = monitor.session(irq_off)?;
-            session.totals.unless_changed(|| {
-                let raw = raw::<TIMED>(session, 0, irq_off)?;
+            let group = &monitor.session(irq_off)?.group;
+            group.totals.unless_changed(|| {
+                let raw = raw::<TIMED>(group, 0, irq_off)?;
                 // One that is not counting may never have run, and must say so.
                 let counting = raw.state == 0 && (!TIMED || raw.time_running != 0);
-                session
-                    .totals
-                    .running_value(raw, TIMED)
-                    .filter(|_| counting)
+                group.totals.running_value(raw, TIMED).filter(|_| counting)
             })
         },
     )?;
@@ -72,9 +68,9 @@ pub(crate) fn start<const TIMED: bool>(monitor: &Monitor, user: User) -> Option<
     monitor.snapshot(
         false,
         #[inline(always)]
-        |session, irq_off| {
-            let raw = raw::<TIMED>(session, 0, irq_off).filter(|raw| raw.state == 0)?;
-            session.totals.start(&[raw], word & RESET != 0, irq_off);
+        |group, irq_off| {
+            let raw = raw::<TIMED>(group, 0, irq_off).filter(|raw| raw.state == 0)?;
+            group.totals.start(&[raw], word & RESET != 0, irq_off);
             Some(Ok(()))
         },
     )
@@ -90,9 +86,9 @@ pub(crate) fn stop<const TIMED: bool>(monitor: &Monitor, user: User) -> Option<R
     let value = monitor.snapshot(
         true,
         #[inline(always)]
-        |session, irq_off| {
-            let mut value = raw::<TIMED>(session, 1, irq_off)?;
-            session.totals.stop(slice::from_mut(&mut value), irq_off);
+        |group, irq_off| {
+            let mut value = raw::<TIMED>(group, 1, irq_off)?;
+            group.totals.stop(slice::from_mut(&mut value), irq_off);
             Some(value)
         },
     )?;

@@ -2,10 +2,12 @@
 
 //! A monitor's configuration: copied in, checked for sense, and checked against the caller's rights.
 
+pub(crate) mod event;
+
 use crate::{
     abi::{self, pmu_notify_config, pmu_notify_event},
-    event::Spec,
-    refusal::{Outcome, Refusal},
+    config::event::Spec,
+    support::refusal::{Outcome, Refusal},
     sys::{self, caller, EventFd, Signal, TaskRef, User, GFP, PAGE_SIZE},
 };
 use core::mem::size_of;
@@ -60,6 +62,15 @@ impl Target {
 
     pub(crate) fn is_process(&self) -> bool {
         matches!(self, Self::Process { .. })
+    }
+
+    /// `None` for CPUs.
+    pub(crate) fn max_threads(&self) -> Option<usize> {
+        match self {
+            Self::Thread(_) => Some(1),
+            Self::Process { max_threads, .. } => Some(*max_threads),
+            Self::Cpus(_) => None,
+        }
     }
 
     pub(crate) fn task(&self) -> Option<&TaskRef> {
@@ -196,9 +207,9 @@ pub(crate) struct Config {
     /// The counter to watch, and its threshold.
     pub(crate) alarm: Option<(usize, u64)>,
     /// Its values come with their times.
-    pub(crate) timed: bool,
+    pub(crate) value_times: bool,
     /// So do its samples.
-    pub(crate) stamped: bool,
+    pub(crate) sample_times: bool,
     /// It needs `CAP_PERFMON`.
     pub(crate) privileged: bool,
 }
@@ -216,8 +227,8 @@ impl Config {
             watermark: raw.watermark as usize,
             fields: raw.fields,
             alarm: (threshold != 0).then_some((raw.alarm_counter as usize, threshold)),
-            timed: raw.call.flags & NO_TIMES == 0,
-            stamped: raw.call.flags & NO_STAMPS == 0,
+            value_times: raw.call.flags & NO_TIMES == 0,
+            sample_times: raw.call.flags & NO_STAMPS == 0,
             privileged: false,
         };
         config.check_rings()?;

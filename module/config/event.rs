@@ -4,7 +4,7 @@
 
 use crate::{
     abi::{self, pmu_notify_event},
-    refusal::{Outcome, Refusal},
+    support::refusal::{Outcome, Refusal},
     sys::{Event, Options, Place, TaskRef, GFP},
 };
 use kernel::{bindings, prelude::*};

@@ -8,17 +8,25 @@
 //!                 │    configure │    stop    │
 //!                 └──────────────┴────────────┴──► torn down (by the call, or the last close)
 //! ```
+//!
+//! What may sleep is in its [`control`], behind a mutex. What interrupts and lock-free readers need
+//! is in its [`session`].
+
+pub(crate) mod control;
+pub(crate) mod names;
+pub(crate) mod registry;
+pub(crate) mod session;
 
 use crate::{
     config::Config,
-    control::Control,
-    list::{List, Listed},
-    refusal::{Outcome, Refusal},
-    registry::Registry,
-    rings::Rings,
-    session::Session,
+    counter::{group::Group, totals::Values},
+    delivery::rings::Rings,
+    monitor::{control::Control, registry::Registry, session::Session},
+    support::{
+        list::{List, Listed},
+        refusal::{Outcome, Refusal},
+    },
     sys::{caller, mutex, IrqOff, Mapping, Mutex, Rcu, RcuCell, Shared, User, WaitQueue, GFP},
-    totals::Values,
 };
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc};
@@ -85,7 +93,7 @@ impl Monitor {
         let registry = Registry::get()?;
         let quick =
             config.specs.len() == 1 && config.overflowing() == 0 && config.target.is_thread();
-        let style = if quick { QUICK } else { 0 } | if config.timed { 0 } else { UNTIMED };
+        let style = if quick { QUICK } else { 0 } | if config.value_times { 0 } else { UNTIMED };
         let new = Configured {
             control: Control::new(config, &monitor.queue, &registry)?,
             _listed: List::add(&registry.monitors, monitor.clone())?,
@@ -133,11 +141,11 @@ impl Monitor {
     pub(crate) fn snapshot<T>(
         &self,
         running: bool,
-        take: impl FnOnce(&Session, &IrqOff) -> Option<T>,
+        take: impl FnOnce(&Group, &IrqOff) -> Option<T>,
     ) -> Option<T> {
         let configured = self.configured.lock();
-        let session = configured.as_ref()?.control.for_snapshot(running)?;
-        IrqOff::with(|irq_off| take(session, irq_off))
+        let group = configured.as_ref()?.control.for_snapshot(running)?;
+        IrqOff::with(|irq_off| take(group, irq_off))
     }
 
     /// A thread that reads its own monitor does not sleep.
@@ -146,7 +154,7 @@ impl Monitor {
         let own = IrqOff::with(|irq_off| {
             self.session
                 .get(irq_off)
-                .is_some_and(|session| session.read_own(values, irq_off))
+                .is_some_and(|session| session.group.read_own(values, irq_off))
         });
         if own {
             Ok(())
@@ -165,9 +173,9 @@ impl Monitor {
 
     /// Takes the mutex only if there may be work, so that a busy monitor holds up no other.
     pub(crate) fn refresh(&self, cpus: bool) {
-        let wanted = |session: &Session| match session.parts.threads {
+        let wanted = |session: &Session| match session.group.parts.threads {
             None => cpus,
-            Some(_) => !cpus && session.lineage.has_straggler.load(Relaxed),
+            Some(_) => !cpus && session.group.membership.has_straggler.load(Relaxed),
         };
         if !Rcu::read(|rcu| self.session.get(rcu).is_some_and(wanted)) {
             return;
@@ -207,7 +215,7 @@ impl Monitor {
     pub(crate) fn poll(&self) -> u32 {
         let (ready, hung_up) = Rcu::read(|rcu| match self.session.get(rcu) {
             Some(session) => {
-                let hung_up = session.is_hung_up();
+                let hung_up = session.group.is_hung_up();
                 (session.is_ready(hung_up), hung_up)
             }
             None => (false, self.torn_down.load(Relaxed)),
@@ -223,7 +231,7 @@ impl Monitor {
                 session => session?,
             };
             // Asked first, so that no record can come between the read and the answer.
-            let hung_up = session.is_hung_up();
+            let hung_up = session.group.is_hung_up();
             match session.read(to, size)? {
                 0 if hung_up => Ok(Some(0)),
                 0 if blocking => Ok(None),
@@ -235,6 +243,10 @@ impl Monitor {
 
     pub(crate) fn mmap(&self, mapping: Mapping<'_>, offset: u64) -> Result {
         let session = self.session_to_read()?;
-        Rings::map(session.parts.rings.as_ref().ok_or(EINVAL)?, mapping, offset)
+        Rings::map(
+            session.group.parts.rings.as_ref().ok_or(EINVAL)?,
+            mapping,
+            offset,
+        )
     }
 }

@@ -5,19 +5,25 @@
 
 use crate::{
     abi::{self, pmu_notify_stats},
-    config::{Config, Target},
-    counter::Counter,
-    direct::{Name, Named},
-    event::Spec,
-    list::{List, Listed},
-    placement::{Placement, Plan},
-    refusal::{Outcome, Refusal},
-    region::{Regions, Request},
-    registry::Registry,
-    session::Session,
-    signaller::Signaller,
+    config::{event::Spec, Config, Target},
+    counter::{
+        events::{Events, Plan},
+        group::Group,
+        overflow::Counter,
+        totals::Values,
+    },
+    delivery::signaller::Signaller,
+    monitor::{
+        names::{Name, Named},
+        registry::Registry,
+        session::Session,
+    },
+    region::{Counters, Regions, Request},
+    support::{
+        list::{List, Listed},
+        refusal::{Outcome, Refusal},
+    },
     sys::{IrqOff, Shared, TaskRef, WaitQueue, GFP},
-    totals::Values,
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -26,7 +32,7 @@ pub(crate) struct Control {
     session: Shared<Session>,
     regions: Option<KBox<Regions>>,
     name: Option<Listed<Named>>,
-    placement: Placement,
+    events: Events,
     /// Nothing but counts comes of it, so its own thread can start and stop it by snapshots and
     /// leave the events enabled. That is several times cheaper.
     takes_snapshots: bool,
@@ -43,20 +49,20 @@ impl Control {
         let session = Shared::new(Session::new(&mut config, queue, registry)?)?;
 
         let mut listed = None;
-        if let Some(threads) = &session.parts.threads {
+        if let Some(threads) = &session.group.parts.threads {
             listed = Some(List::add(&registry.task_sessions, session.clone())?);
             match &config.target {
                 Target::Thread(task) => drop(threads.join(task)?),
                 Target::Process { task, .. } => threads.join_process(task)?,
                 Target::Cpus(_) => {}
             }
-            Refusal::PID.unless(!session.is_hung_up())?;
+            Refusal::PID.unless(!session.group.is_hung_up())?;
         }
 
         let only_counts = config.overflowing() == 0 && config.ring_size == 0;
         Ok(Self {
             takes_snapshots: only_counts && config.target.is_thread(),
-            placement: Placement::new(plan, config.target, &session)?,
+            events: Events::new(plan, config.target, &session.group)?,
             session,
             regions: None,
             name: None,
@@ -68,29 +74,28 @@ impl Control {
         &self.session
     }
 
-    /// The session, if it is `running` or not, and its own thread can change that by a snapshot.
+    /// The counters, if it is `running` or not, and its own thread can change that by a snapshot.
     #[inline(always)]
-    pub(crate) fn for_snapshot(&self, running: bool) -> Option<&Session> {
-        let session = &*self.session;
+    pub(crate) fn for_snapshot(&self, running: bool) -> Option<&Group> {
+        let group = &self.session.group;
         // Of stopped monitors, only one that a snapshot stopped has its events enabled.
         let can = if running {
             self.takes_snapshots
         } else {
-            self.placement.is_enabled()
+            self.events.is_enabled()
         };
-        (can && session.totals.is_running() == running).then_some(session)
+        (can && group.totals.is_running() == running).then_some(group)
     }
 
     #[inline(always)]
     pub(crate) fn start(&mut self, reset: bool, on_exec: bool) -> Outcome {
-        let session = &*self.session;
-        Refusal::RUNNING.unless(!session.totals.is_running())?;
+        let group = &self.session.group;
+        Refusal::RUNNING.unless(!group.totals.is_running())?;
         let by_snapshot = |irq_off: &IrqOff| {
             let mut raw = Values::new();
-            let counting =
-                session.raw_own(&mut raw, irq_off) && raw.iter().all(|raw| raw.state == 0);
+            let counting = group.raw_own(&mut raw, irq_off) && raw.iter().all(|raw| raw.state == 0);
             if counting {
-                session.totals.start(&raw, reset, irq_off);
+                group.totals.start(&raw, reset, irq_off);
             }
             counting
         };
@@ -102,28 +107,28 @@ impl Control {
 
     #[inline(never)]
     fn start_events(&mut self, reset: bool, on_exec: bool) -> Outcome {
-        let (session, placement) = (&*self.session, &mut self.placement);
-        Refusal::TARGET.unless(!on_exec || placement.target().is_process())?;
-        Refusal::PID.unless(!session.is_hung_up())?;
+        let (group, events) = (&self.session.group, &mut self.events);
+        Refusal::TARGET.unless(!on_exec || events.target().is_process())?;
+        Refusal::PID.unless(!group.is_hung_up())?;
 
         let mut raw = Values::new();
-        if placement.is_enabled() {
-            placement.disable(&mut raw, session);
+        if events.is_enabled() {
+            events.disable(&mut raw, group);
         }
-        placement.refresh(session)?;
+        events.refresh(group)?;
         if let Some(regions) = &mut self.regions {
             regions.refresh()?;
         }
         if reset {
-            placement.restart_periods(None, session)?;
+            events.restart_periods(None, group)?;
         }
-        placement.wait_for_exec(on_exec, session);
+        events.wait_for_exec(on_exec, group);
         if let Err(refusal) = self.enable(&mut raw) {
-            self.placement.disable(&mut raw, &self.session);
+            self.events.disable(&mut raw, &self.session.group);
             self.settle();
             return Err(refusal);
         }
-        IrqOff::with(|irq_off| self.session.totals.start(&raw, reset, irq_off));
+        IrqOff::with(|irq_off| self.session.group.totals.start(&raw, reset, irq_off));
         if let Some(regions) = &mut self.regions {
             if reset {
                 regions.reset();
@@ -136,20 +141,20 @@ impl Control {
     fn enable(&mut self, before: &mut Values) -> Outcome {
         before.clear();
         // The totals have kept the marks of the last run.
-        self.session.parts.throttled.clear();
-        self.session.parts.evicted.clear();
-        self.session.counters().for_each(Counter::open);
-        self.placement.enable(before, &self.session)
+        self.session.group.parts.throttled.clear();
+        self.session.group.parts.evicted.clear();
+        self.session.group.counters().for_each(Counter::open);
+        self.events.enable(before, &self.session.group)
     }
 
     #[inline(always)]
     pub(crate) fn stop(&mut self, values: &mut Values) -> Outcome {
-        let session = &*self.session;
-        Refusal::STOPPED.unless(session.totals.is_running())?;
+        let group = &self.session.group;
+        Refusal::STOPPED.unless(group.totals.is_running())?;
         let by_snapshot = |irq_off: &IrqOff| {
-            let own = session.raw_own(values, irq_off);
+            let own = group.raw_own(values, irq_off);
             if own {
-                session.totals.stop(values, irq_off);
+                group.totals.stop(values, irq_off);
             }
             own
         };
@@ -172,7 +177,7 @@ impl Control {
         if let Some(regions) = &mut self.regions {
             regions.check_calibration();
         }
-        self.placement.disable(&mut raw, &self.session);
+        self.events.disable(&mut raw, &self.session.group);
     }
 
     #[inline(never)]
@@ -180,15 +185,15 @@ impl Control {
         if let Some(regions) = &mut self.regions {
             regions.close();
         }
-        self.placement.disable(values, &self.session);
-        IrqOff::with(|irq_off| self.session.totals.stop(values, irq_off));
+        self.events.disable(values, &self.session.group);
+        IrqOff::with(|irq_off| self.session.group.totals.stop(values, irq_off));
     }
 
     /// Ends what the last overflows left unfinished, so that the statistics add up.
     #[inline(never)]
     fn settle(&self) {
-        self.session.signallers().for_each(Signaller::settle);
-        let parts = &self.session.parts;
+        self.session.group.signallers().for_each(Signaller::settle);
+        let parts = &self.session.group.parts;
         if let Some(rings) = &parts.rings {
             rings.flush();
             if rings.has_data() {
@@ -198,45 +203,45 @@ impl Control {
     }
 
     pub(crate) fn read(&self, values: &mut Values) {
-        self.placement.read(values, &self.session);
-        self.session.totals.show(values);
+        self.events.read(values, &self.session.group);
+        self.session.group.totals.show(values);
     }
 
     pub(crate) fn reset(&mut self) -> Outcome {
-        if self.placement.has_periods() {
+        if self.events.has_periods() {
             return self.restart(None, true);
         }
         if let Some(regions) = &mut self.regions {
             regions.reset();
         }
         let mut raw = Values::new();
-        self.placement.read(&mut raw, &self.session);
-        self.session.totals.reset(&raw);
+        self.events.read(&mut raw, &self.session.group);
+        self.session.group.totals.reset(&raw);
         Ok(())
     }
 
     pub(crate) fn set_period(&mut self, counter: usize, period: u64) -> Outcome {
-        let spec = self.placement.try_period(counter, period)?;
+        let spec = self.events.try_period(counter, period)?;
         self.restart(Some((counter, spec)), false)
     }
 
     /// Restarts the periods. A running monitor runs on, even if some events are then missing.
     fn restart(&mut self, change: Option<(usize, Spec)>, reset: bool) -> Outcome {
         let mut raw = Values::new();
-        let running = self.session.totals.is_running();
+        let running = self.session.group.totals.is_running();
         if running {
             self.pause(&mut raw);
         }
         if reset {
-            self.session.totals.reset(&raw);
+            self.session.group.totals.reset(&raw);
         }
-        let restarted = self.placement.restart_periods(change, &self.session);
+        let restarted = self.events.restart_periods(change, &self.session.group);
         if !running {
             return restarted;
         }
 
         let enabled = self.enable(&mut raw);
-        IrqOff::with(|irq_off| self.session.totals.start(&raw, false, irq_off));
+        IrqOff::with(|irq_off| self.session.group.totals.start(&raw, false, irq_off));
         match enabled {
             // The values say so.
             Err(refusal) if refusal.reason == Refusal::NO_FREE_COUNTER.reason => restarted,
@@ -245,45 +250,53 @@ impl Control {
     }
 
     fn mark_incomplete(&self) {
-        let session = &self.session;
-        (0..session.width).for_each(|counter| session.totals.mark_incomplete(counter));
+        let group = &self.session.group;
+        (0..group.width).for_each(|counter| group.totals.mark_incomplete(counter));
     }
 
     pub(crate) fn set_budget(&self, overflows: u64) -> Outcome {
         Refusal::PERIOD.unless(overflows < 1 << 63)?;
-        Refusal::NO_PERIOD.unless(self.placement.has_periods())?;
+        Refusal::NO_PERIOD.unless(self.events.has_periods())?;
         self.session
+            .group
             .parts
             .budget
             .set((overflows != 0).then_some(overflows));
-        if self.session.totals.is_running() {
-            self.session.counters().for_each(Counter::open);
+        if self.session.group.totals.is_running() {
+            self.session.group.counters().for_each(Counter::open);
         }
         Ok(())
     }
 
     pub(crate) fn leave(&self) -> Outcome {
-        Refusal::TARGET.unless(self.placement.target().is_process())?;
-        self.placement.leave();
-        self.session.leave(&TaskRef::current());
+        Refusal::TARGET.unless(self.events.target().is_process())?;
+        self.events.leave();
+        self.session.group.leave(&TaskRef::current());
         Ok(())
     }
 
     pub(crate) fn attach(&mut self, request: &Request) -> Outcome {
         Refusal::ATTACHED.unless(self.regions.is_none())?;
-        Refusal::TARGET.unless(self.placement.target().task().is_none())?;
-        Refusal::RUNNING.unless(!self.session.totals.is_running())?;
-        if let Some(counter) = self.placement.first_with_period() {
+        Refusal::TARGET.unless(self.events.target().task().is_none())?;
+        Refusal::RUNNING.unless(!self.session.group.totals.is_running())?;
+        if let Some(counter) = self.events.first_with_period() {
             return Err(Refusal::SAMPLING.of(counter));
         }
-        let regions = Regions::new(request, &self.session, self.placement.target())?;
+        let (group, registry) = (&self.session.group, Registry::get()?);
+        let counters = Counters {
+            target: self.events.target(),
+            peeks: &group.parts.peeks,
+            width: group.width,
+            rings: group.parts.rings.as_deref(),
+        };
+        let regions = Regions::new(request, counters, &registry.ledger)?;
         let mut regions = KBox::new(regions, GFP)?;
 
         // While stopped, what the events count shows in no total.
         let mut raw = Values::new();
-        self.placement.refresh(&self.session)?;
+        self.events.refresh(&self.session.group)?;
         let calibrated = self.enable(&mut raw).and_then(|()| regions.calibrate());
-        self.placement.disable(&mut raw, &self.session);
+        self.events.disable(&mut raw, &self.session.group);
         calibrated.map(|()| self.regions = Some(regions))
     }
 
@@ -292,7 +305,7 @@ impl Control {
     }
 
     pub(crate) fn set_name(&mut self, name: Name) -> Outcome {
-        Refusal::TARGET.unless(self.placement.target().task().is_none())?;
+        Refusal::TARGET.unless(self.events.target().task().is_none())?;
         Refusal::NAME.unless(self.name.is_none())?;
         self.name = Some(Registry::get()?.names.add(name, &self.session)?);
         Ok(())
@@ -300,24 +313,24 @@ impl Control {
 
     /// Fills in `stats`, whose figures must be zero, for the counter that it names.
     pub(crate) fn stats(&self, stats: &mut pmu_notify_stats) -> Outcome {
-        let session = &*self.session;
+        let group = &self.session.group;
         let (wanted, all) = (
             stats.counter as usize,
             stats.counter == abi::PMU_NOTIFY_ALL_COUNTERS,
         );
-        Refusal::INDEX.unless(all || wanted < session.width)?;
-        for (index, counter) in session.counters().enumerate() {
+        Refusal::INDEX.unless(all || wanted < group.width)?;
+        for (index, counter) in group.counters().enumerate() {
             if all || index == wanted {
-                self.placement.add_to(stats, index, counter);
+                self.events.add_to(stats, index, counter);
             }
         }
-        if session.totals.is_running() {
+        if group.totals.is_running() {
             stats.state |= abi::PMU_NOTIFY_STATE_RUNNING;
         }
-        if session.is_hung_up() {
+        if group.is_hung_up() {
             stats.state |= abi::PMU_NOTIFY_STATE_HUNG_UP;
         }
-        if let Some(threads) = &session.parts.threads {
+        if let Some(threads) = &group.parts.threads {
             (stats.threads, stats.missed_threads) = (threads.live() as u64, threads.missed());
         }
         Ok(())
@@ -326,7 +339,7 @@ impl Control {
     /// Catches up with CPUs and threads that have arrived. Nobody is there to hear of a failure.
     pub(crate) fn refresh(&mut self) {
         let regions = self.regions.as_mut().map_or(Ok(()), |all| all.refresh());
-        if self.placement.refresh(&self.session).is_err() || regions.is_err() {
+        if self.events.refresh(&self.session.group).is_err() || regions.is_err() {
             self.mark_incomplete();
         }
     }
@@ -334,7 +347,7 @@ impl Control {
 
 impl Drop for Control {
     fn drop(&mut self) {
-        if self.session.totals.is_running() && !self.takes_snapshots {
+        if self.session.group.totals.is_running() && !self.takes_snapshots {
             self.pause(&mut Values::new());
             self.settle();
         }

@@ -4,16 +4,18 @@
 
 use crate::{
     abi::{self, pmu_notify_call, pmu_notify_config, pmu_notify_counts, pmu_notify_stats},
-    config::{self, Config},
-    event,
+    api::quick,
+    common::ring::{pair, WORD},
+    config::{self, event, Config},
+    counter::totals::{untimed, Values},
+    delivery::sample,
     monitor::{Monitor, QUICK, UNTIMED},
-    quick, quota,
-    refusal::{Outcome, Refusal},
     region::{self, Request},
-    ring::{pair, WORD},
-    sample,
+    support::{
+        quota,
+        refusal::{Outcome, Refusal},
+    },
     sys::{self, Plain, Shared, User, PAGE_SIZE},
-    totals::{untimed, Values},
 };
 use core::mem::{offset_of, size_of, ManuallyDrop};
 use kernel::prelude::*;
@@ -193,7 +195,7 @@ fn configure(monitor: &Shared<Monitor>, user: User) -> Outcome {
     let config = Config::parse(&raw, monitor.has_perfmon())?;
     Monitor::configure(monitor, config, |session| {
         (raw.nr_rings, raw.tails_size, raw.ring_stride) = (0, 0, 0);
-        if let Some(rings) = &session.parts.rings {
+        if let Some(rings) = &session.group.parts.rings {
             rings.describe(&mut raw);
         }
         let results = offset_of!(pmu_notify_config, nr_rings)..size_of::<pmu_notify_config>();

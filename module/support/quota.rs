@@ -3,7 +3,7 @@
 //! What each user holds: monitors, and memory that counts against `RLIMIT_MEMLOCK`.
 
 use crate::{
-    refusal::{Outcome, Refusal},
+    support::refusal::{Outcome, Refusal},
     sys::{self, caller, mutex, Mutex, GFP},
 };
 use kernel::{prelude::*, sync::Arc};
@@ -19,14 +19,14 @@ const FREE_TABLE_BYTES: usize = 64 << 20;
 const RECLAIM_ROUNDS: usize = 4;
 
 #[derive(Clone, Copy, Default)]
-struct Account {
+struct Usage {
     uid: u32,
     monitors: usize,
     ring_bytes: usize,
     table_bytes: usize,
 }
 
-impl Account {
+impl Usage {
     fn is_idle(&self) -> bool {
         self.monitors | self.ring_bytes | self.table_bytes == 0
     }
@@ -37,7 +37,7 @@ impl Account {
     }
 }
 
-pub(crate) struct Ledger(Mutex<KVec<Account>>);
+pub(crate) struct Ledger(Mutex<KVec<Usage>>);
 
 impl Ledger {
     pub(crate) fn new() -> Result<Arc<Self>> {
@@ -46,33 +46,33 @@ impl Ledger {
 
     /// Charges the calling user for a monitor, with its per-thread state.
     pub(crate) fn charge_monitor(ledger: &Arc<Self>, table_bytes: usize) -> Outcome<Charge> {
-        let amount = Account {
+        let amount = Usage {
             monitors: 1,
             table_bytes,
-            ..Account::default()
+            ..Usage::default()
         };
         Self::charge(ledger, amount)
     }
 
     /// Charges the calling user for rings.
     pub(crate) fn charge_rings(ledger: &Arc<Self>, ring_bytes: usize) -> Outcome<Charge> {
-        let amount = Account {
+        let amount = Usage {
             ring_bytes,
-            ..Account::default()
+            ..Usage::default()
         };
         Self::charge(ledger, amount)
     }
 
     /// Charges the calling user for the tables of a monitor's regions.
     pub(crate) fn charge_tables(ledger: &Arc<Self>, table_bytes: usize) -> Outcome<Charge> {
-        let amount = Account {
+        let amount = Usage {
             table_bytes,
-            ..Account::default()
+            ..Usage::default()
         };
         Self::charge(ledger, amount)
     }
 
-    fn charge(ledger: &Arc<Self>, mut amount: Account) -> Outcome<Charge> {
+    fn charge(ledger: &Arc<Self>, mut amount: Usage) -> Outcome<Charge> {
         amount.uid = caller::uid();
         // A closed monitor is charged until it is really freed, which its user need not wait for.
         let mut rounds = 0..RECLAIM_ROUNDS;
@@ -87,20 +87,20 @@ impl Ledger {
         })
     }
 
-    fn add(&self, amount: Account) -> Outcome {
+    fn add(&self, amount: Usage) -> Outcome {
         let mut accounts = self.0.lock();
         let own = accounts
             .iter()
             .position(|account| account.uid == amount.uid);
         let index = own
-            .or(accounts.iter().position(Account::is_idle))
+            .or(accounts.iter().position(Usage::is_idle))
             .unwrap_or(accounts.len());
         if index == accounts.len() {
-            accounts.push(Account::default(), GFP_KERNEL)?;
+            accounts.push(Usage::default(), GFP_KERNEL)?;
         }
         let account = accounts.get_mut(index).ok_or(Refusal::MEMORY)?;
 
-        let sum = Account {
+        let sum = Usage {
             uid: amount.uid,
             monitors: account.monitors.saturating_add(amount.monitors),
             ring_bytes: account.ring_bytes.saturating_add(amount.ring_bytes),
@@ -118,7 +118,7 @@ impl Ledger {
 /// Dropping it pays the user back, and may sleep.
 pub(crate) struct Charge {
     ledger: Arc<Ledger>,
-    amount: Account,
+    amount: Usage,
 }
 
 impl Drop for Charge {

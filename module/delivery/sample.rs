@@ -4,9 +4,9 @@
 
 use crate::{
     abi::{self, pmu_notify_record_sample},
+    common::ring::{self, WORD},
     config::{Config, MAX_COUNTERS},
-    ring::{self, WORD},
-    rings::Ring,
+    delivery::rings::Ring,
     sys::{self, Buffer, IrqOff, Overflow, Peeks, PidNamespace},
 };
 use core::mem::size_of;
@@ -47,7 +47,7 @@ pub(crate) struct Sampler {
     peeks: Arc<Peeks>,
     counters: usize,
     sees_kernel: bool,
-    stamped: bool,
+    sample_times: bool,
 }
 
 impl Sampler {
@@ -59,7 +59,7 @@ impl Sampler {
             namespace: PidNamespace::of_caller(),
             peeks: peeks.clone(),
             counters: config.specs.len(),
-            stamped: config.stamped,
+            sample_times: config.sample_times,
             sees_kernel: spec.is_some_and(|spec| !spec.excludes_kernel()),
         }
     }
@@ -70,7 +70,7 @@ impl Sampler {
     }
 
     pub(crate) fn is_stamped(&self) -> bool {
-        self.stamped
+        self.sample_times
     }
 
     /// A sample without optional parts. The overflow's flags must all be `PMU_NOTIFY_SAMPLE_*`.
@@ -151,7 +151,7 @@ impl Sampler {
             self.header | ring::header(0, words, hit.flags, 0),
             hit.ip,
             period,
-            if self.stamped { sys::now() } else { 0 },
+            if self.sample_times { sys::now() } else { 0 },
             ring::pair(pid, tid),
             ring::pair(overflow.cpu, self.fields),
         ];
