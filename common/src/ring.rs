@@ -79,7 +79,7 @@ pub fn fill<'a>(record: &'a [AtomicU64], words: &[u64]) -> &'a [AtomicU64] {
 /// What became of a record.
 #[must_use]
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct Receipt {
     /// It is in the ring.
     pub written: bool,
     /// The reader needs a wake-up.
@@ -121,33 +121,19 @@ impl<M: Memory> Writer<M> {
 
     /// Adds a record of `words` words, which `write` must fill, header included. If there is no
     /// room, a LOST record will stand for it.
-    pub fn write(&self, words: usize, write: impl FnOnce(&[AtomicU64])) -> Outcome {
+    #[inline]
+    pub fn write(&self, words: usize, write: impl FnOnce(&[AtomicU64])) -> Receipt {
         let outer = self.enter();
-        let Some(record) = self.reserve_after_gap(words, SLACK_WORDS) else {
+        let record = match self.unreported.load(Relaxed) {
+            0 => self.reserve(words, SLACK_WORDS),
+            _ => self.reserve_after_gap(words, SLACK_WORDS),
+        };
+        let Some(record) = record else {
             return self.drop_record(outer);
         };
         write(record);
-        self.publish(outer, true)
-    }
-
-    /// Adds a record if that takes no padding, no LOST record and no second try, and interrupts no
-    /// writer. Otherwise nothing is dropped, and [`write`](Self::write) may yet add it.
-    #[inline(always)]
-    pub fn try_write(&self, words: &[u64]) -> Outcome {
-        let outer = self.enter();
-        if outer | self.unreported.load(Relaxed) == 0 {
-            if let Some(record) = self.reserve_at_once(words.len()) {
-                fill(record, words);
-                return self.publish(0, true);
-            }
-        }
-        self.publish(outer, false)
-    }
-
-    #[inline(always)]
-    fn publish(&self, outer: u64, written: bool) -> Outcome {
-        Outcome {
-            written,
+        Receipt {
+            written: true,
             wake: self.leave(outer, self.watermark),
         }
     }
@@ -167,7 +153,7 @@ impl<M: Memory> Writer<M> {
     }
 
     /// Returns how many writers this one interrupted.
-    #[inline(always)]
+    #[inline]
     fn enter(&self) -> u64 {
         // A writer that comes between the load and the store puts the old value back.
         let outer = self.nesting.load(Relaxed);
@@ -177,7 +163,7 @@ impl<M: Memory> Writer<M> {
     }
 
     /// Publishes if no writer was interrupted. Returns whether to wake the reader.
-    #[inline(always)]
+    #[inline]
     fn leave(&self, outer: u64, watermark: u64) -> bool {
         compiler_fence(SeqCst);
         if outer != 0 {
@@ -214,64 +200,45 @@ impl<M: Memory> Writer<M> {
 
     /// A full ring wakes the reader even below the watermark, which it can no longer reach.
     #[cold]
-    fn drop_record(&self, outer: u64) -> Outcome {
+    fn drop_record(&self, outer: u64) -> Receipt {
         self.unreported.fetch_add(1, Relaxed);
-        Outcome {
+        Receipt {
             written: false,
             wake: self.leave(outer, 1),
         }
     }
 
-    /// Where the next record goes, as a position and as an index into the data.
-    #[inline(always)]
-    fn next(&self) -> (u64, usize) {
-        let (head, data) = (self.reserved.load(Relaxed), self.memory.data());
-        (head, (head as usize / WORD) & data.len().wrapping_sub(1))
-    }
-
-    /// Claims `words` words at `head`. Gives `None` unless `slack` more are free behind them, and
-    /// false if another writer has come between.
-    #[inline(always)]
-    fn claim(&self, head: u64, words: usize, slack: usize) -> Option<bool> {
-        let size = self.memory.data().len().wrapping_mul(WORD) as u64;
-        let limit = self.memory.tail().load(Acquire).wrapping_add(size);
-        let end = head.wrapping_add(words.wrapping_mul(WORD) as u64);
-        let fits = end.wrapping_add(slack.wrapping_mul(WORD) as u64) <= limit;
-        let swap = || self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
-        fits.then(|| swap().is_ok())
-    }
-
-    /// `reserve`, if that takes no padding and no second try.
-    #[inline(always)]
-    fn reserve_at_once(&self, words: usize) -> Option<&[AtomicU64]> {
-        let (head, at) = self.next();
-        let record = self.memory.data().get(at..at.wrapping_add(words))?;
-        self.claim(head, words, SLACK_WORDS)?.then_some(record)
-    }
-
     /// Claims `words` contiguous words, if `slack` more are free behind them.
+    #[inline]
     fn reserve(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
+        let data = self.memory.data();
+        let bytes = |words: usize| words.wrapping_mul(WORD) as u64;
         loop {
-            let (head, at) = self.next();
-            let rest = self.memory.data().get(at..)?;
+            let head = self.reserved.load(Relaxed);
+            let rest = data.get((head as usize / WORD) & data.len().wrapping_sub(1)..)?;
             let padding = if words > rest.len() { rest.len() } else { 0 };
-            if !self.claim(head, padding.wrapping_add(words), slack)? {
+            let end = head.wrapping_add(bytes(padding.wrapping_add(words)));
+            let tail = self.memory.tail().load(Acquire);
+            if end.wrapping_add(bytes(slack)) > tail.wrapping_add(bytes(data.len())) {
+                return None;
+            }
+            let claim = self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
+            if claim.is_err() {
+                // An NMI has written in between.
                 continue;
             }
             if let Some(record) = rest.get(..words) {
                 return Some(record);
             }
             fill(rest, &[header(abi::PMU_NOTIFY_RECORD_PAD, padding, 0, 0)]);
-            return self.memory.data().get(..words);
+            return data.get(..words);
         }
     }
 
-    /// Like `reserve`, but first writes any LOST record that is owed.
+    /// Like `reserve`, but first writes the LOST record that is owed.
+    #[cold]
     fn reserve_after_gap(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
-        let lost = match self.unreported.load(Relaxed) {
-            0 => 0,
-            _ => self.unreported.swap(0, Relaxed),
-        };
+        let lost = self.unreported.swap(0, Relaxed);
         if lost == 0 {
             return self.reserve(words, slack);
         }

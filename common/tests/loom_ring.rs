@@ -95,19 +95,11 @@ fn writer(words: usize) -> Arc<Writer> {
     Arc::new(Writer::new(memory, 0))
 }
 
-fn write(writer: &Writer, id: u64) -> ring::Outcome {
+fn write(writer: &Writer, id: u64) -> ring::Receipt {
     let header = ring::header(abi::PMU_NOTIFY_RECORD_SAMPLE, RECORD_WORDS, 0, 0);
-    let words = [header, id, !id];
-    // As in the module: the short way first.
-    let tried = writer.try_write(&words);
-    if tried.written {
-        return tried;
-    }
-    let mut outcome = writer.write(RECORD_WORDS, |record| {
-        ring::fill(record, &words);
-    });
-    outcome.wake |= tried.wake;
-    outcome
+    writer.write(RECORD_WORDS, |record| {
+        ring::fill(record, &[header, id, !id]);
+    })
 }
 
 #[derive(Default)]

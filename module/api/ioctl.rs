@@ -3,13 +3,15 @@
 //! The ioctls: their arguments in, and their results and refusals out.
 
 use crate::{
-    abi::{self, pmu_notify_call, pmu_notify_config, pmu_notify_counts, pmu_notify_stats},
-    api::quick,
+    abi::{
+        self, pmu_notify_call, pmu_notify_config, pmu_notify_counts, pmu_notify_stats,
+        pmu_notify_value as Value,
+    },
     common::ring::{pair, WORD},
     config::{self, event, Config},
-    counter::totals::{untimed, Values},
+    counter::totals::Values,
     delivery::sample,
-    monitor::{Monitor, QUICK, UNTIMED},
+    monitor::Monitor,
     region::{self, Request},
     support::{
         quota,
@@ -17,69 +19,31 @@ use crate::{
     },
     sys::{self, Plain, Shared, User, PAGE_SIZE},
 };
-use core::mem::{offset_of, size_of, ManuallyDrop};
+use core::mem::{offset_of, size_of};
 use kernel::prelude::*;
 
 const REASON: usize = offset_of!(pmu_notify_call, reason);
-pub(crate) const VALUES: usize = offset_of!(pmu_notify_counts, values);
-
-const READ: u32 = abi::PMU_NOTIFY_IOC_READ;
-const START: u32 = abi::PMU_NOTIFY_IOC_START;
-const STOP: u32 = abi::PMU_NOTIFY_IOC_STOP;
-const QUICKEST: u8 = QUICK | UNTIMED;
-
-/// A monitor that its open file keeps alive, passed by value so that `dispatch` needs no frame.
-pub(crate) type Open = ManuallyDrop<Shared<Monitor>>;
-
-trait QuickCall: FnOnce(&Monitor, User) -> Option<Result> {}
-impl<F: FnOnce(&Monitor, User) -> Option<Result>> QuickCall for F {}
+const VALUES: usize = offset_of!(pmu_notify_counts, values);
 
 /// Returns 0 or a negative errno.
-#[inline(always)]
-pub(crate) fn dispatch(monitor: Open, command: u32, user: User) -> isize {
-    if command == READ && monitor.style() == QUICKEST {
-        return attempt(monitor, READ, user, quick::read::<false>);
-    }
-    dispatch_rest(monitor, command, user)
+#[inline]
+pub(crate) fn dispatch(monitor: &Shared<Monitor>, command: u32, user: User) -> isize {
+    // What these three cost ends up in the user's numbers, so they have small frames of their own.
+    let outcome = match command {
+        abi::PMU_NOTIFY_IOC_READ => read(monitor, user),
+        abi::PMU_NOTIFY_IOC_START => start(monitor, user),
+        abi::PMU_NOTIFY_IOC_STOP => stop(monitor, user),
+        _ => other(monitor, command, user),
+    };
+    outcome.map_or_else(|refusal| refuse(user, refusal), |()| 0)
 }
 
 #[inline(never)]
-fn dispatch_rest(monitor: Open, command: u32, user: User) -> isize {
-    match (monitor.style(), command) {
-        (QUICKEST, START) => apart(monitor, command, user, quick::start::<false>),
-        (QUICKEST, STOP) => apart(monitor, command, user, quick::stop::<false>),
-        (QUICK, READ) => apart(monitor, command, user, quick::read::<true>),
-        (QUICK, START) => apart(monitor, command, user, quick::start::<true>),
-        (QUICK, STOP) => apart(monitor, command, user, quick::stop::<true>),
-        _ => dispatch_in_full(monitor, command, user),
-    }
-}
-
-/// `attempt`, in a frame no larger than that one call needs.
-#[inline(never)]
-fn apart(monitor: Open, command: u32, user: User, call: impl QuickCall) -> isize {
-    attempt(monitor, command, user, call)
-}
-
-#[inline(always)]
-fn attempt(monitor: Open, command: u32, user: User, call: impl QuickCall) -> isize {
-    match call(&monitor, user) {
-        Some(Ok(())) => 0,
-        Some(Err(error)) => refuse(user, error.into()),
-        None => dispatch_in_full(monitor, command, user),
-    }
-}
-
-#[inline(never)]
-fn dispatch_in_full(monitor: Open, command: u32, user: User) -> isize {
-    let monitor = &*monitor;
+fn other(monitor: &Shared<Monitor>, command: u32, user: User) -> Outcome {
     let bare = || check::<pmu_notify_call>(user, 0);
-    answer(user, || match command {
+    match command {
         abi::PMU_NOTIFY_IOC_INFO => info(user),
         abi::PMU_NOTIFY_IOC_CONFIGURE => configure(monitor, user),
-        START => start(monitor, user),
-        STOP => stop(monitor, user),
-        READ => read(monitor, user),
         abi::PMU_NOTIFY_IOC_RESET => {
             bare().and_then(|_| monitor.control(|control| control.reset()))
         }
@@ -98,12 +62,7 @@ fn dispatch_in_full(monitor: Open, command: u32, user: User) -> isize {
         abi::PMU_NOTIFY_IOC_MARKERS => markers(user),
         abi::PMU_NOTIFY_IOC_SET_NAME => name(monitor, user),
         _ => Err(ENOTTY.into()),
-    })
-}
-
-#[inline(always)]
-fn answer(user: User, call: impl FnOnce() -> Outcome) -> isize {
-    call().map_or_else(|refusal| refuse(user, refusal), |()| 0)
+    }
 }
 
 #[cold]
@@ -120,7 +79,7 @@ fn refuse(user: User, refusal: Refusal) -> isize {
 }
 
 /// Checks the size and flags of an argument that is a `T`, and returns the flags.
-#[inline(always)]
+#[inline]
 fn check<T>(user: User, known_flags: u32) -> Outcome<u32> {
     let word = user.get_word()?;
     let (size, flags) = (word as u32 as usize, (word >> 32) as u32);
@@ -218,7 +177,7 @@ fn stop(monitor: &Monitor, user: User) -> Outcome {
     user.at(size_of::<pmu_notify_counts>() - WORD).put_word(0)?;
     let mut values = Values::new();
     monitor.control(|control| control.stop(&mut values))?;
-    report_values(monitor, user, &mut values)
+    report_values(monitor, user, &values)
 }
 
 #[inline(never)]
@@ -226,14 +185,20 @@ fn read(monitor: &Monitor, user: User) -> Outcome {
     check::<pmu_notify_counts>(user, 0)?;
     let mut values = Values::new();
     monitor.counts(&mut values)?;
-    report_values(monitor, user, &mut values)
+    report_values(monitor, user, &values)
 }
 
-fn report_values(monitor: &Monitor, user: User, values: &mut Values) -> Outcome {
-    if monitor.style() & UNTIMED != 0 {
-        values.iter_mut().for_each(|value| *value = untimed(*value));
+#[inline]
+fn report_values(monitor: &Monitor, user: User, values: &[Value]) -> Outcome {
+    let mut to = user.at(VALUES);
+    for mut value in values.iter().copied() {
+        if !monitor.has_value_times() {
+            (value.time_enabled, value.time_running) = (0, 0);
+        }
+        to.put_value(value)?;
+        to = to.at(size_of::<Value>());
     }
-    Ok(user.at(VALUES).put_slice(values)?)
+    Ok(())
 }
 
 fn set_period(monitor: &Monitor, user: User) -> Outcome {

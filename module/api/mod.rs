@@ -4,4 +4,3 @@
 
 pub(crate) mod exports;
 pub(crate) mod ioctl;
-pub(crate) mod quick;

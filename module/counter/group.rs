@@ -74,7 +74,7 @@ impl Group {
     }
 
     /// The raw values, if the calling thread is the target. Neither sleeps nor interrupts a CPU.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn raw_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
         values.clear();
         (0..self.width).all(|index| {
@@ -84,7 +84,7 @@ impl Group {
     }
 
     /// Like `raw_own`, but gives what the user is told.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
         let mut read = || {
             let own = self.raw_own(values, irq_off);

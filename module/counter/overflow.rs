@@ -8,7 +8,6 @@
 
 use crate::{
     abi::{self, pmu_notify_stats},
-    common::ring::Outcome,
     config::{
         event::{Kind, Spec},
         Config,
@@ -34,37 +33,30 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc};
 
 // The states of the gate.
-const CLOSED: u32 = 0;
-/// Open, and an ordinary overflow needs only a plain sample.
-const PLAIN: u32 = 1;
-/// The same, with the time.
-const STAMPED: u32 = 2;
-/// Open, and an ordinary overflow needs only a signal.
-const SIGNAL: u32 = 3;
-const OPEN: u32 = 4;
+const CLOSED: u32 = 1;
+/// Open, to those overflows that the alarm and the budget let through.
+const SELECTIVE: u32 = 2;
+const OPEN: u32 = 0;
 
-/// What became of the overflows in one lane. Aligned, because each CPU writes its own.
+/// What became of the overflows in one lane: each adds to one of the first four. Aligned, because
+/// each CPU writes its own.
 #[derive(Default)]
 #[repr(C, align(64))]
-struct Lane {
-    /// Delivered by a short path, and in no other tally.
-    ordinary: AtomicU64,
-    overflows: AtomicU64,
-    /// Put in the ring or, without one, in `unread`.
+struct Tallies {
+    /// Put in the ring or, without one, handed to the delivery.
     stored: AtomicU64,
-    ring: Option<Arc<Ring>>,
     dropped: AtomicU64,
-    unread: AtomicU64,
     suppressed: AtomicU64,
     /// Alarm windows that could not be judged.
     blind: AtomicU64,
+    ring: Option<Arc<Ring>>,
+    unread: AtomicU64,
     throttled: AtomicU64,
     /// When it was last throttled, and how many periods it then had to sit out.
     throttled_at: AtomicU64,
     penalty: AtomicU64,
 }
 
-#[inline(always)]
 fn count(tally: &AtomicU64) {
     tally.fetch_add(1, Relaxed);
 }
@@ -78,9 +70,11 @@ pub(crate) struct Counter {
     lane_mask: u32,
     period: AtomicU64,
     /// Empty if it only counts.
-    lanes: KVVec<Lane>,
+    lanes: KVVec<Tallies>,
     sampler: Sampler,
     has_rings: bool,
+    /// Its overflows are counted for `read`, having no ring, signal or handler.
+    is_count_only: bool,
     needs_limiter: bool,
     is_unthrottled: bool,
     alarm: Option<Alarm>,
@@ -146,13 +140,17 @@ impl Counter {
                     .as_ref()
                     .and_then(|rings| rings.of_lane(lane))
                     .cloned();
-                Ok(Lane {
+                Ok(Tallies {
                     ring,
-                    ..Lane::default()
+                    ..Tallies::default()
                 })
             })?,
             sampler: Sampler::new(config, index as u16, flags, &parts.peeks),
             has_rings: parts.rings.is_some(),
+            is_count_only: overflows
+                && parts.rings.is_none()
+                && signaller.is_none()
+                && parts.handler.is_none(),
             needs_limiter,
             is_unthrottled: !matches!(spec.kind(), Kind::Hardware | Kind::Clock),
             alarm: if overflows {
@@ -172,107 +170,36 @@ impl Counter {
         })
     }
 
-    /// The overflow callback. Each way through it is a function of its own, so that none pays for
-    /// the registers that another needs.
-    #[inline(always)]
+    /// The overflow callback.
+    #[inline]
     pub(crate) fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff) {
-        match self.gate.load(Relaxed) {
-            PLAIN => self.record(overflow, 0, irq_off),
-            SIGNAL => self.signal(overflow, irq_off),
-            STAMPED => self.record_with_time(overflow, irq_off),
-            _ => self.overflow_in_full(overflow, irq_off),
-        }
-    }
-
-    #[inline(always)]
-    fn lane(&self, overflow: &Overflow) -> Option<&Lane> {
-        self.lanes.get((overflow.cpu & self.lane_mask) as usize)
-    }
-
-    #[inline(never)]
-    fn record_with_time(&self, overflow: &Overflow, irq_off: &IrqOff) {
-        self.record(overflow, sys::now(), irq_off);
-    }
-
-    #[inline(always)]
-    fn record(&self, overflow: &Overflow, time: u64, irq_off: &IrqOff) {
-        let Some(lane) = self.lane(overflow) else {
-            return;
-        };
-        let ordinary = overflow.flags & (self.unusual | Overflow::PRIVATE) == 0;
-        let (Some(ring), true) = (&lane.ring, ordinary) else {
-            return self.overflow_in_full(overflow, irq_off);
-        };
-        let period = self.period.load(Relaxed);
-        let outcome = ring.try_write(&self.sampler.plain(overflow, period, time), irq_off);
-        if outcome.written {
-            count(&lane.ordinary);
-        }
-        if outcome.wake || !outcome.written {
-            self.conclude(overflow, ring, outcome, irq_off);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn conclude(&self, overflow: &Overflow, ring: &Ring, outcome: Outcome, irq_off: &IrqOff) {
-        if !ring.conclude(outcome) {
-            self.overflow_in_full(overflow, irq_off);
-        }
-    }
-
-    #[inline(never)]
-    fn signal(&self, overflow: &Overflow, irq_off: &IrqOff) {
-        let ordinary = overflow.flags & !abi::PMU_NOTIFY_SAMPLE_EXACT == 0;
-        match (self.lane(overflow), &self.signaller) {
-            (Some(lane), Some(signaller)) if ordinary && signaller.notify_at_once(overflow) => {
-                count(&lane.ordinary)
-            }
-            _ => self.overflow_in_full(overflow, irq_off),
-        }
-    }
-
-    #[inline(never)]
-    fn overflow_in_full(&self, overflow: &Overflow, irq_off: &IrqOff) {
-        let index = (overflow.cpu & self.lane_mask) as usize;
-        let Some(lane) = self.lanes.get(index) else {
-            return;
-        };
         let mut hit = Hit {
             ip: overflow.ip,
             flags: overflow.flags & !Overflow::PRIVATE,
-            lane: index,
+            period: self.period(),
+            lane: (overflow.cpu & self.lane_mask) as usize,
         };
-        let heard = overflow.flags & self.unusual == 0 || self.attend(lane, overflow, &mut hit);
-        let period = self.period.load(Relaxed);
-        if !heard || self.gate.load(Relaxed) == CLOSED {
-            return self.gaps.retire(overflow.instance(), period, 1);
+        let Some(lane) = self.lanes.get(hit.lane) else {
+            return;
+        };
+        if overflow.flags & self.unusual != 0 || self.gate.load(Relaxed) != OPEN {
+            match self.screen(lane, overflow, hit, irq_off) {
+                Some(screened) => hit = screened,
+                None => return,
+            }
         }
 
-        let fires = match &self.alarm {
-            Some(alarm) => alarm.close_window(hit.lane, period, irq_off),
-            None => Some(true),
+        let stored = match (&lane.ring, &self.handler) {
+            (Some(ring), _) => self.sampler.write(ring, hit, overflow, irq_off),
+            (None, Some(slot)) => {
+                slot.tell(&Notice::new(self.index as u32, overflow, hit), irq_off)
+            }
+            (None, None) => true,
         };
-        if fires.is_none() {
-            count(&lane.overflows);
-            return count(&lane.blind);
-        }
-        if fires == Some(false) || !self.budget.take() {
-            return count(&lane.suppressed);
-        }
-
-        count(&lane.overflows);
-        if let Some(ring) = &lane.ring {
-            let written = self.sampler.write(ring, hit, period, overflow, irq_off);
-            count(if written { &lane.stored } else { &lane.dropped });
-        }
+        count(if stored { &lane.stored } else { &lane.dropped });
         if let Some(signaller) = &self.signaller {
             signaller.notify(overflow, hit);
-        } else if let Some(handler) = &self.handler {
-            let told = handler.tell(&Notice::new(self.index as u32, overflow, hit), irq_off);
-            count(if told { &lane.stored } else { &lane.dropped });
-        } else if !self.has_rings {
-            count(&lane.stored);
+        } else if self.is_count_only {
             // A wake-up may itself cause such an event, and nothing would throttle that loop.
             let may_be_ours = self.is_unthrottled && overflow.in_kernel();
             if lane.unread.fetch_add(1, Relaxed) == 0 || !may_be_ours {
@@ -281,9 +208,34 @@ impl Counter {
         }
     }
 
-    /// Deals with the unusual flags. Returns false if the overflow is to be ignored.
+    /// Gives the overflow as the owner is to hear of it, or else accounts for it.
     #[cold]
-    fn attend(&self, lane: &Lane, overflow: &Overflow, hit: &mut Hit) -> bool {
+    #[inline(never)]
+    fn screen(
+        &self,
+        lane: &Tallies,
+        overflow: &Overflow,
+        mut hit: Hit,
+        irq_off: &IrqOff,
+    ) -> Option<Hit> {
+        if !self.attend(lane, overflow, &mut hit) || self.gate.load(Relaxed) == CLOSED {
+            self.gaps.retire(overflow.instance(), hit.period, 1);
+            return None;
+        }
+        let fires = match &self.alarm {
+            Some(alarm) => alarm.close_window(hit.lane, hit.period, irq_off),
+            None => Some(true),
+        };
+        match fires {
+            Some(true) if self.budget.take() => return Some(hit),
+            Some(_) => count(&lane.suppressed),
+            None => count(&lane.blind),
+        }
+        None
+    }
+
+    /// Deals with the unusual flags. Returns false if the overflow is to be ignored.
+    fn attend(&self, lane: &Tallies, overflow: &Overflow, hit: &mut Hit) -> bool {
         let flags = overflow.flags & self.unusual;
         if flags & Overflow::RESUMED != 0 {
             self.gaps.end_pause(overflow.instance());
@@ -311,7 +263,7 @@ impl Counter {
     }
 
     /// Throttles where the driver does not: sits out more periods each time that it recurs soon.
-    fn limit(&self, lane: &Lane, overflow: &Overflow) {
+    fn limit(&self, lane: &Tallies, overflow: &Overflow) {
         const RECURS_WITHIN_TICKS: u64 = 2;
         const LEAST: u64 = 64;
         const MOST_EVENTS: u64 = 1 << 32;
@@ -334,14 +286,9 @@ impl Counter {
 
     /// Lets overflows through. Call it again when the budget has changed.
     pub(crate) fn open(&self) {
-        let gate = match &self.signaller {
-            _ if self.alarm.is_some() || self.budget.is_limited() => OPEN,
-            Some(signaller) if signaller.is_plain() && !self.has_rings => SIGNAL,
-            None if self.sampler.is_plain() && self.sampler.is_stamped() => STAMPED,
-            None if self.sampler.is_plain() => PLAIN,
-            _ => OPEN,
-        };
-        self.gate.store(gate, Relaxed);
+        let selects = self.alarm.is_some() || self.budget.is_limited();
+        self.gate
+            .store(if selects { SELECTIVE } else { OPEN }, Relaxed);
     }
 
     pub(crate) fn close(&self) {
@@ -383,12 +330,8 @@ impl Counter {
         self.signaller.as_ref()
     }
 
-    /// Whether its overflows are counted for `read`, having neither a ring nor a signal.
     pub(crate) fn is_count_only(&self) -> bool {
-        !self.lanes.is_empty()
-            && !self.has_rings
-            && self.signaller.is_none()
-            && self.handler.is_none()
+        self.is_count_only
     }
 
     pub(crate) fn has_unread(&self) -> bool {
@@ -396,7 +339,7 @@ impl Counter {
     }
 
     pub(crate) fn take_unread(&self) -> u64 {
-        let take = |sum: u64, lane: &Lane| sum.wrapping_add(lane.unread.swap(0, Relaxed));
+        let take = |sum: u64, lane: &Tallies| sum.wrapping_add(lane.unread.swap(0, Relaxed));
         self.lanes.iter().fold(0, take)
     }
 
@@ -410,37 +353,35 @@ impl Counter {
 
     /// Adds its figures to `stats`. `periods` is how many its events have counted.
     pub(crate) fn add_to(&self, stats: &mut pmu_notify_stats, periods: u64) {
-        let (mut callbacks, mut throttled) = (0, 0);
+        let [mut stored, mut dropped, mut suppressed, mut blind, mut throttled] = [0; 5];
         for lane in self.lanes.iter() {
-            accumulate(&mut callbacks, &lane.ordinary);
-            accumulate(&mut stats.overflows, &lane.ordinary);
-            accumulate(&mut stats.delivered, &lane.ordinary);
-            accumulate(&mut callbacks, &lane.overflows);
-            accumulate(&mut callbacks, &lane.suppressed);
-            accumulate(&mut stats.overflows, &lane.overflows);
-            accumulate(&mut stats.suppressed, &lane.suppressed);
+            accumulate(&mut stored, &lane.stored);
+            accumulate(&mut dropped, &lane.dropped);
+            accumulate(&mut suppressed, &lane.suppressed);
+            accumulate(&mut blind, &lane.blind);
             accumulate(&mut throttled, &lane.throttled);
-            accumulate(&mut stats.lost, &lane.blind);
-            if self.has_rings {
-                accumulate(&mut stats.recorded, &lane.ordinary);
-                accumulate(&mut stats.recorded, &lane.stored);
-                accumulate(&mut stats.dropped, &lane.dropped);
-                accumulate(&mut stats.dropped, &lane.blind);
-            }
-            if self.signaller.is_none() {
-                accumulate(&mut stats.delivered, &lane.stored);
-                accumulate(&mut stats.lost, &lane.dropped);
-            }
+        }
+        let add = |sum: &mut u64, part: u64| *sum = sum.wrapping_add(part);
+        let overflows = stored.wrapping_add(dropped).wrapping_add(blind);
+        add(&mut stats.overflows, overflows);
+        add(&mut stats.suppressed, suppressed);
+        add(&mut stats.throttled, throttled);
+        add(&mut stats.lost, blind);
+        if self.has_rings {
+            add(&mut stats.recorded, stored);
+            add(&mut stats.dropped, dropped.wrapping_add(blind));
         }
         if let Some(signaller) = &self.signaller {
             signaller.add_to(stats);
+        } else {
+            add(&mut stats.delivered, stored);
+            add(&mut stats.lost, dropped);
         }
-        stats.throttled = stats.throttled.wrapping_add(throttled);
         // Perf calls back for each period of an exact event unless it throttles it, which takes
         // several periods in one event. Any other difference is an event that was under way.
         if !self.is_unthrottled || throttled != 0 {
-            let skipped = periods.saturating_sub(callbacks);
-            stats.skipped = stats.skipped.wrapping_add(skipped);
+            let callbacks = overflows.wrapping_add(suppressed);
+            add(&mut stats.skipped, periods.saturating_sub(callbacks));
         }
     }
 }

@@ -23,7 +23,7 @@ use core::sync::atomic::{
 pub(crate) type Values = Buffer<Value, MAX_COUNTERS>;
 
 /// The sum wraps, since an offset stands for a negative number while running.
-#[inline(always)]
+#[inline]
 pub(crate) fn add(a: Value, b: Value) -> Value {
     Value {
         count: a.count.wrapping_add(b.count),
@@ -35,7 +35,7 @@ pub(crate) fn add(a: Value, b: Value) -> Value {
 }
 
 /// What cancels `value`'s numbers.
-#[inline(always)]
+#[inline]
 fn negated(value: Value) -> Value {
     Value {
         count: value.count.wrapping_neg(),
@@ -54,7 +54,7 @@ struct Offset {
 }
 
 impl Offset {
-    #[inline(always)]
+    #[inline]
     fn get(&self) -> Value {
         Value {
             count: self.count.load(Relaxed),
@@ -65,7 +65,7 @@ impl Offset {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn set(&self, value: Value) {
         self.count.store(value.count, Relaxed);
         self.time_enabled.store(value.time_enabled, Relaxed);
@@ -74,16 +74,7 @@ impl Offset {
     }
 }
 
-#[inline(always)]
-pub(crate) fn untimed(value: Value) -> Value {
-    Value {
-        time_enabled: 0,
-        time_running: 0,
-        ..value
-    }
-}
-
-#[inline(always)]
+#[inline]
 fn shown(mut value: Value) -> Value {
     if value.time_running | value.count == 0 {
         value.state |= abi::PMU_NOTIFY_VALUE_NEVER_RAN;
@@ -112,7 +103,7 @@ impl<const STATE: u32> Marks<STATE> {
     }
 
     /// Says so in the raw `values`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn mark(&self, values: &mut [Value]) {
         let mut counters = self.0.load(Relaxed);
         for value in values {
@@ -133,13 +124,13 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_running(&self) -> bool {
         self.running.load(Relaxed)
     }
 
     /// Turns raw values into the user's. The caller holds the mutex, or is in `unless_changed`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn show(&self, values: &mut [Value]) {
         let running = self.is_running();
         for (value, offset) in values.iter_mut().zip(&self.offsets) {
@@ -151,25 +142,8 @@ impl Totals {
         }
     }
 
-    /// What `show` gives for a first counter that is counting, if running.
-    #[inline(always)]
-    pub(crate) fn running_value(&self, raw: Value, timed: bool) -> Option<Value> {
-        let [offset, ..] = &self.offsets;
-        self.is_running().then_some(())?;
-        let offset = if timed {
-            offset.get()
-        } else {
-            Value {
-                count: offset.count.load(Relaxed),
-                state: offset.state.load(Relaxed),
-                ..Value::default()
-            }
-        };
-        Some(add(offset, raw))
-    }
-
     /// What `read` gives, or `None` if a writer has come between.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn unless_changed<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
         let before = self.sequence.load(Acquire);
         let result = read()?;
@@ -178,7 +152,7 @@ impl Totals {
     }
 
     /// Interrupts are off so that a reader never waits long.
-    #[inline(always)]
+    #[inline]
     fn write(&self, _irq_off: &IrqOff, change: impl FnOnce()) {
         let before = self.sequence.load(Relaxed);
         self.sequence.store(before.wrapping_add(1), Relaxed);
@@ -188,7 +162,7 @@ impl Totals {
     }
 
     /// Counts on from `raw`: from zero if `reset`, else from where it stopped.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(&self, raw: &[Value], reset: bool, irq_off: &IrqOff) {
         self.write(irq_off, || {
             for (raw, offset) in raw.iter().zip(&self.offsets) {
@@ -204,7 +178,7 @@ impl Totals {
     }
 
     /// Stops at the raw `values`, and turns them into the user's.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stop(&self, values: &mut [Value], irq_off: &IrqOff) {
         self.write(irq_off, || {
             for (value, offset) in values.iter_mut().zip(&self.offsets) {

@@ -20,13 +20,13 @@ impl Budget {
         self.0.store(limit.unwrap_or(UNLIMITED), Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_limited(&self) -> bool {
         self.0.load(Relaxed) != UNLIMITED
     }
 
     /// Returns false if it is spent.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(&self) -> bool {
         !self.is_limited() || self.change(|left| left.checked_sub(1))
     }

@@ -36,17 +36,17 @@ struct Memory {
 }
 
 impl ring::Memory for Memory {
-    #[inline(always)]
+    #[inline]
     fn head(&self) -> &AtomicU64 {
         &self.head
     }
 
-    #[inline(always)]
+    #[inline]
     fn tail(&self) -> &AtomicU64 {
         &self.tail
     }
 
-    #[inline(always)]
+    #[inline]
     fn data(&self) -> &[AtomicU64] {
         &self.data
     }
@@ -64,23 +64,13 @@ impl Ring {
     /// Adds a record of `words` words, or returns false if there is no room. Safe in NMI.
     ///
     /// Only the CPU that is in this ring's lane may call it.
+    #[inline]
     pub(crate) fn write(&self, words: usize, _: &IrqOff, fill: impl FnOnce(&[AtomicU64])) -> bool {
-        self.conclude(self.writer.write(words, fill))
-    }
-
-    /// The short way to `write`, which calls no function. The caller must `conclude` an outcome
-    /// that asks for a wake-up.
-    #[inline(always)]
-    pub(crate) fn try_write(&self, words: &[u64], _: &IrqOff) -> ring::Outcome {
-        self.writer.try_write(words)
-    }
-
-    /// Wakes the reader if need be, and returns whether the record was written.
-    pub(crate) fn conclude(&self, outcome: ring::Outcome) -> bool {
-        if outcome.wake {
+        let receipt = self.writer.write(words, fill);
+        if receipt.wake {
             self.waker.wake(self.lane);
         }
-        outcome.written
+        receipt.written
     }
 
     fn has_data(&self) -> bool {
@@ -184,7 +174,7 @@ impl Rings {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of_lane(&self, lane: usize) -> Option<&Arc<Ring>> {
         self.by_lane.get(lane)?.as_ref()
     }

@@ -24,6 +24,7 @@ pub(crate) struct Hit {
     pub(crate) ip: u64,
     /// `PMU_NOTIFY_SAMPLE_*`.
     pub(crate) flags: u32,
+    pub(crate) period: u64,
     pub(crate) lane: usize,
 }
 
@@ -64,35 +65,48 @@ impl Sampler {
         }
     }
 
-    /// Whether `plain` gives the whole sample.
-    pub(crate) fn is_plain(&self) -> bool {
-        self.fields == 0 && self.namespace.is_none()
-    }
-
-    pub(crate) fn is_stamped(&self) -> bool {
-        self.sample_times
-    }
-
-    /// A sample without optional parts. The overflow's flags must all be `PMU_NOTIFY_SAMPLE_*`.
-    #[inline(always)]
-    pub(crate) fn plain(&self, overflow: &Overflow, period: u64, time: u64) -> [u64; WORDS] {
-        [
-            self.header | ring::header(0, WORDS, overflow.flags, 0),
-            overflow.ip,
-            period,
-            time,
-            ring::pair(overflow.pid, overflow.tid),
-            ring::pair(overflow.cpu, 0),
-        ]
-    }
-
-    /// Returns false if the ring is full. Not inlined, because its stack frame is large.
-    #[inline(never)]
+    /// Returns false if the ring is full.
+    #[inline]
     pub(crate) fn write(
         &self,
         ring: &Ring,
+        hit: Hit,
+        overflow: &Overflow,
+        irq_off: &IrqOff,
+    ) -> bool {
+        if self.fields != 0 {
+            return self.write_with_fields(ring, hit, overflow, irq_off);
+        }
+        let start = self.start(WORDS, hit, overflow);
+        ring.write(WORDS, irq_off, |record| {
+            ring::fill(record, &start);
+        })
+    }
+
+    /// What every sample starts with, for one of `words` words.
+    #[inline]
+    fn start(&self, words: usize, hit: Hit, overflow: &Overflow) -> [u64; WORDS] {
+        let time = if self.sample_times { sys::now() } else { 0 };
+        let (pid, tid) = match &self.namespace {
+            Some(namespace) => namespace.current_ids(),
+            None => (overflow.pid, overflow.tid),
+        };
+        [
+            self.header | ring::header(0, words, hit.flags, 0),
+            hit.ip,
+            hit.period,
+            time,
+            ring::pair(pid, tid),
+            ring::pair(overflow.cpu, self.fields),
+        ]
+    }
+
+    /// Not inlined, because its stack frame is large.
+    #[inline(never)]
+    fn write_with_fields(
+        &self,
+        ring: &Ring,
         mut hit: Hit,
-        period: u64,
         overflow: &Overflow,
         irq_off: &IrqOff,
     ) -> bool {
@@ -143,18 +157,7 @@ impl Sampler {
             words.wrapping_add(list.len()).wrapping_add(1)
         });
 
-        let (pid, tid) = match &self.namespace {
-            Some(namespace) => namespace.current_ids(),
-            None => (overflow.pid, overflow.tid),
-        };
-        let start: [u64; WORDS] = [
-            self.header | ring::header(0, words, hit.flags, 0),
-            hit.ip,
-            period,
-            if self.sample_times { sys::now() } else { 0 },
-            ring::pair(pid, tid),
-            ring::pair(overflow.cpu, self.fields),
-        ];
+        let start = self.start(words, hit, overflow);
         ring.write(words, irq_off, |record| {
             let mut rest = ring::fill(ring::fill(record, &start), address);
             for list in lists() {

@@ -41,7 +41,7 @@ struct Streak {
 
 impl Streak {
     /// Whether an overflow is to go without a signal. At least `least` follow each signal so.
-    #[inline(always)]
+    #[inline]
     fn spares(&self, ip: u64, address: u64, least: u32) -> bool {
         if self.is_at(ip, address) {
             return self.spares_repeat(least);
@@ -50,12 +50,12 @@ impl Streak {
         false
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_at(&self, ip: u64, address: u64) -> bool {
         self.address.load(Relaxed) == address && self.ip.load(Relaxed) == ip
     }
 
-    #[inline(always)]
+    #[inline]
     fn begin(&self, ip: u64, address: u64) {
         self.ip.store(ip, Relaxed);
         self.address.store(address, Relaxed);
@@ -83,7 +83,7 @@ impl Streak {
 /// The state under one slot of [`Threads`]. Aligned, because each thread writes its own.
 #[derive(Default)]
 #[repr(align(64))]
-struct Account {
+struct Recipient {
     owed: AtomicU64,
     delivered: AtomicU64,
     merged: AtomicU64,
@@ -93,56 +93,58 @@ struct Account {
 }
 
 /// What a thread's slot costs.
-pub(crate) const BYTES_PER_THREAD: usize = core::mem::size_of::<Account>();
+pub(crate) const BYTES_PER_THREAD: usize = core::mem::size_of::<Recipient>();
 
 struct Sender {
     signal: Signal,
     threads: Arc<Threads>,
-    accounts: KVVec<Account>,
+    recipients: KVVec<Recipient>,
     budget: Arc<Budget>,
     lost: AtomicU64,
 }
 
 impl Sender {
-    /// The account of `task`. If it has none, counts an overflow as lost.
-    #[inline(always)]
-    fn account(&self, task: &Task) -> Option<&Account> {
-        let account = self
+    /// What we keep for `task`. If there is nothing, counts an overflow as lost.
+    #[inline]
+    fn recipient(&self, task: &Task) -> Option<&Recipient> {
+        let recipient = self
             .threads
             .find(task)
-            .and_then(|slot| self.accounts.get(slot));
-        if account.is_none() {
+            .and_then(|slot| self.recipients.get(slot));
+        if recipient.is_none() {
             self.lost.fetch_add(1, Relaxed);
             self.budget.refund();
         }
-        account
+        recipient
     }
 
     /// Owes the overflow in hand, and `earlier` ones.
     #[cold]
-    fn owe(&self, account: &Account, earlier: u64) {
-        account.owed.fetch_add(earlier.saturating_add(1), Relaxed);
+    fn owe(&self, recipient: &Recipient, earlier: u64) {
+        recipient.owed.fetch_add(earlier.saturating_add(1), Relaxed);
         self.budget.refund();
     }
 
     /// `is_current` says that `task` cannot take the signal before this returns.
-    #[inline(always)]
-    fn send(&self, account: &Account, task: &Task, ip: u64, flags: u32, is_current: bool) {
+    #[inline]
+    fn send(&self, recipient: &Recipient, task: &Task, ip: u64, flags: u32, is_current: bool) {
         let mut earlier = 0;
-        if account.owed.load(Relaxed) != 0 {
-            let owed = account.owed.swap(0, Relaxed);
+        if recipient.owed.load(Relaxed) != 0 {
+            let owed = recipient.owed.swap(0, Relaxed);
             earlier = owed.min(i32::MAX as u64);
-            account.owed.fetch_add(owed.wrapping_sub(earlier), Relaxed);
+            recipient
+                .owed
+                .fetch_add(owed.wrapping_sub(earlier), Relaxed);
         }
         // Another CPU may just have sent the same standard signal, and then ours has vanished.
         let arrived = self.signal.send(task, ip, flags, earlier as i32)
             && (self.signal.is_real_time() || !is_current || self.signal.is_queued(task));
         if !arrived {
-            return self.owe(account, earlier);
+            return self.owe(recipient, earlier);
         }
-        account.delivered.fetch_add(1, Relaxed);
+        recipient.delivered.fetch_add(1, Relaxed);
         if earlier != 0 {
-            account.merged.fetch_add(earlier, Relaxed);
+            recipient.merged.fetch_add(earlier, Relaxed);
         }
     }
 }
@@ -176,19 +178,19 @@ impl IrqHandler for Deferred {
             return;
         };
         let sender = &self.sender;
-        if let Some(account) = sender.account(&task) {
+        if let Some(recipient) = sender.recipient(&task) {
             // Since the overflow the task may have entered a system call, or changed its mask.
             let is_current = task.is_current();
             let outlook = is_current.then(|| sender.signal.outlook());
             let is_fragile = || matches!(Entry::of_current(), Entry::Fragile(_));
             if outlook == Some(Outlook::Unheard) || (is_current && is_fragile()) {
-                sender.owe(account, 0);
+                sender.owe(recipient, 0);
             } else if outlook != Some(Outlook::Clear) && sender.signal.is_queued(&task) {
-                account.seen_queued.store(true, Relaxed);
-                sender.owe(account, 0);
+                recipient.seen_queued.store(true, Relaxed);
+                sender.owe(recipient, 0);
             } else {
                 let (ip, flags) = (self.ip.load(Relaxed), self.flags.load(Relaxed));
-                sender.send(account, &task, ip, flags, is_current);
+                sender.send(recipient, &task, ip, flags, is_current);
             }
         }
         self.busy.store(false, Release);
@@ -216,7 +218,7 @@ impl Signaller {
         let sender = Sender {
             signal,
             threads: threads.clone(),
-            accounts: sys::table(threads.slots(), |_| Ok(Account::default()))?,
+            recipients: sys::table(threads.slots(), |_| Ok(Recipient::default()))?,
             budget: budget.clone(),
             lost: AtomicU64::new(0),
         };
@@ -238,40 +240,17 @@ impl Signaller {
         })
     }
 
-    /// Whether `notify_at_once` may be tried.
-    pub(crate) fn is_plain(&self) -> bool {
-        self.sender.signal.is_real_time() && !self.is_tracepoint
-    }
-
-    /// Signals most overflows in user mode, and leaves it to the caller to count them as delivered.
-    /// For any other it does nothing, and returns false. Safe in NMI.
-    #[inline(always)]
-    pub(crate) fn notify_at_once(&self, overflow: &Overflow) -> bool {
-        let sender = &*self.sender;
-        let slot = sender.threads.find(overflow.task());
-        let Some(account) = slot.and_then(|slot| sender.accounts.get(slot)) else {
-            return false;
-        };
-        let sent = account.owed.load(Relaxed) == 0
-            && !account.streak.is_at(overflow.ip, overflow.address)
-            && sender.signal.send_if_clear(overflow, self.flags);
-        if sent && self.flags != 0 {
-            account.streak.begin(overflow.ip, overflow.address);
-        }
-        sent
-    }
-
     /// Safe in NMI.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn notify(&self, overflow: &Overflow, mut hit: Hit) {
         let (sender, task) = (&*self.sender, overflow.task());
-        let Some(account) = sender.account(task) else {
+        let Some(recipient) = sender.recipient(task) else {
             return;
         };
         let signal = &sender.signal;
         let outlook = signal.outlook();
-        if outlook == Outlook::Unheard || self.would_repeat(account, overflow) {
-            return sender.owe(account, 0);
+        if outlook == Outlook::Unheard || self.would_repeat(recipient, overflow) {
+            return sender.owe(recipient, 0);
         }
 
         hit.flags |= self.flags;
@@ -279,31 +258,31 @@ impl Signaller {
         let pending = outlook == Outlook::Pending;
         if may_lock && signal.is_real_time() {
             if pending && signal.is_queued(task) {
-                return sender.owe(account, 0);
+                return sender.owe(recipient, 0);
             }
-            return sender.send(account, task, hit.ip, hit.flags, true);
+            return sender.send(recipient, task, hit.ip, hit.flags, true);
         }
 
         // An irq_work is an event too, so one that cannot end in a signal must not be queued.
         if !pending {
-            account.seen_queued.store(false, Relaxed);
+            recipient.seen_queued.store(false, Relaxed);
         }
-        let coalesces = pending && (!signal.is_real_time() || account.seen_queued.load(Relaxed));
+        let coalesces = pending && (!signal.is_real_time() || recipient.seen_queued.load(Relaxed));
         if coalesces || overflow.signal_queue_is_full() {
-            return sender.owe(account, 0);
+            return sender.owe(recipient, 0);
         }
         if may_lock {
-            return sender.send(account, task, hit.ip, hit.flags, true);
+            return sender.send(recipient, task, hit.ip, hit.flags, true);
         }
         match self.lanes.get(hit.lane) {
             Some(deferred) if deferred.hold(task, hit) => deferred.queue(),
-            _ => sender.owe(account, 0),
+            _ => sender.owe(recipient, 0),
         }
     }
 
     /// Whether a signal now could bring the thread straight back to this same overflow.
-    #[inline(always)]
-    fn would_repeat(&self, account: &Account, overflow: &Overflow) -> bool {
+    #[inline]
+    fn would_repeat(&self, recipient: &Recipient, overflow: &Overflow) -> bool {
         let (mut ip, mut least) = (overflow.ip, 1);
         // The tracepoints of system calls come with the registers of user mode.
         if overflow.in_kernel() || self.is_tracepoint {
@@ -320,16 +299,16 @@ impl Signaller {
             };
         }
         self.flags & abi::PMU_NOTIFY_SAMPLE_EXACT != 0
-            && account.streak.spares(ip, overflow.address, least)
+            && recipient.streak.spares(ip, overflow.address, least)
     }
 
     /// Gives up what the thread in `slot` is owed.
     pub(crate) fn write_off(&self, slot: usize) {
-        if let Some(account) = self.sender.accounts.get(slot) {
-            if account.owed.load(Relaxed) != 0 {
+        if let Some(recipient) = self.sender.recipients.get(slot) {
+            if recipient.owed.load(Relaxed) != 0 {
                 self.sender
                     .lost
-                    .fetch_add(account.owed.swap(0, Relaxed), Relaxed);
+                    .fetch_add(recipient.owed.swap(0, Relaxed), Relaxed);
             }
         }
     }
@@ -337,14 +316,14 @@ impl Signaller {
     /// After the last overflow: sends what is on its way, and gives up what is owed. May sleep.
     pub(crate) fn settle(&self) {
         self.lanes.iter().for_each(IrqWork::sync);
-        (0..self.sender.accounts.len()).for_each(|slot| self.write_off(slot));
+        (0..self.sender.recipients.len()).for_each(|slot| self.write_off(slot));
     }
 
     pub(crate) fn add_to(&self, stats: &mut abi::pmu_notify_stats) {
-        for account in self.sender.accounts.iter() {
-            accumulate(&mut stats.delivered, &account.delivered);
-            accumulate(&mut stats.merged, &account.merged);
-            accumulate(&mut stats.pending, &account.owed);
+        for recipient in self.sender.recipients.iter() {
+            accumulate(&mut stats.delivered, &recipient.delivered);
+            accumulate(&mut stats.merged, &recipient.merged);
+            accumulate(&mut stats.pending, &recipient.owed);
         }
         accumulate(&mut stats.lost, &self.sender.lost);
     }

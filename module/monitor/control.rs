@@ -8,7 +8,6 @@ use crate::{
     config::{event::Spec, Config, Target},
     counter::{
         events::{Events, Plan},
-        group::Group,
         overflow::Counter,
         totals::Values,
     },
@@ -74,20 +73,7 @@ impl Control {
         &self.session
     }
 
-    /// The counters, if it is `running` or not, and its own thread can change that by a snapshot.
-    #[inline(always)]
-    pub(crate) fn for_snapshot(&self, running: bool) -> Option<&Group> {
-        let group = &self.session.group;
-        // Of stopped monitors, only one that a snapshot stopped has its events enabled.
-        let can = if running {
-            self.takes_snapshots
-        } else {
-            self.events.is_enabled()
-        };
-        (can && group.totals.is_running() == running).then_some(group)
-    }
-
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(&mut self, reset: bool, on_exec: bool) -> Outcome {
         let group = &self.session.group;
         Refusal::RUNNING.unless(!group.totals.is_running())?;
@@ -99,7 +85,8 @@ impl Control {
             }
             counting
         };
-        if self.for_snapshot(false).is_some() && !on_exec && IrqOff::with(by_snapshot) {
+        // Of stopped monitors, only one that a snapshot stopped has its events enabled.
+        if self.events.is_enabled() && !on_exec && IrqOff::with(by_snapshot) {
             return Ok(());
         }
         self.start_events(reset, on_exec)
@@ -147,7 +134,7 @@ impl Control {
         self.events.enable(before, &self.session.group)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stop(&mut self, values: &mut Values) -> Outcome {
         let group = &self.session.group;
         Refusal::STOPPED.unless(group.totals.is_running())?;

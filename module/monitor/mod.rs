@@ -19,7 +19,7 @@ pub(crate) mod session;
 
 use crate::{
     config::Config,
-    counter::{group::Group, totals::Values},
+    counter::totals::Values,
     delivery::rings::Rings,
     monitor::{control::Control, registry::Registry, session::Session},
     support::{
@@ -28,13 +28,8 @@ use crate::{
     },
     sys::{caller, mutex, IrqOff, Mapping, Mutex, Rcu, RcuCell, Shared, User, WaitQueue, GFP},
 };
-use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc};
-
-/// It has one counter, on a thread, with no period.
-pub(crate) const QUICK: u8 = 1;
-/// Its values come without their times.
-pub(crate) const UNTIMED: u8 = 2;
 
 // From `include/uapi/asm-generic/poll.h`, which the bindings of Linux 6.12 lack.
 const POLLIN: u32 = 0x1;
@@ -52,8 +47,8 @@ pub(crate) struct Monitor {
     session: RcuCell<Session>,
     /// Set under the mutex.
     torn_down: AtomicBool,
-    /// `QUICK` and `UNTIMED`. Set once, under the mutex.
-    style: AtomicU8,
+    /// As in its `Config`. Set once, under the mutex.
+    value_times: AtomicBool,
     queue: Arc<WaitQueue>,
     opened_with_perfmon: bool,
 }
@@ -64,7 +59,7 @@ impl Monitor {
             configured: mutex!(None)?,
             session: RcuCell::new(),
             torn_down: AtomicBool::new(false),
-            style: AtomicU8::new(0),
+            value_times: AtomicBool::new(true),
             queue: Arc::new(WaitQueue::new()?, GFP)?,
             opened_with_perfmon: caller::has_perfmon(),
         })
@@ -91,9 +86,7 @@ impl Monitor {
         report: impl FnOnce(&Session) -> Outcome,
     ) -> Outcome {
         let registry = Registry::get()?;
-        let quick =
-            config.specs.len() == 1 && config.overflowing() == 0 && config.target.is_thread();
-        let style = if quick { QUICK } else { 0 } | if config.value_times { 0 } else { UNTIMED };
+        let value_times = config.value_times;
         let new = Configured {
             control: Control::new(config, &monitor.queue, &registry)?,
             _listed: List::add(&registry.monitors, monitor.clone())?,
@@ -103,7 +96,7 @@ impl Monitor {
 
         let mut configured = monitor.configured.lock();
         monitor.check_unconfigured()?;
-        monitor.style.store(style, Relaxed);
+        monitor.value_times.store(value_times, Relaxed);
         monitor.session.set(Some(new.control.session().clone()));
         *configured = Some(new);
         Ok(())
@@ -118,7 +111,7 @@ impl Monitor {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn control<T>(&self, call: impl FnOnce(&mut Control) -> Outcome<T>) -> Outcome<T> {
         match &mut *self.configured.lock() {
             Some(configured) => call(&mut configured.control),
@@ -126,30 +119,13 @@ impl Monitor {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn style(&self) -> u8 {
-        self.style.load(Relaxed)
-    }
-
-    #[inline(always)]
-    pub(crate) fn session<'a>(&self, rcu: &'a Rcu) -> Option<&'a Session> {
-        self.session.get(rcu)
-    }
-
-    /// Runs `take` if the monitor is `running` or not, and a snapshot can change that.
-    #[inline(always)]
-    pub(crate) fn snapshot<T>(
-        &self,
-        running: bool,
-        take: impl FnOnce(&Group, &IrqOff) -> Option<T>,
-    ) -> Option<T> {
-        let configured = self.configured.lock();
-        let group = configured.as_ref()?.control.for_snapshot(running)?;
-        IrqOff::with(|irq_off| take(group, irq_off))
+    #[inline]
+    pub(crate) fn has_value_times(&self) -> bool {
+        self.value_times.load(Relaxed)
     }
 
     /// A thread that reads its own monitor does not sleep.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn counts(&self, values: &mut Values) -> Outcome {
         let own = IrqOff::with(|irq_off| {
             self.session

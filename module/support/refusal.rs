@@ -117,7 +117,7 @@ impl Refusal {
     }
 
     /// Refuses unless `condition` holds.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn unless(self, condition: bool) -> Outcome {
         if condition {
             Ok(())

@@ -64,13 +64,13 @@ impl Threads {
     }
 
     /// The `step`th place to look for `task`.
-    #[inline(always)]
+    #[inline]
     fn place(&self, task: &Task, step: usize) -> usize {
         let hash = task.key().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         hash.wrapping_add(step) & self.keys.len().wrapping_sub(1)
     }
 
-    #[inline(always)]
+    #[inline]
     fn holds(&self, slot: usize, key: usize) -> bool {
         self.keys
             .get(slot)
@@ -78,7 +78,7 @@ impl Threads {
     }
 
     /// Safe in NMI.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn find(&self, task: &Task) -> Option<usize> {
         let first = self.place(task, 0);
         if self.holds(first, task.key()) {

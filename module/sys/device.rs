@@ -61,7 +61,7 @@ unsafe extern "C" fn pmn_on_release(data: *mut Header) {
 unsafe extern "C" fn pmn_on_ioctl(data: *mut Header, command: u32, argument: u64) -> isize {
     // SAFETY: The file is open during its operations.
     let monitor = unsafe { monitor(data) };
-    ioctl::dispatch(monitor, command, User::new(argument))
+    ioctl::dispatch(&monitor, command, User::new(argument))
 }
 
 /// # Safety

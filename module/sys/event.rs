@@ -39,7 +39,6 @@ extern "C" {
     pub(super) fn pmn_event_find(task: &Task, counter: *mut Header) -> Option<Raw>;
     fn pmn_event_own_copy(event: Raw) -> Option<Raw>;
     fn pmn_event_read_own(event: Raw, value: *mut abi::pmu_notify_value) -> bool;
-    fn pmn_event_count_own(event: Raw) -> i64;
     pub(super) fn pmn_event_peek(event: Raw, count: &mut u64) -> u32;
     fn perf_event_enable(event: Raw);
     fn perf_event_disable(event: Raw);
@@ -272,12 +271,5 @@ impl Peeks {
         let (event, mut value) = (self.event(index)?, MaybeUninit::uninit());
         // SAFETY: By the invariant, with interrupts off. On success the shim has set every field.
         unsafe { pmn_event_read_own(event, value.as_mut_ptr()).then(|| value.assume_init()) }
-    }
-
-    /// The count alone, if the event is also on the PMU. It must have no period.
-    #[inline(always)]
-    pub(crate) fn count_own(&self, index: usize, _: &IrqOff) -> Option<u64> {
-        // SAFETY: By the invariant, with interrupts off.
-        u64::try_from(unsafe { pmn_event_count_own(self.event(index)?) }).ok()
     }
 }

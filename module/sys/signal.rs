@@ -10,7 +10,6 @@ unsafe extern "C" {
     fn pmn_signal_queue_full() -> bool;
     fn pmn_signal_queued(task: &Task, signal: i32, id: i32, tag: u32, tag_mask: u32) -> bool;
     fn pmn_signal_send(task: &Task, signal: i32, id: i32, tag: u32, overrun: i32, ip: u64) -> i32;
-    fn pmn_signal_send_if_clear(signal: i32, id: i32, tag: u32, ip: u64) -> i32;
     safe fn pmn_user_entry(ip: &mut u64) -> u32;
 }
 
@@ -116,18 +115,6 @@ impl Signal {
         let tag = self.tag | flags << abi::PMU_NOTIFY_SI_FLAGS_SHIFT;
         // SAFETY: The number is valid, by the invariant.
         unsafe { pmn_signal_send(task, self.number, self.id, tag, overrun, ip) == 0 }
-    }
-
-    /// Signals the task that overflowed, if the context may lock and the task's handler will run
-    /// at once. Safe in NMI.
-    #[inline(always)]
-    pub(crate) fn send_if_clear(&self, overflow: &Overflow, flags: u32) -> bool {
-        let tag = self.tag | (flags | overflow.flags) << abi::PMU_NOTIFY_SI_FLAGS_SHIFT;
-        if overflow.in_kernel() {
-            return false;
-        }
-        // SAFETY: The number is valid, by the invariant, and user mode holds no lock.
-        unsafe { pmn_signal_send_if_clear(self.number, self.id, tag, overflow.ip) == 0 }
     }
 }
 

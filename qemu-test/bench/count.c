@@ -2,8 +2,7 @@
 /*
  * The cost of counting one's own instructions. Each operation goes with a short
  * loop, whose own cost is subtracted and which both sides must have counted.
- * Both get the count alone or, in the rows "-timed", the time enabled and the
- * time running as well.
+ * Both get the count, the time enabled and the time running, as the libraries do.
  */
 #include <unistd.h>
 
@@ -14,17 +13,16 @@
 
 #define OPERATIONS 2000
 #define LOOP 1000
+#define READ_SIZE (3 * sizeof(uint64_t))
 
 struct side {
 	void (*operation)(struct side *side);
 	int fd;
-	ssize_t bytes;
 	struct pmu_notify_call start;
 	struct pmu_notify_counts counts;
 };
 
 static const volatile struct perf_event_mmap_page *user_page;
-static bool timed;
 
 static void loop_alone(struct side *side)
 {
@@ -49,7 +47,7 @@ static void our_interval(struct side *side)
 static void peer_read(struct side *side)
 {
 	spin(LOOP);
-	CHECK(read(side->fd, side->counts.values, side->bytes) > 0);
+	CHECK(read(side->fd, side->counts.values, READ_SIZE) > 0);
 }
 
 static void peer_interval(struct side *side)
@@ -57,7 +55,7 @@ static void peer_interval(struct side *side)
 	CHECK(!ioctl(side->fd, PERF_EVENT_IOC_ENABLE, 0));
 	spin(LOOP);
 	CHECK(!ioctl(side->fd, PERF_EVENT_IOC_DISABLE, 0));
-	CHECK(read(side->fd, side->counts.values, side->bytes) > 0);
+	CHECK(read(side->fd, side->counts.values, READ_SIZE) > 0);
 }
 
 #if defined(__aarch64__)
@@ -127,12 +125,12 @@ static void repeat(void *arg)
 
 static double measure(int fd, void (*operation)(struct side *side))
 {
-	struct side side = { operation, fd, timed ? 24 : 8, CALL(), ARGUMENT(counts) };
+	struct side side = { operation, fd, CALL(), ARGUMENT(counts) };
 	const struct pmu_notify_value *last = side.counts.values;
 	double cost = bench_cost(repeat, &side);
 
 	CHECK_NEAR((double)last->count / (BENCH_RUNS * OPERATIONS), LOOP + 100, 100);
-	CHECK_EQ(last->time_running > 0, timed);
+	CHECK(last->time_running > 0);
 	CHECK_EQ(last->time_running, last->time_enabled);
 	side.operation = loop_alone;
 	return (cost - bench_cost(repeat, &side)) / OPERATIONS;
@@ -140,8 +138,7 @@ static double measure(int fd, void (*operation)(struct side *side))
 
 static double ours(void (*operation)(struct side *side), bool running)
 {
-	struct monitor m = MONITOR(EVENTS(event_instructions(0)),
-				   .call.flags = timed ? 0 : PMU_NOTIFY_CONFIG_NO_TIMES);
+	struct monitor m = MONITOR(EVENTS(event_instructions(0)));
 	double cost;
 
 	if (running)
@@ -158,8 +155,6 @@ static double peer(void (*operation)(struct side *side), bool running)
 	int fd;
 
 	attr.disabled = !running;
-	if (!timed)
-		attr.read_format = 0;
 	fd = stock_open(attr, 0, -1);
 	cost = measure(fd, operation);
 	close(fd);
@@ -192,30 +187,20 @@ static double peer_in_user_space(void (*operation)(struct side *side))
 	return cost;
 }
 
-static void rows(const char *read_name, double read_target, const char *interval_name,
-		 double interval_target)
-{
-	const char *note = timed ? "one counter, with its times" : "one counter";
-	double theirs;
-
-	if (bench_wanted(read_name)) {
-		theirs = peer(peer_read, true);
-		bench_row(read_name, ours(our_read, true), theirs, "perf read()", read_target, "%s", note);
-	}
-	if (bench_wanted(interval_name)) {
-		theirs = peer(peer_interval, false);
-		bench_row(interval_name, ours(our_interval, false), theirs,
-			  "perf enable, disable, read()", interval_target, "%s", note);
-	}
-}
-
 int main(void)
 {
+	const char *note = "one counter, with its times";
 	double theirs;
 
-	rows("read", 0.50, "interval", 0.30);
-	timed = true;
-	rows("read-timed", NAN, "interval-timed", NAN);
+	if (bench_wanted("read-timed")) {
+		theirs = peer(peer_read, true);
+		bench_row("read-timed", ours(our_read, true), theirs, "perf read()", NAN, "%s", note);
+	}
+	if (bench_wanted("interval-timed")) {
+		theirs = peer(peer_interval, false);
+		bench_row("interval-timed", ours(our_interval, false), theirs,
+			  "perf enable, disable, read()", NAN, "%s", note);
+	}
 	if (bench_wanted("read-vs-rdpmc")) {
 		theirs = peer_in_user_space(peer_rdpmc);
 		bench_row("read-vs-rdpmc", ours(our_read, true), theirs, "perf's read in user space", NAN,

@@ -202,7 +202,7 @@ enum pmu_notify_delivery {
 
 #define PMU_NOTIFY_CONFIG_CHILDREN	(1U << 0)	/* later child processes too */
 #define PMU_NOTIFY_CONFIG_EVENTFD	(1U << 1)	/* @eventfd is set */
-#define PMU_NOTIFY_CONFIG_NO_TIMES	(1U << 2)	/* values' times are 0; cheaper */
+#define PMU_NOTIFY_CONFIG_NO_TIMES	(1U << 2)	/* values' times are 0 */
 #define PMU_NOTIFY_CONFIG_NO_STAMPS	(1U << 3)	/* samples' times are 0; cheaper */
 
 /**

@@ -128,18 +128,9 @@ struct perf_event *pmn_event_own_copy(struct perf_event *event)
 }
 
 /*
- * These two are as perf_event_read_local(), which is not exported, for the
+ * As perf_event_read_local(), which is not exported, for the
  * current task's own event. Interrupts are off, and this is not an NMI.
  */
-s64 pmn_event_count_own(struct perf_event *event)
-{
-	if (unlikely(event->hw.target != current || event->state != PERF_EVENT_STATE_ACTIVE))
-		return -1;
-	/* It has no period, so it is never throttled. */
-	event->pmu->read(event);
-	return local64_read(&event->count);
-}
-
 bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value)
 {
 	int state = event->state;

@@ -63,8 +63,7 @@ bool pmn_signal_queued(struct task_struct *task, int signal, int id, u32 tag, u3
 	return false;
 }
 
-static __always_inline int send_tagged(struct task_struct *task, int signal, int id, u32 tag,
-				       int overrun, u64 ip)
+int pmn_signal_send(struct task_struct *task, int signal, int id, u32 tag, int overrun, u64 ip)
 {
 	kernel_siginfo_t info;
 
@@ -77,23 +76,6 @@ static __always_inline int send_tagged(struct task_struct *task, int signal, int
 	info.si_ptr = (void __user *)ip;
 	guard(not_rt)();
 	return send_sig_info(signal, &info, task);
-}
-
-int pmn_signal_send(struct task_struct *task, int signal, int id, u32 tag, int overrun, u64 ip)
-{
-	return send_tagged(task, signal, id, tag, overrun, ip);
-}
-
-/* Signals the current task, which was in user mode, if its handler will run at once. */
-int pmn_signal_send_if_clear(int signal, int id, u32 tag, u64 ip)
-{
-	struct task_struct *task = current;
-	__sighandler_t handler = READ_ONCE(task->sighand->action[signal - 1].sa.sa_handler);
-
-	if (!pmn_context_may_lock() || handler == SIG_DFL || handler == SIG_IGN ||
-	    sigismember(&task->blocked, signal) || sigismember(&task->pending.signal, signal))
-		return -EBUSY;
-	return send_tagged(task, signal, id, tag, 0, ip);
 }
 
 #define PMN_USER_OUTSIDE	0
