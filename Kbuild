@@ -5,9 +5,12 @@ pmu_notify-y := pmu_notify_rs.o module/sys/c/shim.o module/sys/c/sites.o
 
 ccflags-y := -I$(src)/include -I$(src)/include/uapi -I$(obj)/module/sys/c -I$(src)/module/sys/c
 
-# Only Rust calls the shim, and declares what it calls. The shim runs inside
-# function probes, so it must not be traced itself.
+# As with the kernel's rust/helpers, only Rust calls the shim, and the bindings
+# come from its definitions: see scripts/ffi, which also reads __rust_safe.
 ccflags-remove-y := -Wmissing-prototypes -Wmissing-declarations
+ccflags-y += -D__rust_safe=
+
+# The shim runs inside function probes, so it must not be traced itself.
 CFLAGS_REMOVE_module/sys/c/shim.o := $(CC_FLAGS_FTRACE)
 
 # Much of the shim only passes a call on, and needs no frame for that.

@@ -132,7 +132,15 @@ impl Mapping<'_> {
         let Allocation(start, size) = &*area.allocation;
         // SAFETY: By the invariants of `self` and `Allocation`. The shim checks the length, and
         // takes its own reference to `owner`.
-        to_result(unsafe { pmn_area_map(self.0, start.as_ptr(), *size, writable, owner.as_raw()) })
+        to_result(unsafe {
+            pmn_area_map(
+                self.0,
+                start.as_ptr(),
+                *size,
+                writable,
+                owner.as_raw().cast(),
+            )
+        })
     }
 }
 

@@ -4,18 +4,17 @@
 //!
 //! A `struct pmu_notify_monitor` is a boxed [`Client`], from the call that returns it until the put.
 
-use super::{Counts, Foreign, Here, GFP};
+use super::{ffi, Counts, Here, GFP};
 use crate::{
     abi::pmu_notify_event,
     api::exports::{Client, Interval},
     delivery::handler::Notice,
 };
-use core::{mem::size_of, ptr::NonNull, slice};
+use core::{ffi::c_void, mem::size_of, ptr, slice};
 use kernel::prelude::*;
 
-extern "C" {
-    fn pmn_call_handler(handler: NonNull<Foreign>, notice: &Notice, data: *mut Foreign);
-}
+const _: () = assert!(size_of::<Interval>() == size_of::<ffi::pmu_notify_interval>());
+const _: () = assert!(size_of::<Notice>() == size_of::<ffi::pmu_notify_overflow>());
 
 /// Another module's handler.
 ///
@@ -23,8 +22,8 @@ extern "C" {
 ///
 /// It may be called, on any CPU, until the client that it was given to has been dropped.
 pub(crate) struct Callback {
-    handler: NonNull<Foreign>,
-    data: *mut Foreign,
+    handler: ffi::pmu_notify_handler_t,
+    data: *mut c_void,
 }
 
 // SAFETY: By the invariant.
@@ -35,14 +34,14 @@ unsafe impl Sync for Callback {}
 impl Callback {
     pub(crate) fn call(&self, notice: &Notice) {
         // SAFETY: By the invariant: a client's drop waits for the last call.
-        unsafe { pmn_call_handler(self.handler, notice, self.data) };
+        unsafe { ffi::pmn_call_handler(self.handler, ptr::from_ref(notice).cast(), self.data) };
     }
 }
 
-fn hand_out(client: Result<Client>) -> *mut Foreign {
+fn hand_out(client: Result<Client>) -> *mut ffi::pmu_notify_monitor {
     match client.and_then(|client| Ok(KBox::new(client, GFP)?)) {
         Ok(client) => KBox::into_raw(client).cast(),
-        Err(error) => error.to_errno() as isize as *mut Foreign,
+        Err(error) => error.to_errno() as isize as *mut ffi::pmu_notify_monitor,
     }
 }
 
@@ -50,7 +49,7 @@ fn hand_out(client: Result<Client>) -> *mut Foreign {
 ///
 /// `monitor` must come from `hand_out`, and not be put during `'a`.
 #[inline(always)]
-unsafe fn client<'a>(monitor: *mut Foreign) -> &'a Client {
+unsafe fn client<'a>(monitor: *mut ffi::pmu_notify_monitor) -> &'a Client {
     // SAFETY: By the caller's promise.
     unsafe { &*monitor.cast() }
 }
@@ -59,7 +58,10 @@ unsafe fn client<'a>(monitor: *mut Foreign) -> &'a Client {
 ///
 /// `name` must have `length` readable bytes.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_find(name: *const u8, length: usize) -> *mut Foreign {
+pub(super) unsafe extern "C" fn pmn_on_find(
+    name: *const u8,
+    length: usize,
+) -> *mut ffi::pmu_notify_monitor {
     // SAFETY: The shim has measured the name.
     hand_out(Client::find(unsafe { slice::from_raw_parts(name, length) }))
 }
@@ -68,11 +70,15 @@ unsafe extern "C" fn pmn_on_find(name: *const u8, length: usize) -> *mut Foreign
 ///
 /// `events` must hold `count` events of `size` bytes each.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_create(events: *const u8, count: usize, size: usize) -> *mut Foreign {
+pub(super) unsafe extern "C" fn pmn_on_create(
+    events: *const c_void,
+    count: usize,
+    size: usize,
+) -> *mut ffi::pmu_notify_monitor {
     let event = |index: usize| {
         // No event has grown yet, so none may be shorter than ours. A longer one must end in zeros.
         let excess = size.checked_sub(size_of::<pmu_notify_event>());
-        let event = events.wrapping_add(index.wrapping_mul(size));
+        let event = events.cast::<u8>().wrapping_add(index.wrapping_mul(size));
         let end = event.wrapping_add(size_of::<pmu_notify_event>());
         // SAFETY: The caller has `count` events of `size` bytes, and the index is below `count`.
         let excess = unsafe { slice::from_raw_parts(end, excess.ok_or(EINVAL)?) };
@@ -89,7 +95,7 @@ unsafe extern "C" fn pmn_on_create(events: *const u8, count: usize, size: usize)
 ///
 /// `monitor` must come from `hand_out`, and nobody may use it afterwards.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_put(monitor: *mut Foreign) {
+pub(super) unsafe extern "C" fn pmn_on_put(monitor: *mut ffi::pmu_notify_monitor) {
     // SAFETY: It came from `hand_out`, and its holder gives it up.
     drop(unsafe { KBox::<Client>::from_raw(monitor.cast()) });
 }
@@ -98,12 +104,14 @@ unsafe extern "C" fn pmn_on_put(monitor: *mut Foreign) {
 ///
 /// The caller must hold `monitor`, and `values` must have room for `room` words.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_totals(
-    monitor: *mut Foreign,
+pub(super) unsafe extern "C" fn pmn_on_totals(
+    monitor: *mut ffi::pmu_notify_monitor,
     values: *mut u64,
     room: usize,
-    here: Here<'_>,
+    here: ffi::pmn_here,
 ) -> i32 {
+    // SAFETY: The shim has turned interrupts off around this call.
+    let here = unsafe { Here::from_raw(here) };
     let counts = Counts::default();
     // SAFETY: The caller holds the monitor.
     let read = unsafe { client(monitor) }.read(&counts, here);
@@ -120,13 +128,13 @@ unsafe extern "C" fn pmn_on_totals(
 ///
 /// The caller must hold `monitor`.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_start(
-    monitor: *mut Foreign,
-    interval: &Interval,
-    here: Here<'_>,
+pub(super) unsafe extern "C" fn pmn_on_start(
+    monitor: *mut ffi::pmu_notify_monitor,
+    interval: *mut ffi::pmu_notify_interval,
+    here: ffi::pmn_here,
 ) -> i32 {
-    // SAFETY: The caller holds the monitor.
-    let started = unsafe { client(monitor) }.start(interval, here);
+    // SAFETY: The caller holds the monitor and the interval, and the shim has turned interrupts off.
+    let started = unsafe { client(monitor).start(&*interval.cast(), Here::from_raw(here)) };
     started.map_or_else(Error::to_errno, |()| 0)
 }
 
@@ -134,13 +142,13 @@ unsafe extern "C" fn pmn_on_start(
 ///
 /// The caller must hold `monitor`.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_stop(
-    monitor: *mut Foreign,
-    interval: &Interval,
-    here: Here<'_>,
+pub(super) unsafe extern "C" fn pmn_on_stop(
+    monitor: *mut ffi::pmu_notify_monitor,
+    interval: *mut ffi::pmu_notify_interval,
+    here: ffi::pmn_here,
 ) -> i32 {
-    // SAFETY: The caller holds the monitor.
-    let stopped = unsafe { client(monitor) }.stop(interval, here);
+    // SAFETY: The caller holds the monitor and the interval, and the shim has turned interrupts off.
+    let stopped = unsafe { client(monitor).stop(&*interval.cast(), Here::from_raw(here)) };
     stopped.map_or_else(Error::to_errno, |width| width as i32)
 }
 
@@ -148,10 +156,10 @@ unsafe extern "C" fn pmn_on_stop(
 ///
 /// The caller must hold `monitor`, and `handler` must be callable with `data` until the put.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_set_handler(
-    monitor: *mut Foreign,
-    handler: NonNull<Foreign>,
-    data: *mut Foreign,
+pub(super) unsafe extern "C" fn pmn_on_set_handler(
+    monitor: *mut ffi::pmu_notify_monitor,
+    handler: ffi::pmu_notify_handler_t,
+    data: *mut c_void,
     deferred: bool,
 ) -> i32 {
     // SAFETY: The caller holds the monitor.

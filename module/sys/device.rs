@@ -3,7 +3,7 @@
 //! `/dev/pmu_notify`. Each open file's private data is a `Shared<Monitor>`, from open to release,
 //! and the kernel runs no other operation outside that span.
 
-use super::{shared::Header, wait, Foreign, Mapping, Shared, User};
+use super::{wait, Foreign, Mapping, Shared, User};
 use crate::{api::ioctl, monitor::Monitor};
 use core::{mem::ManuallyDrop, ptr};
 use kernel::{error::to_result, prelude::*};
@@ -35,13 +35,13 @@ impl Drop for Device {
 ///
 /// `data` must be the private data of a file that stays open while the result lives.
 #[inline(always)]
-unsafe fn monitor(data: *mut Header) -> ManuallyDrop<Shared<Monitor>> {
+unsafe fn monitor(data: *mut core::ffi::c_void) -> ManuallyDrop<Shared<Monitor>> {
     // SAFETY: By the caller's promise. The file keeps its reference, since we never drop ours.
     ManuallyDrop::new(unsafe { Shared::from_raw(data) })
 }
 
 #[no_mangle]
-extern "C" fn pmn_on_open() -> *mut Header {
+extern "C" fn pmn_on_open() -> *mut core::ffi::c_void {
     Monitor::open().map_or(ptr::null_mut(), Shared::into_raw)
 }
 
@@ -49,7 +49,7 @@ extern "C" fn pmn_on_open() -> *mut Header {
 ///
 /// `data` must be the private data of a file that is being released.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_release(data: *mut Header) {
+unsafe extern "C" fn pmn_on_release(data: *mut core::ffi::c_void) {
     // SAFETY: This is the file's last operation, so it gives up its reference.
     unsafe { Shared::<Monitor>::from_raw(data) }.close();
 }
@@ -58,7 +58,11 @@ unsafe extern "C" fn pmn_on_release(data: *mut Header) {
 ///
 /// `data` must be the private data of an open file.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_ioctl(data: *mut Header, command: u32, argument: u64) -> isize {
+unsafe extern "C" fn pmn_on_ioctl(
+    data: *mut core::ffi::c_void,
+    command: u32,
+    argument: u64,
+) -> isize {
     // SAFETY: The file is open during its operations.
     let monitor = unsafe { monitor(data) };
     ioctl::dispatch(&monitor, command, User::new(argument))
@@ -68,7 +72,12 @@ unsafe extern "C" fn pmn_on_ioctl(data: *mut Header, command: u32, argument: u64
 ///
 /// `data` must be the private data of an open file.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_read(data: *mut Header, to: u64, size: usize, blocking: bool) -> isize {
+unsafe extern "C" fn pmn_on_read(
+    data: *mut core::ffi::c_void,
+    to: u64,
+    size: usize,
+    blocking: bool,
+) -> isize {
     // SAFETY: The file is open during its operations.
     match unsafe { monitor(data) }.read(User::new(to), size, blocking) {
         Ok(bytes) => bytes as isize,
@@ -81,7 +90,7 @@ unsafe extern "C" fn pmn_on_read(data: *mut Header, to: u64, size: usize, blocki
 /// The arguments must be those of this device's `poll`, with the file's private data.
 #[no_mangle]
 unsafe extern "C" fn pmn_on_poll(
-    data: *mut Header,
+    data: *mut core::ffi::c_void,
     file: *mut Foreign,
     table: *mut Foreign,
 ) -> u32 {
@@ -96,7 +105,12 @@ unsafe extern "C" fn pmn_on_poll(
 ///
 /// The arguments must be those of this device's `fasync`, with the file's private data.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_fasync(data: *mut Header, fd: i32, file: *mut Foreign, on: i32) -> i32 {
+unsafe extern "C" fn pmn_on_fasync(
+    data: *mut core::ffi::c_void,
+    fd: i32,
+    file: *mut Foreign,
+    on: i32,
+) -> i32 {
     // SAFETY: The file is open during its operations.
     let monitor = unsafe { monitor(data) };
     // SAFETY: These are the operation's own arguments, and the queue outlives the file.
@@ -107,7 +121,11 @@ unsafe extern "C" fn pmn_on_fasync(data: *mut Header, fd: i32, file: *mut Foreig
 ///
 /// The arguments must be those of this device's `mmap`, with the file's private data.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_mmap(data: *mut Header, vma: *mut Foreign, offset: u64) -> i32 {
+unsafe extern "C" fn pmn_on_mmap(
+    data: *mut core::ffi::c_void,
+    vma: *mut Foreign,
+    offset: u64,
+) -> i32 {
     // SAFETY: The file is open during its operations, and `vma` is this operation's argument.
     let (monitor, mapping) = unsafe { (monitor(data), Mapping::new(vma)) };
     monitor

@@ -9,7 +9,7 @@
 //!
 //! An [`Event`] is for callers that may sleep. [`Peeks`] lets any context read one.
 
-use super::{checked, shared::Header, table, Foreign, IrqOff, Shared, Task};
+use super::{checked, ffi::perf_event, table, IrqOff, Shared, Task};
 use crate::{abi, counter::overflow::Counter};
 use core::{
     mem::MaybeUninit,
@@ -21,7 +21,7 @@ use core::{
 };
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
-pub(super) type Raw = NonNull<Foreign>;
+pub(super) type Raw = NonNull<perf_event>;
 
 extern "C" {
     fn pmn_event_new(
@@ -29,14 +29,14 @@ extern "C" {
         options: &Options,
         cpu: i32,
         task: Option<&Task>,
-        counter: *mut Header,
-    ) -> *mut Foreign;
+        counter: *mut core::ffi::c_void,
+    ) -> *mut perf_event;
     fn pmn_event_on_core_pmu(event: Raw) -> bool;
     fn pmn_event_can_interrupt(event: Raw) -> bool;
     fn pmn_event_period(event: Raw) -> u64;
     pub(super) fn pmn_event_evicted(event: Raw) -> bool;
     fn pmn_event_detached(event: Raw) -> bool;
-    pub(super) fn pmn_event_find(task: &Task, counter: *mut Header) -> Option<Raw>;
+    pub(super) fn pmn_event_find(task: &Task, counter: *mut core::ffi::c_void) -> Option<Raw>;
     fn pmn_event_own_copy(event: Raw) -> Option<Raw>;
     fn pmn_event_read_own(event: Raw, value: *mut abi::pmu_notify_value) -> bool;
     pub(super) fn pmn_event_peek(event: Raw, count: &mut u64) -> u32;
@@ -234,14 +234,14 @@ impl Peek {
 ///
 /// Each cell is null, or holds an event that is not yet released. Perf frees an event a grace
 /// period after its release, and cannot take an active one off a CPU whose interrupts are off.
-pub(crate) struct Peeks(KVVec<AtomicPtr<Foreign>>);
+pub(crate) struct Peeks(KVVec<AtomicPtr<perf_event>>);
 
 impl Peeks {
     pub(crate) fn new(cells: usize) -> Result<Self> {
         table(cells, |_| Ok(AtomicPtr::default())).map(Self)
     }
 
-    pub(super) fn cells(&self) -> &[AtomicPtr<Foreign>] {
+    pub(super) fn cells(&self) -> &[AtomicPtr<perf_event>] {
         &self.0
     }
 

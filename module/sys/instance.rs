@@ -6,7 +6,6 @@
 
 use super::{
     event::{pmn_event_evicted, pmn_event_find, pmn_event_peek, Raw},
-    shared::Header,
     Event, IrqOff, Shared, Task,
 };
 use crate::counter::overflow::Counter;
@@ -38,7 +37,7 @@ pub(super) fn before_parting(execs: bool) {
 ///
 /// `event` is ours and on the current task, `counter` is its context, and interrupts are off.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_instance(counter: *mut Header, event: Raw, execs: bool) {
+unsafe extern "C" fn pmn_on_instance(counter: *mut core::ffi::c_void, event: Raw, execs: bool) {
     // SAFETY: An event holds its counter until it has left its task. Each is freed a grace period
     // after that, and none ends while interrupts are off.
     let (counter, instance) = unsafe {

@@ -2,27 +2,23 @@
 
 //! The markers that `include/linux/pmu_notify.h` puts into other code.
 
-use super::{checked, Foreign, Hook, Shared, GFP};
+use super::{checked, ffi, Hook, Shared, GFP};
 use crate::{abi::pmu_notify_marker_name as MarkerName, region::Tracker};
-use core::ptr::NonNull;
+use core::{
+    ffi::c_void,
+    ptr::{self, NonNull},
+};
 use kernel::{error::to_result, prelude::*};
 
-extern "C" {
-    #[allow(improper_ctypes)]
-    fn pmn_markers_list(names: &mut Names) -> i32;
-    fn pmn_listener_new(hook: &Hook<'_>, name: Option<&MarkerName>) -> *mut Foreign;
-    fn pmn_listener_free(listener: NonNull<Foreign>);
-    fn pmn_listener_matches(listener: NonNull<Foreign>) -> u32;
-    fn pmn_listener_linked(listener: NonNull<Foreign>) -> bool;
-}
-
-/// Opaque to the shim.
-#[repr(C)]
 struct Names(Result<KVVec<MarkerName>>);
 
+/// # Safety
+///
+/// `names` must be those of a call of `markers` that is under way, and `name` readable.
 #[no_mangle]
-extern "C" fn pmn_on_marker_listed(names: &mut Names, name: &MarkerName) {
-    let mut name = *name;
+pub(super) unsafe extern "C" fn pmn_on_marker_listed(names: *mut c_void, name: *const MarkerName) {
+    // SAFETY: `markers` has lent its names to the shim, which uses them in one thread at a time.
+    let (names, mut name) = unsafe { (&mut *names.cast::<Names>(), *name) };
     if name.module.starts_with(b"vmlinux\0") {
         name.module.fill(0);
     }
@@ -39,7 +35,7 @@ extern "C" fn pmn_on_marker_listed(names: &mut Names, name: &MarkerName) {
 pub(crate) fn markers() -> Result<KVVec<MarkerName>> {
     let mut names = Names(Ok(KVVec::new()));
     // SAFETY: The shim uses `names` in one thread at a time, and not after it has returned.
-    to_result(unsafe { pmn_markers_list(&mut names) })?;
+    to_result(unsafe { ffi::pmn_markers_list((&raw mut names).cast()) })?;
     names.0
 }
 
@@ -49,7 +45,7 @@ pub(crate) fn markers() -> Result<KVVec<MarkerName>> {
 ///
 /// `raw` came from `pmn_listener_new`, with a hook to `_tracker`.
 pub(crate) struct Listener {
-    raw: NonNull<Foreign>,
+    raw: NonNull<ffi::pmn_listener>,
     _tracker: Shared<Tracker>,
 }
 
@@ -63,9 +59,12 @@ impl Listener {
         region: usize,
         name: Option<&MarkerName>,
     ) -> Result<Self> {
+        let name = name.map_or(ptr::null(), ptr::from_ref);
         Ok(Self {
             // SAFETY: We keep the tracker until the listener is freed.
-            raw: checked(unsafe { pmn_listener_new(&Hook::new(tracker, region), name) })?,
+            raw: checked(unsafe {
+                ffi::pmn_listener_new(Hook::new(tracker, region).as_raw(), name)
+            })?,
             _tracker: tracker.clone(),
         })
     }
@@ -73,18 +72,18 @@ impl Listener {
     /// How many markers have had the name so far.
     pub(crate) fn matches(&self) -> u32 {
         // SAFETY: By the invariant.
-        unsafe { pmn_listener_matches(self.raw) }
+        unsafe { ffi::pmn_listener_matches(self.raw.as_ptr()) }
     }
 
     pub(crate) fn is_linked(&self) -> bool {
         // SAFETY: By the invariant.
-        unsafe { pmn_listener_linked(self.raw) }
+        unsafe { ffi::pmn_listener_linked(self.raw.as_ptr()) }
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
-        unsafe { pmn_listener_free(self.raw) };
+        unsafe { ffi::pmn_listener_free(self.raw.as_ptr()) };
     }
 }

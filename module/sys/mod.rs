@@ -5,12 +5,15 @@
 //! Only the part of the `kernel` crate that every supported kernel has is used: allocation, `Arc`,
 //! `Mutex` and errors. The rest comes through the C shim; see `c/shim.c`.
 
+#![allow(clashing_extern_declarations)]
+
 mod area;
 mod buffer;
 mod client;
 mod context;
 mod device;
 mod event;
+mod ffi;
 mod hooks;
 mod instance;
 mod irq_work;

@@ -5,14 +5,14 @@
 //! It may run in an NMI, in a fault handler or under the runqueue lock. An [`Overflow`] therefore
 //! offers nothing that locks, allocates or sleeps.
 
-use super::{shared::Header, Buffer, Foreign, Instance, IrqOff, Shared, Task};
+use super::{Buffer, Foreign, Instance, IrqOff, Shared, Task};
 use crate::{abi, counter::overflow::Counter};
 use core::ptr::NonNull;
 
 unsafe extern "C" {
     safe fn pmn_context_may_lock() -> bool;
     safe fn pmn_is_user_address(address: u64) -> bool;
-    fn pmn_overflow_postpone(event: NonNull<Foreign>, events: u64);
+    fn pmn_overflow_postpone(event: super::event::Raw, events: u64);
     fn pmn_kernel_stack(frames: *mut u64, room: u32) -> u32;
     fn pmn_interrupted_ip(regs: NonNull<Foreign>) -> u64;
     fn pmn_user_regs_saved(regs: NonNull<Foreign>) -> Saved;
@@ -49,7 +49,7 @@ pub(crate) struct Overflow {
     /// `PMU_NOTIFY_SAMPLE_*` and `PRIVATE`.
     pub(crate) flags: u32,
     task: NonNull<Task>,
-    event: NonNull<Foreign>,
+    event: super::event::Raw,
     regs: NonNull<Foreign>,
 }
 
@@ -160,7 +160,7 @@ pub(crate) fn is_user_address(address: u64) -> bool {
 ///
 /// `counter` must be the context of the event that overflowed, and interrupts must be off.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_overflow(counter: *mut Header, overflow: &Overflow) {
+unsafe extern "C" fn pmn_on_overflow(counter: *mut core::ffi::c_void, overflow: &Overflow) {
     // SAFETY: `Event::new` made this the context, and the event holds a reference until it is
     // released. Perf calls back with preemption off, so a grace period then outlasts this call.
     let counter = unsafe { Shared::<Counter>::borrow_raw(counter) };

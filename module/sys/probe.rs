@@ -2,36 +2,18 @@
 
 //! Points that need no recompile: instructions and functions.
 
-use super::{checked, text::Text, Foreign, Hook, Shared, Site, Sites};
+use super::{checked, ffi, text::Text, Hook, Shared, Sites};
 use crate::region::Tracker;
 use core::{mem::MaybeUninit, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 
-unsafe extern "C" {
-    fn pmn_probe_new(hook: &Hook<'_>, symbol: *const u8, length: usize, value: u64)
-        -> *mut Foreign;
-    fn pmn_probe_arm(probe: NonNull<Foreign>, role: Role, calls: u32) -> i32;
-    fn pmn_probe_free(probe: NonNull<Foreign>);
-    fn pmn_probe_facts(probe: NonNull<Foreign>, facts: *mut Facts);
-    safe fn pmn_probes_locked_down() -> bool;
-}
-
 pub(crate) const HAS_PROBES: bool = cfg!(CONFIG_KRETPROBES);
 
 pub(crate) fn probes_are_locked_down() -> bool {
-    pmn_probes_locked_down()
+    ffi::pmn_probes_locked_down()
 }
 
-/// What a point is to its region.
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
-    Begin,
-    End,
-    /// Both, by an fprobe. Where there can be none, the probe becomes a `Kretprobe`.
-    Function,
-    Kretprobe,
-}
+pub(crate) use ffi::{pmn_facts as Facts, pmn_role as Role};
 
 /// Where a [`Probe`] goes.
 #[derive(Clone, Copy)]
@@ -58,29 +40,13 @@ impl From<Error> for NoProbe {
     }
 }
 
-/// What the kernel knows of a [`Probe`].
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(crate) struct Facts {
-    address: u64,
-    /// Calls whose return it had no room to catch.
-    pub(crate) no_slot: u64,
-    /// Hits inside another kprobe's handler.
-    pub(crate) reentered: u64,
-    /// The site where a probe costs the same.
-    pub(crate) site: Site,
-    at_entry: bool,
-    /// Its module has been unloaded.
-    pub(crate) gone: bool,
-}
-
 /// A kprobe, kretprobe or fprobe. Dropping it sleeps.
 ///
 /// # Invariants
 ///
 /// `raw` came from `pmn_probe_new`, with a hook to `_tracker`.
 pub(crate) struct Probe {
-    raw: NonNull<Foreign>,
+    raw: NonNull<ffi::pmn_probe>,
     role: Role,
     _tracker: Shared<Tracker>,
 }
@@ -108,7 +74,8 @@ impl Probe {
         let hook = Hook::new(tracker, region);
         // SAFETY: The name has that length, and we keep the tracker until the probe is freed. Until
         // it is armed, a probe changes no code.
-        let raw = unsafe { pmn_probe_new(&hook, name.as_ptr(), name.len(), value) };
+        let raw =
+            unsafe { ffi::pmn_probe_new(hook.as_raw(), name.as_ptr(), name.len(), value as usize) };
         // INVARIANT: `raw` is that call's, and `hook` is to this tracker.
         let mut this = Self {
             raw: checked(raw)?,
@@ -122,7 +89,7 @@ impl Probe {
         let arm = |role| {
             // SAFETY: The probe is not armed, and its place is a site that is made for probes or
             // code that `vet` has found safe. `_held` keeps other code from that address.
-            to_result(unsafe { pmn_probe_arm(this.raw, role, calls) })
+            to_result(unsafe { ffi::pmn_probe_arm(this.raw.as_ptr(), role, calls) })
         };
         match arm(role) {
             Err(error) if role == Role::Function && error != ENOMEM => {
@@ -160,10 +127,9 @@ impl Probe {
 
     pub(crate) fn facts(&self) -> Facts {
         let mut facts = MaybeUninit::uninit();
-        // SAFETY: The probe lives until we drop it. The shim sets every field, and its enum of
-        // sites matches ours.
+        // SAFETY: The probe lives until we drop it. The shim sets every field.
         unsafe {
-            pmn_probe_facts(self.raw, facts.as_mut_ptr());
+            ffi::pmn_probe_facts(self.raw.as_ptr(), facts.as_mut_ptr());
             facts.assume_init()
         }
     }
@@ -172,6 +138,6 @@ impl Probe {
 impl Drop for Probe {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
-        unsafe { pmn_probe_free(self.raw) };
+        unsafe { ffi::pmn_probe_free(self.raw.as_ptr()) };
     }
 }

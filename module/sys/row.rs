@@ -2,7 +2,7 @@
 
 //! Reading all of a monitor's counters on one CPU, in any context.
 
-use super::{Foreign, Here, Peeks};
+use super::{ffi, Here, Peeks};
 use crate::config::MAX_COUNTERS;
 use core::{
     ptr::NonNull,
@@ -13,13 +13,7 @@ use core::{
 };
 use kernel::{prelude::*, sync::Arc};
 
-unsafe extern "C" {
-    safe fn pmn_row_init();
-    fn pmn_row_read(event: NonNull<Foreign>, level: usize) -> Reading;
-}
-
 /// One counter's count, and its bits of a [`Missing`] as if it were the first.
-#[repr(C)]
 pub(crate) struct Reading {
     pub(crate) count: u64,
     pub(crate) missing: Missing,
@@ -76,7 +70,7 @@ impl Missing {
 ///
 /// `cells` starts `width` cells of `_peeks`, and `width` is from 1 to `MAX_COUNTERS`.
 pub(crate) struct Row {
-    cells: NonNull<AtomicPtr<Foreign>>,
+    cells: NonNull<AtomicPtr<ffi::perf_event>>,
     width: usize,
     _peeks: Arc<Peeks>,
 }
@@ -89,7 +83,7 @@ unsafe impl Sync for Row {}
 impl Row {
     /// `peeks` holds `width` events for each CPU. May sleep.
     pub(crate) fn new(peeks: &Arc<Peeks>, cpu: usize, width: usize) -> Result<Self> {
-        pmn_row_init();
+        ffi::pmn_row_init();
         let fits = (1..=MAX_COUNTERS).contains(&width);
         let cells = fits.then(|| peeks.cells().chunks_exact(width).nth(cpu));
         Ok(Self {
@@ -116,8 +110,14 @@ impl Row {
             .get(counter)
             .and_then(|cell| NonNull::new(cell.load(Acquire)))
         {
-            // SAFETY: By the invariant of `Peeks`; `here` shows that interrupts are off.
-            Some(event) => unsafe { pmn_row_read(event, here.level) },
+            Some(event) => {
+                // SAFETY: By the invariant of `Peeks`; `here` shows that interrupts are off.
+                let read = unsafe { ffi::pmn_row_read(event.as_ptr(), here.level) };
+                Reading {
+                    count: read.count,
+                    missing: Missing(read.missing),
+                }
+            }
             None => Reading {
                 count: 0,
                 missing: Missing(1),

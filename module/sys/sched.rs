@@ -2,45 +2,34 @@
 
 //! What regions need to hear from the scheduler.
 
-use super::{shared::Header, Here, Shared, Task};
+use super::{
+    ffi::{self, pmn_news as News},
+    Here, Shared, Task,
+};
 use crate::region::{Family, Tracker};
+use core::ffi::c_void;
 use kernel::{error::to_result, prelude::*};
-
-unsafe extern "C" {
-    fn pmn_sched_hook_add(news: News, data: *mut Header) -> i32;
-    fn pmn_sched_hook_remove(news: News, data: *mut Header);
-    safe fn pmn_caller_killed() -> bool;
-    safe fn pmn_task_process(task: &Task) -> u32;
-    safe fn pmn_task_thread(task: &Task) -> u32;
-    fn pmn_family_gather(family: *mut Header, root: u32);
-}
 
 /// One more than the greatest pid that a 64-bit kernel can give.
 pub(crate) const PID_LIMIT: usize = 4 << 20;
 
 pub(crate) fn caller_is_killed() -> bool {
-    pmn_caller_killed()
+    ffi::pmn_caller_killed()
 }
 
 impl Task {
     /// Its process's id in the initial pid namespace.
     #[inline(always)]
     pub(crate) fn process_id(&self) -> u32 {
-        pmn_task_process(self)
+        // SAFETY: A borrowed task is alive.
+        unsafe { ffi::pmn_task_process(self.as_raw()) }
     }
 
     /// Its own id there.
     pub(crate) fn thread_id(&self) -> u32 {
-        pmn_task_thread(self)
+        // SAFETY: A borrowed task is alive.
+        unsafe { ffi::pmn_task_thread(self.as_raw()) }
     }
-}
-
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq)]
-enum News {
-    Switch,
-    Fork,
-    Exec,
 }
 
 /// A probe on one of the scheduler's tracepoints. Dropping it sleeps.
@@ -59,7 +48,7 @@ impl<T: Send + Sync> SchedHook<T> {
     /// `T` must be the type that the probe for `news` expects.
     unsafe fn add(news: News, data: &Shared<T>) -> Result<Self> {
         // SAFETY: By the caller's promise; we keep `data` until the probe has gone.
-        to_result(unsafe { pmn_sched_hook_add(news, data.as_raw()) })?;
+        to_result(unsafe { ffi::pmn_sched_hook_add(news, data.as_raw()) })?;
         let data = data.clone();
         Ok(Self { news, data })
     }
@@ -86,7 +75,7 @@ impl SchedHook<Family> {
     /// Adds the living descendants of process `root` to the family.
     pub(crate) fn gather(&self, root: u32) {
         // SAFETY: `pmn_on_family_member` expects a family, and we hold it.
-        let gather = || unsafe { pmn_family_gather(self.data.as_raw(), root) };
+        let gather = || unsafe { ffi::pmn_family_gather(self.data.as_raw(), root) };
         gather();
         // A fork that looked at its parent too early may have undone some of that.
         super::wait_for_probes();
@@ -97,7 +86,7 @@ impl SchedHook<Family> {
 impl<T: Send + Sync> Drop for SchedHook<T> {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
-        unsafe { pmn_sched_hook_remove(self.news, self.data.as_raw()) };
+        unsafe { ffi::pmn_sched_hook_remove(self.news, self.data.as_raw()) };
         // A switch has interrupts off, so the data's own grace period covers it.
         if self.news != News::Switch {
             super::wait_for_probes();
@@ -109,7 +98,14 @@ impl<T: Send + Sync> Drop for SchedHook<T> {
 ///
 /// `tracker` must be the data of a `SchedHook<Tracker>` whose probe is running.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_switch(tracker: *mut Header, here: Here<'_>, next: &Task, dead: bool) {
+pub(super) unsafe extern "C" fn pmn_on_switch(
+    tracker: *mut c_void,
+    here: ffi::pmn_here,
+    next: *mut ffi::task_struct,
+    dead: bool,
+) {
+    // SAFETY: The scheduler switches with interrupts off, to a task that is alive.
+    let (here, next) = unsafe { (Here::from_raw(here), Task::from_raw(next)) };
     // SAFETY: By the invariant of `SchedHook`, and its drop.
     unsafe { Shared::<Tracker>::borrow_raw(tracker) }.switch(next, dead, here);
 }
@@ -118,7 +114,7 @@ unsafe extern "C" fn pmn_on_switch(tracker: *mut Header, here: Here<'_>, next: &
 ///
 /// `family` must be the data of a `SchedHook<Family>` whose probe is running.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_family_fork(family: *mut Header, parent: u32, child: u32) {
+pub(super) unsafe extern "C" fn pmn_on_family_fork(family: *mut c_void, parent: u32, child: u32) {
     // SAFETY: By the invariant of `SchedHook`, and its drop.
     unsafe { Shared::<Family>::borrow_raw(family) }.forked(parent, child);
 }
@@ -127,7 +123,7 @@ unsafe extern "C" fn pmn_on_family_fork(family: *mut Header, parent: u32, child:
 ///
 /// `family` must be the data of a `SchedHook<Family>` whose probe is running.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_family_exec(family: *mut Header, process: u32) {
+pub(super) unsafe extern "C" fn pmn_on_family_exec(family: *mut c_void, process: u32) {
     // SAFETY: By the invariant of `SchedHook`, and its drop.
     unsafe { Shared::<Family>::borrow_raw(family) }.execed(process);
 }
@@ -136,7 +132,7 @@ unsafe extern "C" fn pmn_on_family_exec(family: *mut Header, process: u32) {
 ///
 /// `family` must be a `Shared<Family>` that the caller holds.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_family_member(family: *mut Header, process: u32) {
+pub(super) unsafe extern "C" fn pmn_on_family_member(family: *mut c_void, process: u32) {
     // SAFETY: `SchedHook::gather` holds the family meanwhile.
     unsafe { Shared::<Family>::borrow_raw(family) }.set(process, true);
 }

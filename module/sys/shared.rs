@@ -12,6 +12,7 @@
 use super::{Rcu, GFP};
 use core::{
     cell::UnsafeCell,
+    ffi::c_void,
     marker::PhantomData,
     mem::ManuallyDrop,
     ops::Deref,
@@ -111,19 +112,19 @@ impl<T: Send + Sync> Shared<T> {
     }
 
     /// The pointer that stands for this value in C. It owns no reference.
-    pub(super) fn as_raw(&self) -> *mut Header {
+    pub(super) fn as_raw(&self) -> *mut c_void {
         self.0.as_ptr().cast()
     }
 
     /// Like `as_raw`, but the pointer takes over this reference.
-    pub(super) fn into_raw(self) -> *mut Header {
+    pub(super) fn into_raw(self) -> *mut c_void {
         ManuallyDrop::new(self).as_raw()
     }
 
     /// # Safety
     ///
     /// `raw` must come from `into_raw` for this `T`, and gives up its reference.
-    pub(super) unsafe fn from_raw(raw: *mut Header) -> Self {
+    pub(super) unsafe fn from_raw(raw: *mut c_void) -> Self {
         // SAFETY: `into_raw` never gives null.
         Self(unsafe { NonNull::new_unchecked(raw.cast()) })
     }
@@ -132,7 +133,7 @@ impl<T: Send + Sync> Shared<T> {
     ///
     /// `raw` must come from `as_raw` or `into_raw` for this `T`, and not be freed during `'a`.
     #[inline(always)]
-    pub(super) unsafe fn borrow_raw<'a>(raw: *mut Header) -> &'a T {
+    pub(super) unsafe fn borrow_raw<'a>(raw: *mut c_void) -> &'a T {
         // SAFETY: By the caller's promise.
         unsafe { &(*raw.cast::<Inner<T>>()).value }
     }
@@ -151,7 +152,7 @@ impl<T: Send + Sync> Deref for Shared<T> {
 impl<T: Send + Sync> Clone for Shared<T> {
     fn clone(&self) -> Self {
         // SAFETY: By the invariant, we hold a reference.
-        unsafe { Header::get(self.as_raw()) };
+        unsafe { Header::get(self.as_raw().cast()) };
         Self(self.0)
     }
 }
@@ -159,7 +160,7 @@ impl<T: Send + Sync> Clone for Shared<T> {
 impl<T: Send + Sync> Drop for Shared<T> {
     fn drop(&mut self) {
         // SAFETY: By the invariant, we hold a reference.
-        unsafe { Header::put(self.as_raw()) };
+        unsafe { Header::put(self.as_raw().cast()) };
     }
 }
 
@@ -168,7 +169,7 @@ impl<T: Send + Sync> Drop for Shared<T> {
 /// # Invariants
 ///
 /// The pointer is null, or came from `Shared::<T>::into_raw`.
-pub(crate) struct RcuCell<T: Send + Sync + 'static>(AtomicPtr<Header>, PhantomData<Shared<T>>);
+pub(crate) struct RcuCell<T: Send + Sync + 'static>(AtomicPtr<c_void>, PhantomData<Shared<T>>);
 
 impl<T: Send + Sync> RcuCell<T> {
     pub(crate) const fn new() -> Self {
@@ -190,7 +191,7 @@ impl<T: Send + Sync> RcuCell<T> {
         Rcu::read(|_| loop {
             let raw = NonNull::new(self.0.load(Acquire))?.as_ptr();
             // SAFETY: As in `get`.
-            let references = unsafe { &(*raw).references };
+            let references = unsafe { &(*raw.cast::<Header>()).references };
             let revive = |count: usize| (count != 0).then(|| count.wrapping_add(1));
             // A count of zero means that the cell has just been given another value.
             if references.fetch_update(Acquire, Acquire, revive).is_ok() {
@@ -205,7 +206,7 @@ impl<T: Send + Sync> RcuCell<T> {
         let old = self.0.swap(new, AcqRel);
         if !old.is_null() {
             // SAFETY: By the invariant; the swap gave the cell's reference to us alone.
-            unsafe { Header::put(old) };
+            unsafe { Header::put(old.cast()) };
         }
     }
 }

@@ -2,7 +2,7 @@
 
 //! Tasks, their pids, and the rights of the calling one.
 
-use super::{Foreign, Rcu};
+use super::{ffi, Foreign, Rcu};
 use core::{
     cell::UnsafeCell,
     mem::ManuallyDrop,
@@ -44,6 +44,20 @@ pub(crate) struct Task(UnsafeCell<[u8; 0]>);
 unsafe impl Sync for Task {}
 
 impl Task {
+    /// # Safety
+    ///
+    /// The count of `task` must stay above 0 during `'a`.
+    #[inline]
+    pub(super) unsafe fn from_raw<'a>(task: *mut ffi::task_struct) -> &'a Self {
+        // SAFETY: The pointer is to a task that outlives `'a`, of which `Self` claims no byte.
+        unsafe { &*task.cast() }
+    }
+
+    #[inline]
+    pub(super) fn as_raw(&self) -> *mut ffi::task_struct {
+        self.0.get().cast()
+    }
+
     /// What tells this task from every other that exists at the same time. Never 0.
     #[inline(always)]
     pub(crate) fn key(&self) -> usize {

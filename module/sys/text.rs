@@ -7,23 +7,9 @@
 //! tracers themselves call. Both kinds are kept from ftrace, so a function is safe if ftrace knows
 //! it. Ftrace knows no Rust, which is neither kind.
 
-use super::{Foreign, GFP};
+use super::{ffi, GFP};
 use core::{ffi::CStr, ptr::NonNull, slice};
 use kernel::prelude::*;
-
-unsafe extern "C" {
-    fn pmn_text_describe(description: *mut u8, address: u64) -> i32;
-    safe fn pmn_text_find_ftrace_site(address: u64) -> i32;
-    fn pmn_module_hold(name: *const u8) -> Option<NonNull<Foreign>>;
-    fn pmn_module_release(module: NonNull<Foreign>);
-    fn pmn_module_symbol(
-        module: NonNull<Foreign>,
-        index: u32,
-        address: &mut u64,
-        is_function: &mut bool,
-        length: &mut usize,
-    ) -> *const u8;
-}
 
 const DESCRIPTION_SIZE: usize = 1024;
 
@@ -41,7 +27,7 @@ const HASH_SIZE: u64 = 4 * cfg!(all(any(CONFIG_CFI, CONFIG_CFI_CLANG), not(CONFI
 /// # Invariants
 ///
 /// The pointer came from `pmn_module_hold`.
-struct HeldModule(NonNull<Foreign>);
+struct HeldModule(NonNull<ffi::module>);
 
 /// One of a module's own symbols.
 struct ElfSymbol<'a> {
@@ -54,7 +40,7 @@ impl HeldModule {
     fn find(name: &CStr) -> Option<Self> {
         // SAFETY: `name` ends with a NUL, and the shim does not keep it.
         // INVARIANT: The pointer is that call's.
-        unsafe { pmn_module_hold(name.to_bytes_with_nul().as_ptr()) }.map(Self)
+        NonNull::new(unsafe { ffi::pmn_module_hold(name.to_bytes_with_nul().as_ptr()) }).map(Self)
     }
 
     fn symbols(&self) -> impl Iterator<Item = ElfSymbol<'_>> {
@@ -62,7 +48,13 @@ impl HeldModule {
             let (mut address, mut is_function, mut length) = (0, false, 0);
             // SAFETY: The module is held, and its symbols were complete before sysfs showed it.
             let name = unsafe {
-                pmn_module_symbol(self.0, index, &mut address, &mut is_function, &mut length)
+                ffi::pmn_module_symbol(
+                    self.0.as_ptr(),
+                    index,
+                    &mut address,
+                    &mut is_function,
+                    &mut length,
+                )
             };
             (!name.is_null()).then(|| ElfSymbol {
                 // SAFETY: It has that length, in the module's memory, which lasts as long as `self`.
@@ -83,7 +75,7 @@ impl HeldModule {
 impl Drop for HeldModule {
     fn drop(&mut self) {
         // SAFETY: This gives up the one hold that `find` took.
-        unsafe { pmn_module_release(self.0) };
+        unsafe { ffi::pmn_module_release(self.0.as_ptr()) };
     }
 }
 
@@ -94,7 +86,7 @@ fn is_rust(name: &[u8]) -> bool {
 
 fn has_ftrace_site(start: u64, size: u64) -> Result<bool> {
     for offset in FTRACE_OFFSETS.into_iter().filter(|at| *at < size) {
-        match pmn_text_find_ftrace_site(start.wrapping_add(offset)) {
+        match ffi::pmn_text_find_ftrace_site(start.wrapping_add(offset) as usize) {
             0 => return Ok(true),
             errno if errno == ENOMEM.to_errno() => return Err(ENOMEM),
             _ => {}
@@ -120,7 +112,7 @@ impl Text {
     pub(super) fn at(address: u64) -> Result<Self> {
         let mut buffer = KVec::from_elem(0u8, DESCRIPTION_SIZE, GFP)?;
         // SAFETY: The shim asserts that no description is longer than the buffer.
-        unsafe { pmn_text_describe(buffer.as_mut_ptr(), address) };
+        unsafe { ffi::pmn_text_describe(buffer.as_mut_ptr(), address as usize) };
         Self::parse(&mut buffer, address).ok_or(ENOENT)
     }
 

@@ -2,18 +2,10 @@
 
 //! Tracepoints as the points of a region.
 
-use super::{checked, Foreign, Hook, Role, Shared};
+use super::{checked, ffi, Hook, Role, Shared};
 use crate::region::Tracker;
 use core::ptr::NonNull;
 use kernel::prelude::*;
-
-extern "C" {
-    fn pmn_trace_new(hook: &Hook<'_>, role: Role, id: u64, cpu: i32) -> *mut Foreign;
-    fn pmn_trace_is_dynamic(trace: NonNull<Foreign>) -> bool;
-    fn pmn_trace_is_kernel_probe(trace: NonNull<Foreign>) -> bool;
-    fn pmn_trace_detached(trace: NonNull<Foreign>) -> bool;
-    fn pmn_trace_free(trace: NonNull<Foreign>);
-}
 
 /// A tracepoint on one CPU, until that goes offline. Dropping it sleeps.
 ///
@@ -21,7 +13,7 @@ extern "C" {
 ///
 /// `raw` came from `pmn_trace_new`, with a hook to `_tracker`.
 pub(crate) struct Trace {
-    raw: NonNull<Foreign>,
+    raw: NonNull<ffi::pmn_trace>,
     _tracker: Shared<Tracker>,
 }
 
@@ -39,7 +31,9 @@ impl Trace {
         let cpu = i32::try_from(cpu).map_err(|_| EINVAL)?;
         Ok(Self {
             // SAFETY: We keep the tracker until the event is released.
-            raw: checked(unsafe { pmn_trace_new(&Hook::new(tracker, region), role, id, cpu) })?,
+            raw: checked(unsafe {
+                ffi::pmn_trace_new(Hook::new(tracker, region).as_raw(), role, id, cpu)
+            })?,
             _tracker: tracker.clone(),
         })
     }
@@ -47,24 +41,24 @@ impl Trace {
     /// Whether a user has made it in tracefs, on top of a probe or of another event.
     pub(crate) fn is_dynamic(&self) -> bool {
         // SAFETY: The perf event lives until we drop it, and keeps its trace event.
-        unsafe { pmn_trace_is_dynamic(self.raw) }
+        unsafe { ffi::pmn_trace_is_dynamic(self.raw.as_ptr()) }
     }
 
     /// Whether that is a kprobe or an fprobe.
     pub(crate) fn is_kernel_probe(&self) -> bool {
         // SAFETY: The perf event lives until we drop it, and keeps its trace event.
-        unsafe { pmn_trace_is_kernel_probe(self.raw) }
+        unsafe { ffi::pmn_trace_is_kernel_probe(self.raw.as_ptr()) }
     }
 
     pub(crate) fn is_detached(&self) -> bool {
         // SAFETY: By the invariant.
-        unsafe { pmn_trace_detached(self.raw) }
+        unsafe { ffi::pmn_trace_detached(self.raw.as_ptr()) }
     }
 }
 
 impl Drop for Trace {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
-        unsafe { pmn_trace_free(self.raw) };
+        unsafe { ffi::pmn_trace_free(self.raw.as_ptr()) };
     }
 }

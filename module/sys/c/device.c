@@ -9,7 +9,7 @@ void *pmn_on_open(void);
 void pmn_on_release(void *monitor);
 long pmn_on_ioctl(void *monitor, unsigned int command, unsigned long argument);
 long pmn_on_read(void *monitor, char __user *to, size_t size, bool blocking);
-__poll_t pmn_on_poll(void *monitor, struct file *file, poll_table *table);
+u32 pmn_on_poll(void *monitor, struct file *file, struct poll_table_struct *table);
 int pmn_on_fasync(void *monitor, int fd, struct file *file, int on);
 int pmn_on_mmap(void *monitor, struct vm_area_struct *vma, u64 offset);
 

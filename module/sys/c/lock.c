@@ -3,7 +3,7 @@
 #include <linux/slab.h>
 #include <linux/spinlock.h>
 
-raw_spinlock_t *pmn_spin_new(void)
+struct raw_spinlock *pmn_spin_new(void)
 {
 	raw_spinlock_t *lock = kmalloc(sizeof(*lock), GFP_KERNEL_ACCOUNT);
 
@@ -12,12 +12,12 @@ raw_spinlock_t *pmn_spin_new(void)
 	return lock;
 }
 
-void pmn_spin_lock(raw_spinlock_t *lock)
+void pmn_spin_lock(struct raw_spinlock *lock)
 {
 	raw_spin_lock(lock);
 }
 
-void pmn_spin_unlock(raw_spinlock_t *lock)
+void pmn_spin_unlock(struct raw_spinlock *lock)
 {
 	raw_spin_unlock(lock);
 }

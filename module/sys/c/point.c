@@ -4,13 +4,13 @@
 #include <linux/smp.h>
 #include <linux/workqueue.h>
 
-/* struct Hook in point.rs: whom a probe tells. */
+/* Whom a probe tells. */
 struct pmn_hook {
 	void *tracker;
 	unsigned long region;
 };
 
-/* struct Here in point.rs. */
+/* @level is 0 in a task, 1 in a softirq, 2 in an interrupt and 3 in an NMI. */
 struct pmn_here {
 	unsigned long cpu;
 	unsigned long level;
@@ -46,7 +46,7 @@ struct pmn_here pmn_here(void)
 	return here(preempt_count());
 }
 
-void pmn_wait_for_points(void)
+__rust_safe void pmn_wait_for_points(void)
 {
 	kick_all_cpus_sync();
 }

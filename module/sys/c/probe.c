@@ -7,7 +7,7 @@
 
 #include "sites.h"
 
-/* enum Role in probe.rs. */
+/* What a point is to its region. Where there can be no fprobe, a function gets a kretprobe. */
 enum pmn_role {
 	PMN_ROLE_BEGIN,
 	PMN_ROLE_END,
@@ -15,14 +15,13 @@ enum pmn_role {
 	PMN_ROLE_KRETPROBE,
 };
 
-/* struct Facts in probe.rs. */
 struct pmn_facts {
 	u64 address;
-	u64 no_slot;
-	u64 reentered;
-	u32 site;
+	u64 no_slot;		/* Calls whose return there was no room to catch. */
+	u64 reentered;		/* Hits inside another kprobe's handler. */
+	enum pmn_site site;	/* Where a probe costs the same. */
 	bool at_entry;
-	bool gone;
+	bool gone;		/* Its module has been unloaded. */
 };
 
 #ifdef CONFIG_KRETPROBES
@@ -228,7 +227,7 @@ void pmn_probe_facts(struct pmn_probe *probe, struct pmn_facts *facts)
 
 #endif
 
-bool pmn_probes_locked_down(void)
+__rust_safe bool pmn_probes_locked_down(void)
 {
 	return security_locked_down(LOCKDOWN_KPROBES);
 }

@@ -20,7 +20,7 @@
 /* Apple's CPUs have another PMU, and no PMCR. */
 static DEFINE_STATIC_KEY_FALSE(lacks_pmcr);
 
-void pmn_row_init(void)
+__rust_safe void pmn_row_init(void)
 {
 	if (!pmuv3_implemented(read_pmuver()))
 		static_branch_enable(&lacks_pmcr);
@@ -62,7 +62,7 @@ static u64 counter_mask __read_mostly;
 /* The register that turns all counters on and off, or 0 if each has only its own. */
 static u32 global_control __read_mostly;
 
-void pmn_row_init(void)
+__rust_safe void pmn_row_init(void)
 {
 	if (cpu_feature_enabled(X86_FEATURE_XENPV))
 		return;
@@ -118,7 +118,7 @@ static __always_inline u64 read_register(struct perf_event *event)
 
 #else
 
-void pmn_row_init(void)
+__rust_safe void pmn_row_init(void)
 {
 }
 
@@ -145,7 +145,6 @@ static __always_inline u64 read_register(struct perf_event *event)
 
 #endif
 
-/* struct Reading in row.rs. */
 struct pmn_reading {
 	u64 count;
 	u32 missing;

@@ -27,7 +27,13 @@ static void probe_family_exec(void *family, struct task_struct *task, pid_t old_
 	pmn_on_family_exec(family, task->tgid);
 }
 
-/* In the order of enum News in sched.rs. */
+enum pmn_news {
+	PMN_NEWS_SWITCH,
+	PMN_NEWS_FORK,
+	PMN_NEWS_EXEC,
+};
+
+/* In the order of enum pmn_news. */
 static struct task_hook sched_hooks[] = {
 	{ "sched_switch", probe_switch },
 	{ "sched_process_fork", probe_family_fork },
@@ -35,7 +41,7 @@ static struct task_hook sched_hooks[] = {
 };
 
 /* Its priority puts it last, so a region that ends at sched_switch is still the old task's. */
-int pmn_sched_hook_add(unsigned int news, void *data)
+int pmn_sched_hook_add(enum pmn_news news, void *data)
 {
 	struct task_hook *hook = &sched_hooks[news];
 
@@ -45,12 +51,12 @@ int pmn_sched_hook_add(unsigned int news, void *data)
 	return tracepoint_probe_register_prio(hook->tracepoint, hook->probe, data, 0);
 }
 
-void pmn_sched_hook_remove(unsigned int news, void *data)
+void pmn_sched_hook_remove(enum pmn_news news, void *data)
 {
 	tracepoint_probe_unregister(sched_hooks[news].tracepoint, sched_hooks[news].probe, data);
 }
 
-bool pmn_caller_killed(void)
+__rust_safe bool pmn_caller_killed(void)
 {
 	return fatal_signal_pending(current);
 }

@@ -105,7 +105,7 @@ static notrace struct site find_site(enum pmn_site first, enum pmn_site last, bo
 	}
 }
 
-notrace void pmn_sites_visit(enum pmn_site first, enum pmn_site last)
+__rust_safe notrace void pmn_sites_visit(enum pmn_site first, enum pmn_site last)
 {
 	void (*begin)(void) = find_site(first, last, false).run;
 	void (*end)(void) = find_site(first, last, true).run;
@@ -118,7 +118,7 @@ notrace void pmn_sites_visit(enum pmn_site first, enum pmn_site last)
 }
 
 /* A tracepoint's id, the address of a function, or that of an instruction in it. */
-u64 pmn_sites_place(enum pmn_site first, enum pmn_site last, bool end, bool entry)
+__rust_safe u64 pmn_sites_place(enum pmn_site first, enum pmn_site last, bool end, bool entry)
 {
 	struct site site = find_site(first, last, end);
 

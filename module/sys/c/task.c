@@ -6,7 +6,7 @@
 #include <linux/sched/signal.h>
 #include <linux/security.h>
 
-struct task_struct *pmn_current(void)
+__rust_safe struct task_struct *pmn_current(void)
 {
 	return current;
 }

@@ -14,7 +14,7 @@ int pmn_text_describe(char *description, unsigned long address)
 }
 
 /* ftrace_location() is not exported, but a filter takes only what that finds. */
-int pmn_text_find_ftrace_site(unsigned long address)
+__rust_safe int pmn_text_find_ftrace_site(unsigned long address)
 {
 #ifdef CONFIG_DYNAMIC_FTRACE
 	struct ftrace_ops ops = {};

@@ -37,7 +37,7 @@ int pmn_queue_wait(struct pmn_queue *queue, int ticket)
 	return wait_event_interruptible(queue->head, atomic_read(&queue->wakes) != ticket);
 }
 
-void pmn_queue_poll(struct pmn_queue *queue, struct file *file, poll_table *table)
+void pmn_queue_poll(struct pmn_queue *queue, struct file *file, struct poll_table_struct *table)
 {
 	poll_wait(file, &queue->head, table);
 }
