@@ -24,10 +24,18 @@ use kernel::prelude::*;
 #[path = "common/src"]
 mod common {
     use core::sync::atomic;
+    use kernel::bindings as errno;
 
     pub(crate) mod abi;
+    pub(crate) mod alarm;
+    pub(crate) mod budget;
+    pub(crate) mod checks;
     pub(crate) mod histogram;
+    pub(crate) mod refusal;
     pub(crate) mod ring;
+    pub(crate) mod spec;
+    pub(crate) mod streak;
+    pub(crate) mod totals;
 }
 
 #[allow(unsafe_code)]

@@ -6,8 +6,8 @@
 
 use crate::{
     abi::{self, pmu_notify_event},
-    common::ring::pair,
-    config::{event::Spec, Config, Delivery, Target, MAX_COUNTERS},
+    common::{ring::pair, spec::Spec},
+    config::{event::PLATFORM, Config, Delivery, Target, MAX_COUNTERS},
     delivery::handler::Subscription,
     monitor::{registry::Registry, session::Session, Monitor},
     support::refusal::Refusal,
@@ -72,7 +72,7 @@ impl Client {
         }
         let mut specs = KVec::new();
         for event in events {
-            specs.push(Spec::new(event?).map_err(Refusal::error)?, GFP)?;
+            specs.push(Spec::new(event?, PLATFORM).map_err(Refusal::error)?, GFP)?;
         }
         let overflows = specs.iter().any(|spec| spec.period() != 0);
         let config = Config {

@@ -7,9 +7,12 @@ use crate::{
         self, pmu_notify_call, pmu_notify_config, pmu_notify_counts, pmu_notify_stats,
         pmu_notify_value as Value,
     },
-    common::ring::{pair, WORD},
-    config::{self, event, Config},
-    counter::totals::Values,
+    common::{
+        checks::{MAX_RING_SIZE, MIN_RING_SIZE},
+        ring::{pair, WORD},
+    },
+    config::{self, event::PLATFORM, Config},
+    counter::group::Values,
     delivery::sample,
     monitor::Monitor,
     region::{self, Request},
@@ -130,19 +133,16 @@ fn info(user: User) -> Outcome {
     let info = abi::pmu_notify_info {
         call: pmu_notify_call::default(),
         abi_version: abi::PMU_NOTIFY_ABI_VERSION,
-        features: feature(event::HAS_BREAKPOINTS, abi::PMU_NOTIFY_FEATURE_BREAKPOINTS)
-            | feature(
-                config::HAS_KERNEL_STACKS,
-                abi::PMU_NOTIFY_FEATURE_KERNEL_STACK,
-            )
+        features: feature(PLATFORM.breakpoints, abi::PMU_NOTIFY_FEATURE_BREAKPOINTS)
+            | feature(PLATFORM.kernel_stacks, abi::PMU_NOTIFY_FEATURE_KERNEL_STACK)
             | feature(sys::HAS_PROBES, abi::PMU_NOTIFY_FEATURE_PROBES)
             | abi::PMU_NOTIFY_FEATURE_CHECKS,
         max_counters: abi::PMU_NOTIFY_MAX_COUNTERS,
         max_monitors: quota::MAX_MONITORS as u32,
         max_threads: config::MAX_THREADS as u32,
         max_frames: sample::MAX_FRAMES as u32,
-        min_ring_size: config::MIN_RING_SIZE as u32,
-        max_ring_size: config::MAX_RING_SIZE as u32,
+        min_ring_size: MIN_RING_SIZE,
+        max_ring_size: MAX_RING_SIZE,
     };
     report(user, &info)
 }

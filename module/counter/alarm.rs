@@ -1,21 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Alarms: did one counter rise by a threshold within a period of another?
+//! A counter's alarm: a window for each lane, and the readings that end it.
 
 use crate::{
+    common::alarm::Window,
     config::Config,
     sys::{self, IrqOff, Peeks},
 };
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 use kernel::{prelude::*, sync::Arc};
-
-/// Both raw counts at the start of a lane's window. Aligned, because each CPU writes its own.
-#[derive(Default)]
-#[repr(align(64))]
-struct Window {
-    watched: AtomicU64,
-    clock: AtomicU64,
-}
 
 pub(crate) struct Alarm {
     windows: KVVec<Window>,
@@ -54,20 +47,15 @@ impl Alarm {
     /// Ends `lane`'s window. Returns whether it fires, or `None` if that cannot be known.
     pub(crate) fn close_window(&self, lane: usize, period: u64, irq_off: &IrqOff) -> Option<bool> {
         let window = self.windows.get(lane)?;
-        let rise = |counter: usize, start: &AtomicU64| {
+        let count = |counter: usize| {
             let cell = lane.wrapping_mul(self.counters).wrapping_add(counter);
-            let count = self.peeks.peek(cell, irq_off).count()?;
-            Some(count.wrapping_sub(start.swap(count, Relaxed)))
+            self.peeks.peek(cell, irq_off).count()
         };
-        let (watched, length) = (
-            rise(self.watched, &window.watched),
-            rise(self.clock, &window.clock),
-        );
-        // After skipped periods the window is that many times longer, and its rate is what counts.
-        let periods = length?
-            .saturating_add(period / 2)
-            .checked_div(period)?
-            .max(1);
-        Some(watched? >= self.threshold.saturating_mul(periods))
+        window.close(
+            count(self.watched),
+            count(self.clock),
+            period,
+            self.threshold,
+        )
     }
 }

@@ -12,17 +12,17 @@
 
 use crate::{
     abi::{self, pmu_notify_stats, pmu_notify_value as Value},
-    config::{
-        event::{self, Kind, Spec},
-        Config, Target, MAX_COUNTERS,
+    common::{
+        spec::{Kind, Spec},
+        totals,
     },
+    config::{event, Config, Target, MAX_COUNTERS},
     counter::{
-        group::Group,
+        group::{Group, Values},
         overflow::Counter,
-        totals::{self, Values},
     },
     support::refusal::{Outcome, Refusal},
-    sys::{self, Event, Options, Place, Task, GFP},
+    sys::{self, Event, IrqOff, Options, Place, Task, GFP},
 };
 use core::sync::atomic::{
     fence,
@@ -219,7 +219,7 @@ impl Events {
             let slot = self.events.get_mut(cell).ok_or(Refusal::CPUS)?;
             if let Some(gone) = slot.take_if(|placed| placed.event.is_detached()) {
                 let value = gone.event.read();
-                group.totals.keep(index, value);
+                IrqOff::with(|irq_off| group.totals.keep(index, value, irq_off));
                 gone.retire(group);
                 self.keep_time(index, value);
             } else if slot.is_some() {
@@ -238,7 +238,7 @@ impl Events {
                 group.parts.epoch.fetch_add(1, Relaxed);
                 placed.event.enable();
                 // The CPU has been running tasks for a moment already.
-                group.totals.mark_incomplete(index);
+                IrqOff::with(|irq_off| group.totals.mark_incomplete(index, irq_off));
             }
             *self.events.get_mut(cell).ok_or(Refusal::CPUS)? = Some(placed);
         }
@@ -376,7 +376,7 @@ impl Events {
         let spec = self.plan.specs.get(counter).ok_or(Refusal::INDEX)?;
         let check = || {
             Refusal::NO_PERIOD.unless(spec.period() != 0)?;
-            let spec = spec.with_period(period)?;
+            let spec = spec.with_period(period, event::PLATFORM)?;
             // Only a PMU's driver has more to say, and a breakpoint's trial would need a free slot.
             if spec.kind() == Kind::Hardware {
                 spec.try_one(Options::default())?;

@@ -3,25 +3,25 @@
 //! The counters of one monitor. Callbacks, probes and the target thread use them without a lock.
 
 use crate::{
-    config::Config,
-    counter::{
-        membership::Membership,
-        overflow::Counter,
-        parts::Parts,
-        totals::{Totals, Values},
-    },
+    abi::pmu_notify_value,
+    common::totals::Totals,
+    config::{Config, MAX_COUNTERS},
+    counter::{membership::Membership, overflow::Counter, parts::Parts},
     delivery::signaller::{Signaller, BYTES_PER_THREAD},
     support::{
         quota::{Charge, Ledger},
         refusal::Outcome,
         threads::Threads,
     },
-    sys::{IrqOff, Shared, WaitQueue, GFP},
+    sys::{Buffer, IrqOff, Shared, WaitQueue, GFP},
 };
 use kernel::{prelude::*, sync::Arc};
 
+/// A value for each counter of a group.
+pub(crate) type Values = Buffer<pmu_notify_value, MAX_COUNTERS>;
+
 pub(crate) struct Group {
-    pub(crate) totals: Totals,
+    pub(crate) totals: Totals<IrqOff>,
     /// How many counters there are.
     pub(crate) width: usize,
     pub(crate) counters: KVec<Shared<Counter>>,
@@ -86,17 +86,12 @@ impl Group {
     /// Like `raw_own`, but gives what the user is told.
     #[inline]
     pub(crate) fn read_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
-        let mut read = || {
+        self.totals.consistently(|| {
             let own = self.raw_own(values, irq_off);
             self.parts.throttled.mark(values);
             self.totals.show(values);
-            Some(own)
-        };
-        loop {
-            if let Some(own) = self.totals.unless_changed(&mut read) {
-                return own;
-            }
-        }
+            own
+        })
     }
 
     pub(crate) fn is_hung_up(&self) -> bool {

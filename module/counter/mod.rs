@@ -18,4 +18,3 @@ pub(crate) mod group;
 mod membership;
 pub(crate) mod overflow;
 mod parts;
-pub(crate) mod totals;

@@ -8,18 +8,14 @@
 
 use crate::{
     abi::{self, pmu_notify_stats},
-    config::{
-        event::{Kind, Spec},
-        Config,
-    },
-    counter::{
-        alarm::Alarm,
-        gaps::Gaps,
-        parts::Parts,
+    common::{
+        budget::Budget,
+        spec::{Kind, Spec},
         totals::{Evicted, Throttled},
     },
+    config::Config,
+    counter::{alarm::Alarm, gaps::Gaps, parts::Parts},
     delivery::{
-        budget::Budget,
         handler::{HandlerSlot, Notice},
         rings::Ring,
         sample::{Hit, Sampler},

@@ -3,9 +3,12 @@
 //! What the counters of a group share.
 
 use crate::{
+    common::{
+        budget::Budget,
+        totals::{Evicted, Throttled},
+    },
     config::{Config, Delivery},
-    counter::totals::{Evicted, Throttled},
-    delivery::{budget::Budget, handler::HandlerSlot, rings::Rings, waker::Waker},
+    delivery::{handler::HandlerSlot, rings::Rings, waker::Waker},
     support::{quota::Ledger, refusal::Outcome, threads::Threads},
     sys::{Peeks, Shared, WaitQueue, GFP},
 };

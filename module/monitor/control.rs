@@ -5,11 +5,12 @@
 
 use crate::{
     abi::{self, pmu_notify_stats},
-    config::{event::Spec, Config, Target},
+    common::spec::Spec,
+    config::{Config, Target},
     counter::{
         events::{Events, Plan},
+        group::Values,
         overflow::Counter,
-        totals::Values,
     },
     delivery::signaller::Signaller,
     monitor::{
@@ -203,7 +204,7 @@ impl Control {
         }
         let mut raw = Values::new();
         self.events.read(&mut raw, &self.session.group);
-        self.session.group.totals.reset(&raw);
+        IrqOff::with(|irq_off| self.session.group.totals.reset(&raw, irq_off));
         Ok(())
     }
 
@@ -220,7 +221,7 @@ impl Control {
             self.pause(&mut raw);
         }
         if reset {
-            self.session.group.totals.reset(&raw);
+            IrqOff::with(|irq_off| self.session.group.totals.reset(&raw, irq_off));
         }
         let restarted = self.events.restart_periods(change, &self.session.group);
         if !running {
@@ -238,7 +239,9 @@ impl Control {
 
     fn mark_incomplete(&self) {
         let group = &self.session.group;
-        (0..group.width).for_each(|counter| group.totals.mark_incomplete(counter));
+        (0..group.width).for_each(|counter| {
+            IrqOff::with(|irq_off| group.totals.mark_incomplete(counter, irq_off))
+        });
     }
 
     pub(crate) fn set_budget(&self, overflows: u64) -> Outcome {

@@ -19,7 +19,7 @@ pub(crate) mod session;
 
 use crate::{
     config::Config,
-    counter::totals::Values,
+    counter::group::Values,
     delivery::rings::Rings,
     monitor::{control::Control, registry::Registry, session::Session},
     support::{

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! From what the events have counted to what the user is told.
 //!
@@ -9,22 +9,16 @@
 //! So start, stop and reset need only move the offsets, and events can come and go. The control
 //! mutex orders the writers. A sequence count lets the target thread read without it.
 
-use crate::{
-    abi::{self, pmu_notify_value as Value},
-    config::MAX_COUNTERS,
-    sys::{Buffer, IrqOff},
-};
+use super::abi::{self, pmu_notify_value as Value};
+use core::marker::PhantomData;
 use core::sync::atomic::{
     fence, AtomicBool, AtomicU32, AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
 
-/// A value for each counter of a monitor.
-pub(crate) type Values = Buffer<Value, MAX_COUNTERS>;
-
 /// The sum wraps, since an offset stands for a negative number while running.
 #[inline]
-pub(crate) fn add(a: Value, b: Value) -> Value {
+pub fn add(a: Value, b: Value) -> Value {
     Value {
         count: a.count.wrapping_add(b.count),
         time_enabled: a.time_enabled.wrapping_add(b.time_enabled),
@@ -84,27 +78,27 @@ fn shown(mut value: Value) -> Value {
 
 /// The counters that have met with one mishap since they were enabled, a bit for each.
 #[derive(Default)]
-pub(crate) struct Marks<const STATE: u32>(AtomicU32);
+pub struct Marks<const STATE: u32>(AtomicU32);
 
 /// Perf stops a throttled counter but not its clock, so its times do not show the gap.
-pub(crate) type Throttled = Marks<{ abi::PMU_NOTIFY_VALUE_THROTTLED }>;
+pub type Throttled = Marks<{ abi::PMU_NOTIFY_VALUE_THROTTLED }>;
 
 /// Perf forgets that a thread had lost its hardware counter once the thread has gone.
-pub(crate) type Evicted = Marks<{ abi::PMU_NOTIFY_VALUE_EVICTED }>;
+pub type Evicted = Marks<{ abi::PMU_NOTIFY_VALUE_EVICTED }>;
 
 impl<const STATE: u32> Marks<STATE> {
     /// Safe in NMI.
-    pub(crate) fn add(&self, counter: usize) {
+    pub fn add(&self, counter: usize) {
         self.0.fetch_or(1u32.wrapping_shl(counter as u32), Relaxed);
     }
 
-    pub(crate) fn clear(&self) {
+    pub fn clear(&self) {
         self.0.store(0, Relaxed);
     }
 
     /// Says so in the raw `values`.
     #[inline]
-    pub(crate) fn mark(&self, values: &mut [Value]) {
+    pub fn mark(&self, values: &mut [Value]) {
         let mut counters = self.0.load(Relaxed);
         for value in values {
             if counters & 1 != 0 {
@@ -115,23 +109,35 @@ impl<const STATE: u32> Marks<STATE> {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Totals {
+/// A writer shows an `IrqOff`, as proof that no reader can interrupt it and wait for ever.
+pub struct Totals<IrqOff> {
     /// Odd while a writer is at work.
     sequence: AtomicU32,
     running: AtomicBool,
-    offsets: [Offset; MAX_COUNTERS],
+    offsets: [Offset; abi::PMU_NOTIFY_MAX_COUNTERS as usize],
+    _proof: PhantomData<fn(&IrqOff)>,
 }
 
-impl Totals {
+impl<IrqOff> Default for Totals<IrqOff> {
+    fn default() -> Self {
+        Self {
+            sequence: AtomicU32::new(0),
+            running: AtomicBool::new(false),
+            offsets: Default::default(),
+            _proof: PhantomData,
+        }
+    }
+}
+
+impl<IrqOff> Totals<IrqOff> {
     #[inline]
-    pub(crate) fn is_running(&self) -> bool {
+    pub fn is_running(&self) -> bool {
         self.running.load(Relaxed)
     }
 
-    /// Turns raw values into the user's. The caller holds the mutex, or is in `unless_changed`.
+    /// Turns raw values into the user's. The caller holds the mutex, or is in `consistently`.
     #[inline]
-    pub(crate) fn show(&self, values: &mut [Value]) {
+    pub fn show(&self, values: &mut [Value]) {
         let running = self.is_running();
         for (value, offset) in values.iter_mut().zip(&self.offsets) {
             *value = shown(if running {
@@ -142,16 +148,19 @@ impl Totals {
         }
     }
 
-    /// What `read` gives, or `None` if a writer has come between.
+    /// Runs `read` until no writer has come between.
     #[inline]
-    pub(crate) fn unless_changed<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
-        let before = self.sequence.load(Acquire);
-        let result = read()?;
-        fence(Acquire);
-        (self.sequence.load(Relaxed) == before & !1).then_some(result)
+    pub fn consistently<T>(&self, mut read: impl FnMut() -> T) -> T {
+        loop {
+            let before = self.sequence.load(Acquire);
+            let result = read();
+            fence(Acquire);
+            if self.sequence.load(Relaxed) == before & !1 {
+                return result;
+            }
+        }
     }
 
-    /// Interrupts are off so that a reader never waits long.
     #[inline]
     fn write(&self, _irq_off: &IrqOff, change: impl FnOnce()) {
         let before = self.sequence.load(Relaxed);
@@ -163,7 +172,7 @@ impl Totals {
 
     /// Counts on from `raw`: from zero if `reset`, else from where it stopped.
     #[inline]
-    pub(crate) fn start(&self, raw: &[Value], reset: bool, irq_off: &IrqOff) {
+    pub fn start(&self, raw: &[Value], reset: bool, irq_off: &IrqOff) {
         self.write(irq_off, || {
             for (raw, offset) in raw.iter().zip(&self.offsets) {
                 let so_far = if reset {
@@ -179,7 +188,7 @@ impl Totals {
 
     /// Stops at the raw `values`, and turns them into the user's.
     #[inline]
-    pub(crate) fn stop(&self, values: &mut [Value], irq_off: &IrqOff) {
+    pub fn stop(&self, values: &mut [Value], irq_off: &IrqOff) {
         self.write(irq_off, || {
             for (value, offset) in values.iter_mut().zip(&self.offsets) {
                 let total = add(offset.get(), *value);
@@ -190,30 +199,28 @@ impl Totals {
         });
     }
 
-    pub(crate) fn reset(&self, raw: &[Value]) {
-        IrqOff::with(|irq_off| {
-            if self.is_running() {
-                self.start(raw, true, irq_off);
-            } else {
-                let zero = |offset: &Offset| offset.set(Value::default());
-                self.write(irq_off, || self.offsets.iter().for_each(zero));
-            }
-        });
+    pub fn reset(&self, raw: &[Value], irq_off: &IrqOff) {
+        if self.is_running() {
+            self.start(raw, true, irq_off);
+        } else {
+            let zero = |offset: &Offset| offset.set(Value::default());
+            self.write(irq_off, || self.offsets.iter().for_each(zero));
+        }
     }
 
     /// Notes, if running, that a counter has missed a thread or a CPU.
-    pub(crate) fn mark_incomplete(&self, counter: usize) {
+    pub fn mark_incomplete(&self, counter: usize, irq_off: &IrqOff) {
         let gap = Value {
             state: abi::PMU_NOTIFY_VALUE_INCOMPLETE,
             ..Value::default()
         };
-        self.keep(counter, gap);
+        self.keep(counter, gap, irq_off);
     }
 
     /// Keeps, if running, what will no longer be part of a counter's raw value.
-    pub(crate) fn keep(&self, counter: usize, value: Value) {
+    pub fn keep(&self, counter: usize, value: Value, irq_off: &IrqOff) {
         if let (true, Some(offset)) = (self.is_running(), self.offsets.get(counter)) {
-            IrqOff::with(|irq_off| self.write(irq_off, || offset.set(add(offset.get(), value))));
+            self.write(irq_off, || offset.set(add(offset.get(), value)));
         }
     }
 }
