@@ -25,7 +25,7 @@ quiet_cmd_features = CHECK   $@
       cmd_features = $(CC) $(c_flags) -fsyntax-only $< && \
 	for feature in $$(sed -n 's/^.ifdef CHECK_//p' $<); do \
 		if $(CC) $(c_flags) -Werror=incompatible-pointer-types -DCHECK_$$feature \
-			-fsyntax-only $< 2>/dev/null; then echo "$(pound)define HAVE_$$feature"; fi; \
+			-fsyntax-only $< 2>/dev/null; then echo "$(pound)define HAVE_$$feature 1"; fi; \
 	done > $@
 
 $(obj)/module/sys/c/features.h: $(src)/module/sys/c/features.c $(objtree)/include/config/auto.conf FORCE

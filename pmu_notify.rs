@@ -80,6 +80,13 @@ module! {
     license: "GPL",
 }
 
+impl sys::Upcalls for sys::Module {
+    type File = monitor::Monitor;
+    type Overflows = counter::overflow::Counter;
+    type Tasks = registry::Registry;
+    type Hotplug = registry::Registry;
+}
+
 /// The fields drop in this order: no new monitor, no new work, then wait for what is left.
 struct PmuNotify {
     _device: sys::Device,
@@ -90,6 +97,7 @@ struct PmuNotify {
 
 impl kernel::Module for PmuNotify {
     fn init(_module: &'static ThisModule) -> Result<Self> {
+        sys::check_bindings()?;
         let _reclaimer = sys::Reclaimer;
         let _registry = registry::Installed::new()?;
         let _hotplug = sys::Hotplug::register()?;

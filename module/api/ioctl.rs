@@ -30,7 +30,7 @@ const VALUES: usize = offset_of!(pmu_notify_counts, values);
 
 /// Returns 0 or a negative errno.
 #[inline]
-pub(crate) fn dispatch(monitor: &Shared<Monitor>, command: u32, user: User) -> isize {
+pub(super) fn dispatch(monitor: &Shared<Monitor>, command: u32, user: User) -> isize {
     // What these three cost ends up in the user's numbers, so they have small frames of their own.
     let outcome = match command {
         abi::PMU_NOTIFY_IOC_READ => read(monitor, user),

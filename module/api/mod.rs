@@ -3,4 +3,5 @@
 //! The ways in: the device's ioctls, and the functions that other modules call.
 
 pub(crate) mod exports;
-pub(crate) mod ioctl;
+mod file;
+mod ioctl;

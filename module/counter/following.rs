@@ -5,7 +5,7 @@
 use crate::{
     counter::group::Group,
     support::threads::Threads,
-    sys::{self, Event, Instance, IrqOff, Task},
+    sys::{self, Event, Instance, IrqOff, OverflowHandler, Task},
 };
 use core::sync::atomic::{
     fence,

@@ -38,7 +38,7 @@ impl Gaps {
             longest_pause: if limits {
                 u64::MAX
             } else {
-                sys::tick_nanoseconds()
+                sys::TICK_NANOSECONDS
             },
         }
     }

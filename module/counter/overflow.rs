@@ -166,44 +166,6 @@ impl Counter {
         })
     }
 
-    /// The overflow callback.
-    #[inline]
-    pub(crate) fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff) {
-        let mut hit = Hit {
-            ip: overflow.ip,
-            flags: overflow.flags & !Overflow::PRIVATE,
-            period: self.period(),
-            lane: (overflow.cpu & self.lane_mask) as usize,
-        };
-        let Some(lane) = self.lanes.get(hit.lane) else {
-            return;
-        };
-        if overflow.flags & self.unusual != 0 || self.gate.load(Relaxed) != OPEN {
-            match self.screen(lane, overflow, hit, irq_off) {
-                Some(screened) => hit = screened,
-                None => return,
-            }
-        }
-
-        let stored = match (&lane.ring, &self.handler) {
-            (Some(ring), _) => self.sampler.write(ring, hit, overflow, irq_off),
-            (None, Some(slot)) => {
-                slot.tell(&Notice::new(self.index as u32, overflow, hit), irq_off)
-            }
-            (None, None) => true,
-        };
-        count(if stored { &lane.stored } else { &lane.dropped });
-        if let Some(signaller) = &self.signaller {
-            signaller.notify(overflow, hit);
-        } else if self.is_count_only {
-            // A wake-up may itself cause such an event, and nothing would throttle that loop.
-            let may_be_ours = self.is_unthrottled && overflow.in_kernel();
-            if lane.unread.fetch_add(1, Relaxed) == 0 || !may_be_ours {
-                self.waker.wake(hit.lane);
-            }
-        }
-    }
-
     /// Gives the overflow as the owner is to hear of it, or else accounts for it.
     #[cold]
     #[inline(never)]
@@ -296,20 +258,6 @@ impl Counter {
         self.period.load(Relaxed)
     }
 
-    /// Keeps what perf forgets about a thread's event when the thread leaves, or `execs`.
-    pub(crate) fn part_with(&self, instance: Instance<'_>, execs: bool) {
-        let hears_no_more = match execs {
-            true => self.signaller.is_some(),
-            false => self.unusual & Overflow::EXITING != 0,
-        };
-        if hears_no_more {
-            self.gaps.retire(instance, self.period(), 0);
-        }
-        if instance.is_evicted() {
-            self.evicted.add(self.index);
-        }
-    }
-
     pub(crate) fn gaps(&self) -> &Gaps {
         &self.gaps
     }
@@ -378,6 +326,59 @@ impl Counter {
         if !self.is_unthrottled || throttled != 0 {
             let callbacks = overflows.wrapping_add(suppressed);
             add(&mut stats.skipped, periods.saturating_sub(callbacks));
+        }
+    }
+}
+
+impl sys::OverflowHandler for Counter {
+    #[inline]
+    fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff) {
+        let mut hit = Hit {
+            ip: overflow.ip,
+            flags: overflow.flags & !Overflow::PRIVATE,
+            period: self.period(),
+            lane: (overflow.cpu & self.lane_mask) as usize,
+        };
+        let Some(lane) = self.lanes.get(hit.lane) else {
+            return;
+        };
+        if overflow.flags & self.unusual != 0 || self.gate.load(Relaxed) != OPEN {
+            match self.screen(lane, overflow, hit, irq_off) {
+                Some(screened) => hit = screened,
+                None => return,
+            }
+        }
+
+        let stored = match (&lane.ring, &self.handler) {
+            (Some(ring), _) => self.sampler.write(ring, hit, overflow, irq_off),
+            (None, Some(slot)) => {
+                slot.tell(&Notice::new(self.index as u32, overflow, hit), irq_off)
+            }
+            (None, None) => true,
+        };
+        count(if stored { &lane.stored } else { &lane.dropped });
+        if let Some(signaller) = &self.signaller {
+            signaller.notify(overflow, hit);
+        } else if self.is_count_only {
+            // A wake-up may itself cause such an event, and nothing would throttle that loop.
+            let may_be_ours = self.is_unthrottled && overflow.in_kernel();
+            if lane.unread.fetch_add(1, Relaxed) == 0 || !may_be_ours {
+                self.waker.wake(hit.lane);
+            }
+        }
+    }
+
+    /// Keeps what perf forgets about a thread's event when the thread leaves, or `execs`.
+    fn part_with(&self, instance: Instance<'_>, execs: bool) {
+        let hears_no_more = match execs {
+            true => self.signaller.is_some(),
+            false => self.unusual & Overflow::EXITING != 0,
+        };
+        if hears_no_more {
+            self.gaps.retire(instance, self.period(), 0);
+        }
+        if instance.is_evicted() {
+            self.evicted.add(self.index);
         }
     }
 }

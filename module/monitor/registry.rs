@@ -5,7 +5,7 @@
 use crate::{
     monitor::{names::Names, session::Session, Monitor},
     support::{list::List, quota::Ledger},
-    sys::{mutex, Mutex, Rcu, RcuCell, Shared, TaskHooks},
+    sys::{mutex, HotplugHandler, Mutex, Rcu, RcuCell, Shared, Task, TaskHandler, TaskHooks},
 };
 use core::sync::atomic::{fence, Ordering::SeqCst};
 use kernel::{prelude::*, sync::Arc};
@@ -77,18 +77,35 @@ impl Drop for HooksUse {
     }
 }
 
-/// For the probes on fork, exec and exit.
-pub(crate) fn each_task_session(rcu: &Rcu, visit: impl FnMut(&Session)) {
+fn each_task_session(visit: impl FnMut(&Session)) {
     // Pairs with `Threads::join`: either we find the thread there, or it sees what the thread did.
     fence(SeqCst);
-    if let Some(registry) = REGISTRY.get(rcu) {
-        registry.task_sessions.iter(rcu).for_each(visit);
+    Rcu::read(|rcu| {
+        if let Some(registry) = REGISTRY.get(rcu) {
+            registry.task_sessions.iter(rcu).for_each(visit);
+        }
+    });
+}
+
+impl TaskHandler for Registry {
+    fn forked(parent: &Task, child: &Task) {
+        each_task_session(|session| session.group.forked(parent, child));
+    }
+
+    fn execed(task: &Task) {
+        each_task_session(|session| session.group.execed(task));
+    }
+
+    fn exited(task: &Task) {
+        each_task_session(|session| session.group.exited(task));
     }
 }
 
-/// Gives events to the CPUs, or else the threads, that lack them. Runs in a workqueue.
-pub(crate) fn refresh(cpus: bool) {
-    if let Ok(registry) = Registry::get() {
-        registry.monitors.for_each(|monitor| monitor.refresh(cpus));
+impl HotplugHandler for Registry {
+    /// Gives events to the CPUs, or else the threads, that lack them.
+    fn refresh(cpus: bool) {
+        if let Ok(registry) = Registry::get() {
+            registry.monitors.for_each(|monitor| monitor.refresh(cpus));
+        }
     }
 }

@@ -9,9 +9,16 @@
 //!
 //! An [`Event`] is for callers that may sleep. [`Peeks`] lets any context read one.
 
-use super::{checked, ffi::perf_event, table, IrqOff, Shared, Task};
-use crate::{abi, counter::overflow::Counter};
+use super::{
+    checked,
+    ffi::{self, perf_event},
+    table,
+    upcalls::Overflows,
+    Instance, IrqOff, Rcu, Shared, Task,
+};
+use crate::abi;
 use core::{
+    ffi::c_void,
     mem::MaybeUninit,
     ptr::{self, NonNull},
     sync::atomic::{
@@ -19,49 +26,17 @@ use core::{
         Ordering::{Acquire, Relaxed, Release},
     },
 };
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{bindings, error::to_result, prelude::*, sync::Arc};
 
-pub(super) type Raw = NonNull<perf_event>;
+pub(crate) use ffi::pmn_options as Options;
 
-extern "C" {
-    fn pmn_event_new(
-        spec: &abi::pmu_notify_event,
-        options: &Options,
-        cpu: i32,
-        task: Option<&Task>,
-        counter: *mut core::ffi::c_void,
-    ) -> *mut perf_event;
-    fn pmn_event_on_core_pmu(event: Raw) -> bool;
-    fn pmn_event_can_interrupt(event: Raw) -> bool;
-    fn pmn_event_period(event: Raw) -> u64;
-    pub(super) fn pmn_event_evicted(event: Raw) -> bool;
-    fn pmn_event_detached(event: Raw) -> bool;
-    pub(super) fn pmn_event_find(task: &Task, counter: *mut core::ffi::c_void) -> Option<Raw>;
-    fn pmn_event_own_copy(event: Raw) -> Option<Raw>;
-    fn pmn_event_read_own(event: Raw, value: *mut abi::pmu_notify_value) -> bool;
-    pub(super) fn pmn_event_peek(event: Raw, count: &mut u64) -> u32;
-    fn perf_event_enable(event: Raw);
-    fn perf_event_disable(event: Raw);
-    fn perf_event_period(event: Raw, period: u64) -> i32;
-    fn perf_event_read_value(event: Raw, enabled: &mut u64, running: &mut u64) -> u64;
-    fn perf_event_release_kernel(event: Raw) -> i32;
-}
-
-/// How an event starts, and who inherits it.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Options {
-    pub(crate) enabled: bool,
-    pub(crate) enable_on_exec: bool,
-    pub(crate) remove_on_exec: bool,
-    /// New threads inherit it. `enable`, `disable` and `set_period` do not reach their copies.
-    pub(crate) threads: bool,
-    /// New processes inherit it too.
-    pub(crate) children: bool,
-    /// The PMU is to find data addresses.
-    pub(crate) addresses: bool,
-    /// The callback will read the user's stack.
-    pub(crate) user_stacks: bool,
+/// The event of `task`, created or inherited, whose context is `handler`. Perf frees it a grace
+/// period after taking it from the task.
+pub(super) fn find(task: &Task, handler: *mut c_void) -> Option<NonNull<perf_event>> {
+    // SAFETY: A borrowed task is alive, RCU keeps its events, and the shim only compares `handler`.
+    NonNull::new(Rcu::read(|_| unsafe {
+        ffi::pmn_event_find(task.as_raw(), handler)
+    }))
 }
 
 /// What an event follows.
@@ -75,12 +50,12 @@ pub(crate) enum Place<'a> {
 ///
 /// # Invariants
 ///
-/// `raw` came from `perf_event_create_kernel_counter`, with `_counter` as its context, and is not
+/// `raw` came from `perf_event_create_kernel_counter`, with `handler` as its context, and is not
 /// released. No cell of a `Peeks` holds it but the one that `listing` names.
 pub(crate) struct Event {
-    raw: Raw,
+    raw: *mut perf_event,
     listing: Option<(Arc<Peeks>, usize)>,
-    _counter: Option<Shared<Counter>>,
+    handler: Option<Shared<Overflows>>,
 }
 
 // SAFETY: Perf does its own locking, and an event belongs to no thread.
@@ -92,74 +67,72 @@ impl Event {
         spec: &abi::pmu_notify_event,
         options: Options,
         place: Place<'_>,
-        counter: Option<&Shared<Counter>>,
+        handler: Option<&Shared<Overflows>>,
     ) -> Result<Self> {
         let (cpu, task) = match place {
-            Place::Task(task) => (-1, Some(task)),
-            Place::Cpu(cpu) => (i32::try_from(cpu).map_err(|_| EINVAL)?, None),
+            Place::Task(task) => (-1, task.as_raw()),
+            Place::Cpu(cpu) => (i32::try_from(cpu).map_err(|_| EINVAL)?, ptr::null_mut()),
         };
-        let context = counter.map_or(ptr::null_mut(), Shared::as_raw);
+        let context = handler.map_or(ptr::null_mut(), Shared::as_raw);
+        // SAFETY: The task is borrowed, and we hold the handler until after the release.
+        let raw = checked(unsafe { ffi::pmn_event_new(spec, options, cpu, task, context) })?;
+        // INVARIANT: The event is that call's, and in no cell.
         Ok(Self {
-            // SAFETY: The context is null or a counter, which we hold until after the release.
-            raw: checked(unsafe { pmn_event_new(spec, &options, cpu, task, context) })?,
+            raw: raw.as_ptr(),
             listing: None,
-            _counter: counter.cloned(),
+            handler: handler.cloned(),
         })
-    }
-
-    pub(super) fn raw(&self) -> Raw {
-        self.raw
     }
 
     /// The period that the driver really uses.
     pub(crate) fn period(&self) -> u64 {
-        // SAFETY: The event is not released before `self` is dropped.
-        unsafe { pmn_event_period(self.raw) }
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        unsafe { ffi::pmn_event_fields(self.raw).period }
     }
 
     /// Whether the PMU is a CPU's own, and counts rather than traces.
     pub(crate) fn is_on_core_pmu(&self) -> bool {
-        // SAFETY: By the invariant.
-        unsafe { pmn_event_on_core_pmu(self.raw) }
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        unsafe { ffi::pmn_event_on_core_pmu(self.raw) }
     }
 
     pub(crate) fn can_interrupt(&self) -> bool {
-        // SAFETY: By the invariant.
-        unsafe { pmn_event_can_interrupt(self.raw) }
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        unsafe { ffi::pmn_event_can_interrupt(self.raw) }
     }
 
     pub(crate) fn is_evicted(&self) -> bool {
-        // SAFETY: By the invariant.
-        unsafe { pmn_event_evicted(self.raw) }
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        unsafe { ffi::pmn_event_evicted(self.raw) }
     }
 
     pub(crate) fn is_detached(&self) -> bool {
-        // SAFETY: By the invariant.
-        unsafe { pmn_event_detached(self.raw) }
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        unsafe { ffi::pmn_event_detached(self.raw) }
     }
 
     pub(crate) fn enable(&self) {
-        // SAFETY: By the invariant.
-        unsafe { perf_event_enable(self.raw) };
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        unsafe { ffi::perf_event_enable(self.raw) };
     }
 
     pub(crate) fn disable(&self) {
-        // SAFETY: By the invariant.
-        unsafe { perf_event_disable(self.raw) };
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        unsafe { ffi::perf_event_disable(self.raw) };
     }
 
     /// Disable it first: an enabled software event would overflow at once.
     pub(crate) fn set_period(&self, period: u64) -> Result {
-        // SAFETY: By the invariant.
-        to_result(unsafe { perf_event_period(self.raw, period) })
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
+        to_result(unsafe { ffi::perf_event_period(self.raw, period) })
     }
 
     /// The totals since it was made, its inherited copies included.
     pub(crate) fn read(&self) -> abi::pmu_notify_value {
         let mut value = abi::pmu_notify_value::default();
-        // SAFETY: By the invariant.
+        // SAFETY: The invariant has the event unreleased until `self` is dropped.
         value.count = unsafe {
-            perf_event_read_value(self.raw, &mut value.time_enabled, &mut value.time_running)
+            ffi::perf_event_read_value(self.raw, &mut value.time_enabled, &mut value.time_running)
         };
         // Perf loads the two without a lock, so the second may be from after an update.
         value.time_enabled = value.time_enabled.max(value.time_running);
@@ -172,26 +145,52 @@ impl Event {
     /// Lets it be read through cell `index` of `peeks`, until it is dropped.
     pub(crate) fn listed(mut self, peeks: &Arc<Peeks>, index: usize) -> Self {
         if let (None, Some(cell)) = (&self.listing, peeks.0.get(index)) {
-            cell.store(self.raw.as_ptr(), Release);
+            // INVARIANT: `listing` names the cell, so `drop` empties it before the release.
+            cell.0.store(self.raw, Release);
             self.listing = Some((peeks.clone(), index));
         }
         self
     }
 
-    /// Whether `task` has an event for `counter`, its own or inherited. Does not sleep.
-    pub(crate) fn exists(task: &Task, counter: &Shared<Counter>) -> bool {
-        // SAFETY: The shim only compares the context, and we do not use the event.
-        unsafe { pmn_event_find(task, counter.as_raw()) }.is_some()
+    /// Whether `task` has an event for `handler`, its own or inherited. Does not sleep.
+    pub(crate) fn exists(task: &Task, handler: &Shared<Overflows>) -> bool {
+        find(task, handler.as_raw()).is_some()
     }
 
     /// Disables this event or its copy, if the calling thread has either.
     pub(crate) fn disable_for_caller(&self) {
-        // SAFETY: By the invariant. A copy is freed only when its task exits or execs, which the
-        // caller does not do here, or when this event is released, which our borrow prevents.
+        let handler = self
+            .handler
+            .as_ref()
+            .map_or(ptr::null_mut(), Shared::as_raw);
+        // SAFETY: The current task is alive, and RCU keeps what `find` finds, whoever's it is.
+        let own = Rcu::read(|_| unsafe {
+            let own = find(Task::from_raw(ffi::pmn_current()), handler)?.as_ptr();
+            (own == self.raw || ffi::pmn_event_fields(own).parent == self.raw).then_some(own)
+        });
+        if let Some(own) = own {
+            // SAFETY: A copy is freed only when its task exits or execs, which the caller does not
+            // do here, or when this event is released, which our borrow prevents.
+            unsafe { ffi::perf_event_disable(own) };
+        }
+    }
+
+    /// Visits this event and its living copies. The visitor must not call perf.
+    pub(crate) fn each_instance(&self, mut visit: impl FnMut(Instance<'_>)) {
+        // SAFETY: The invariant keeps the event, and with it the lock. A copy leaves the ring,
+        // under that lock, before it is freed.
         unsafe {
-            if let Some(own) = pmn_event_own_copy(self.raw) {
-                perf_event_disable(own);
+            let lock = ffi::pmn_event_fields(self.raw).ring_lock;
+            bindings::mutex_lock(lock);
+            let mut next = self.raw;
+            loop {
+                visit(Instance::new(next));
+                next = ffi::pmn_event_fields(next).next;
+                if next == self.raw {
+                    break;
+                }
             }
+            bindings::mutex_unlock(lock);
         }
     }
 }
@@ -200,11 +199,13 @@ impl Drop for Event {
     fn drop(&mut self) {
         if let Some((peeks, index)) = &self.listing {
             if let Some(cell) = peeks.0.get(*index) {
-                let _ = cell.compare_exchange(self.raw.as_ptr(), ptr::null_mut(), Release, Relaxed);
+                let _ = cell
+                    .0
+                    .compare_exchange(self.raw, ptr::null_mut(), Release, Relaxed);
             }
         }
-        // SAFETY: By the invariant; no cell holds it any more.
-        unsafe { perf_event_release_kernel(self.raw) };
+        // SAFETY: The invariant has it unreleased, and in no cell but the one just emptied.
+        unsafe { ffi::perf_event_release_kernel(self.raw) };
     }
 }
 
@@ -228,48 +229,60 @@ impl Peek {
     }
 }
 
-/// A table of events that can be read without sleeping.
+/// A place in [`Peeks`]. Only an [`Event`] can fill it, with itself.
 ///
 /// # Invariants
 ///
-/// Each cell is null, or holds an event that is not yet released. Perf frees an event a grace
-/// period after its release, and cannot take an active one off a CPU whose interrupts are off.
-pub(crate) struct Peeks(KVVec<AtomicPtr<perf_event>>);
+/// It is null, or holds an event that is not yet released. Perf frees an event a grace period after
+/// its release, and cannot take an active one off a CPU whose interrupts are off.
+pub(super) struct Cell(AtomicPtr<perf_event>);
+
+impl Cell {
+    /// An event that was loaded with interrupts off lasts until they are on again.
+    #[inline]
+    pub(super) fn load(&self) -> Option<NonNull<perf_event>> {
+        NonNull::new(self.0.load(Acquire))
+    }
+}
+
+/// A table of events that can be read without sleeping.
+pub(crate) struct Peeks(KVVec<Cell>);
 
 impl Peeks {
     pub(crate) fn new(cells: usize) -> Result<Self> {
-        table(cells, |_| Ok(AtomicPtr::default())).map(Self)
+        // INVARIANT: Each starts null.
+        table(cells, |_| Ok(Cell(AtomicPtr::default()))).map(Self)
     }
 
-    pub(super) fn cells(&self) -> &[AtomicPtr<perf_event>] {
+    pub(super) fn cells(&self) -> &[Cell] {
         &self.0
     }
 
-    #[inline(always)]
-    fn event(&self, index: usize) -> Option<Raw> {
-        NonNull::new(self.0.get(index)?.load(Acquire))
+    #[inline]
+    fn event(&self, index: usize) -> Option<*mut perf_event> {
+        self.0.get(index)?.load().map(NonNull::as_ptr)
     }
 
     /// The count since the event was made. Safe in NMI.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn peek(&self, index: usize, _irq_off: &IrqOff) -> Peek {
         let Some(event) = self.event(index) else {
             return Peek::Absent;
         };
         let mut count = 0;
-        // SAFETY: By the invariant, with interrupts off.
-        match unsafe { pmn_event_peek(event, &mut count) } {
-            0 => Peek::Live(count),
-            1 => Peek::Paused(count),
-            _ => Peek::Absent,
+        // SAFETY: A cell's event lasts while interrupts are off.
+        match unsafe { ffi::pmn_event_peek(event, &mut count) } {
+            ffi::pmn_peek::Live => Peek::Live(count),
+            ffi::pmn_peek::Paused => Peek::Paused(count),
+            ffi::pmn_peek::Absent => Peek::Absent,
         }
     }
 
     /// What [`Event::read`] would give, if the event follows the current task. For task context.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read_own(&self, index: usize, _: &IrqOff) -> Option<abi::pmu_notify_value> {
         let (event, mut value) = (self.event(index)?, MaybeUninit::uninit());
-        // SAFETY: By the invariant, with interrupts off. On success the shim has set every field.
-        unsafe { pmn_event_read_own(event, value.as_mut_ptr()).then(|| value.assume_init()) }
+        // SAFETY: A cell's event lasts while interrupts are off. On success, every field is set.
+        unsafe { ffi::pmn_event_read_own(event, value.as_mut_ptr()).then(|| value.assume_init()) }
     }
 }

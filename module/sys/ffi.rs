@@ -13,25 +13,27 @@
 
 use crate::abi::{pmu_notify_event, pmu_notify_marker_name, pmu_notify_value};
 use core::ffi::c_void;
-pub(crate) use kernel::bindings::{file, poll_table_struct, task_struct, vm_area_struct};
+pub(crate) use kernel::bindings::{
+    file, file_operations, mutex, poll_table_struct, raw_spinlock, task_struct, tracepoint,
+    vm_area_struct, wait_queue_head, work_struct,
+};
 
 macro_rules! opaque { ($($name:ident),*) => {
 $(#[repr(C)] pub(crate) struct $name([u8; 0]);)* }; }
 
-opaque! { eventfd_ctx, irq_work, module, perf_event, pid_namespace, pmn_listener, pmn_probe, pmn_queue, pmn_trace, pmn_work, pmu_notify_monitor, pt_regs, raw_spinlock, pmn_grave }
+opaque! { eventfd_ctx, irq_work, miscdevice, module, perf_event, pid_namespace, pmn_listener, pmn_probe, pmn_trace, pmu_notify_monitor, pt_regs }
 
-pub(crate) const PMN_PEEK_LIVE: u32 = 0;
-pub(crate) const PMN_PEEK_PAUSED: u32 = 1;
-pub(crate) const PMN_PEEK_ABSENT: u32 = 2;
 pub(crate) const PMN_OVERFLOW_IN_GUEST: u32 = 536870912;
 pub(crate) const PMN_OVERFLOW_RESUMED: u32 = 1073741824;
 pub(crate) const PMN_OVERFLOW_EXITING: u32 = 2147483648;
-pub(crate) const PMN_SIGNAL_UNHEARD: u32 = 1;
-pub(crate) const PMN_SIGNAL_PENDING: u32 = 2;
-pub(crate) const PMN_USER_OUTSIDE: u32 = 0;
-pub(crate) const PMN_USER_IN_SYSCALL: u32 = 1;
-pub(crate) const PMN_USER_SLEEPS: u32 = 2;
-pub(crate) const PMN_USER_FRAGILE: u32 = 3;
+pub(crate) const PMN_IRQ_WORK_WORDS: u32 = 4;
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum pmn_peek {
+    Live = 0,
+    Paused = 1,
+    Absent = 2,
+}
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum pmn_role {
@@ -39,6 +41,13 @@ pub(crate) enum pmn_role {
     End = 1,
     Function = 2,
     Kretprobe = 3,
+}
+#[repr(u32)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum pmn_saved {
+    Nothing = 0,
+    Ip = 1,
+    All = 2,
 }
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +86,19 @@ pub(crate) struct pmu_notify_overflow {
 pub(crate) type pmu_notify_handler_t =
     Option<unsafe extern "C" fn(overflow: *const pmu_notify_overflow, data: *mut c_void)>;
 #[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct pmn_overflow {
+    pub(crate) ip: u64,
+    pub(crate) address: u64,
+    pub(crate) pid: u32,
+    pub(crate) tid: u32,
+    pub(crate) cpu: u32,
+    pub(crate) flags: u32,
+    pub(crate) task: *mut task_struct,
+    pub(crate) event: *mut perf_event,
+    pub(crate) regs: *mut pt_regs,
+}
+#[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub(crate) struct pmn_options {
     pub(crate) enabled: bool,
@@ -89,16 +111,12 @@ pub(crate) struct pmn_options {
 }
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(crate) struct pmn_overflow {
-    pub(crate) ip: u64,
-    pub(crate) address: u64,
-    pub(crate) pid: u32,
-    pub(crate) tid: u32,
-    pub(crate) cpu: u32,
-    pub(crate) flags: u32,
-    pub(crate) task: *mut task_struct,
-    pub(crate) event: *mut perf_event,
-    pub(crate) regs: *mut pt_regs,
+pub(crate) struct pmn_event_fields {
+    pub(crate) period: u64,
+    pub(crate) count: u64,
+    pub(crate) parent: *mut perf_event,
+    pub(crate) next: *mut perf_event,
+    pub(crate) ring_lock: *mut mutex,
 }
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -124,20 +142,22 @@ pub(crate) struct pmn_facts {
 }
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
+pub(crate) struct pmn_user_regs {
+    pub(crate) ip: u64,
+    pub(crate) frame: u64,
+    pub(crate) syscall: i32,
+    pub(crate) x8: i32,
+    pub(crate) compat: bool,
+    pub(crate) from_user: bool,
+}
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct pmn_reading {
     pub(crate) count: u64,
     pub(crate) missing: u32,
 }
 
 unsafe extern "C" {
-    pub(crate) fn pmn_area_new(size: usize) -> *mut c_void;
-    pub(crate) fn pmn_area_map(
-        vma: *mut vm_area_struct,
-        area: *mut c_void,
-        size: usize,
-        writable: bool,
-        owner: *mut c_void,
-    ) -> i32;
     pub(crate) fn pmn_call_handler(
         handler: pmu_notify_handler_t,
         overflow: *const pmu_notify_overflow,
@@ -147,50 +167,86 @@ unsafe extern "C" {
     pub(crate) fn pmn_rcu_unlock();
     pub(crate) fn pmn_irq_save() -> usize;
     pub(crate) fn pmn_irq_restore(flags: usize);
-    pub(crate) fn pmn_cpu_ids() -> u32;
-    pub(crate) fn pmn_cpu_possible(cpu: usize) -> bool;
-    pub(crate) fn pmn_cpu_online(cpu: usize) -> bool;
-    pub(crate) fn pmn_jiffies() -> usize;
-    pub(crate) fn pmn_cond_resched();
-    pub(crate) fn pmn_device_register() -> i32;
-    pub(crate) fn pmn_device_unregister();
+    pub(crate) fn pmn_spin_init(lock: *mut raw_spinlock);
+    pub(crate) fn pmn_spin_lock(lock: *mut raw_spinlock);
+    pub(crate) fn pmn_spin_unlock(lock: *mut raw_spinlock);
+    pub(crate) safe fn pmn_in_nmi() -> bool;
+    pub(crate) safe fn pmn_cpu_ids() -> u32;
+    pub(crate) safe fn pmn_cond_resched();
+    pub(crate) static mut __this_module: module;
+    pub(crate) static pmn_file_operations: file_operations;
+    pub(crate) static mut pmn_device: miscdevice;
+    pub(crate) fn misc_register(misc: *mut miscdevice) -> i32;
+    pub(crate) fn misc_deregister(misc: *mut miscdevice);
+    pub(crate) fn eventfd_ctx_fdget(fd: i32) -> *mut eventfd_ctx;
+    pub(crate) fn eventfd_ctx_put(ctx: *mut eventfd_ctx);
+    pub(crate) fn pmn_wait_for_change(
+        head: *mut wait_queue_head,
+        word: *const u32,
+        old: u32,
+    ) -> i32;
+    pub(crate) fn pmn_poll_wait(
+        file: *mut file,
+        head: *mut wait_queue_head,
+        table: *mut poll_table_struct,
+    );
+    pub(crate) fn pmn_eventfd_signal(eventfd: *mut eventfd_ctx);
+    pub(crate) fn perf_event_enable(event: *mut perf_event);
+    pub(crate) fn perf_event_disable(event: *mut perf_event);
+    pub(crate) fn perf_event_period(event: *mut perf_event, value: u64) -> i32;
+    pub(crate) fn perf_event_read_value(
+        event: *mut perf_event,
+        enabled: *mut u64,
+        running: *mut u64,
+    ) -> u64;
+    pub(crate) fn perf_event_release_kernel(event: *mut perf_event) -> i32;
+    pub(crate) fn pmn_event_notes(event: *mut perf_event) -> *mut u64;
     pub(crate) fn pmn_event_new(
         spec: *const pmu_notify_event,
-        options: *const pmn_options,
+        options: pmn_options,
         cpu: i32,
         task: *mut task_struct,
-        counter: *mut c_void,
+        handler: *mut c_void,
     ) -> *mut perf_event;
     pub(crate) fn pmn_event_on_core_pmu(event: *mut perf_event) -> bool;
     pub(crate) fn pmn_event_can_interrupt(event: *mut perf_event) -> bool;
-    pub(crate) fn pmn_event_period(event: *mut perf_event) -> u64;
+    pub(crate) fn pmn_event_fields(event: *mut perf_event) -> pmn_event_fields;
     pub(crate) fn pmn_event_evicted(event: *mut perf_event) -> bool;
     pub(crate) fn pmn_event_detached(event: *mut perf_event) -> bool;
-    pub(crate) fn pmn_event_find(task: *mut task_struct, counter: *mut c_void) -> *mut perf_event;
-    pub(crate) fn pmn_each_own_instance(execs: bool);
-    pub(crate) fn pmn_event_own_copy(event: *mut perf_event) -> *mut perf_event;
+    pub(crate) fn pmn_event_postpone(event: *mut perf_event, events: u64);
+    pub(crate) fn pmn_event_find(task: *mut task_struct, handler: *mut c_void) -> *mut perf_event;
+    pub(crate) fn pmn_events_part(execs: bool);
+    pub(crate) fn pmn_event_running_time(event: *mut perf_event) -> u64;
     pub(crate) fn pmn_event_read_own(event: *mut perf_event, value: *mut pmu_notify_value) -> bool;
-    pub(crate) fn pmn_event_peek(event: *mut perf_event, count: *mut u64) -> u32;
-    pub(crate) fn pmn_task_hooks_add() -> i32;
-    pub(crate) fn pmn_task_hooks_remove();
-    pub(crate) fn pmn_wait_for_probes();
-    pub(crate) fn pmn_refresh_soon();
-    pub(crate) fn pmn_hotplug_add() -> i32;
+    pub(crate) fn pmn_event_peek(event: *mut perf_event, count: *mut u64) -> pmn_peek;
+    pub(crate) static pmn_exit_tells_group_dead: bool;
+    pub(crate) static mut pmn_reclaim_work: work_struct;
+    pub(crate) static mut pmn_cpus_work: work_struct;
+    pub(crate) static mut pmn_threads_work: work_struct;
+    pub(crate) fn for_each_kernel_tracepoint(
+        visit: Option<unsafe extern "C" fn(tp: *mut tracepoint, data: *mut c_void)>,
+        data: *mut c_void,
+    );
+    pub(crate) fn tracepoint_probe_register_prio(
+        tp: *mut tracepoint,
+        probe: *mut c_void,
+        data: *mut c_void,
+        prio: i32,
+    ) -> i32;
+    pub(crate) fn tracepoint_probe_unregister(
+        tp: *mut tracepoint,
+        probe: *mut c_void,
+        data: *mut c_void,
+    ) -> i32;
+    pub(crate) fn irq_work_queue(work: *mut irq_work) -> bool;
+    pub(crate) fn irq_work_sync(work: *mut irq_work);
+    pub(crate) safe fn pmn_wait_for_probes();
+    pub(crate) fn pmn_hotplug_add(online: Option<unsafe extern "C" fn(cpu: u32) -> i32>) -> i32;
     pub(crate) fn pmn_hotplug_remove(state: i32);
-    pub(crate) fn pmn_instance_notes(event: *mut perf_event) -> *mut u64;
-    pub(crate) fn pmn_instance_count(event: *mut perf_event) -> u64;
-    pub(crate) fn pmn_instance_time(event: *mut perf_event) -> u64;
-    pub(crate) fn pmn_instances_lock(event: *mut perf_event);
-    pub(crate) fn pmn_instances_unlock(event: *mut perf_event);
-    pub(crate) fn pmn_instances_next(
-        event: *mut perf_event,
-        instance: *mut perf_event,
-    ) -> *mut perf_event;
-    pub(crate) fn pmn_tick_nanoseconds() -> u64;
-    pub(crate) fn pmn_irq_work_init(work: *mut irq_work);
-    pub(crate) fn pmn_spin_new() -> *mut raw_spinlock;
-    pub(crate) fn pmn_spin_lock(lock: *mut raw_spinlock);
-    pub(crate) fn pmn_spin_unlock(lock: *mut raw_spinlock);
+    pub(crate) fn pmn_irq_work_init(
+        work: *mut irq_work,
+        run: Option<unsafe extern "C" fn(work: *mut irq_work)>,
+    );
     pub(crate) fn pmn_markers_list(names: *mut c_void) -> i32;
     pub(crate) fn pmn_listener_free(self_: *mut pmn_listener);
     pub(crate) fn pmn_listener_new(
@@ -199,14 +255,30 @@ unsafe extern "C" {
     ) -> *mut pmn_listener;
     pub(crate) fn pmn_listener_matches(self_: *mut pmn_listener) -> u32;
     pub(crate) fn pmn_listener_linked(self_: *mut pmn_listener) -> bool;
-    pub(crate) fn pmn_context_may_lock() -> bool;
-    pub(crate) fn pmn_is_user_address(address: u64) -> bool;
-    pub(crate) fn pmn_overflow_postpone(event: *mut perf_event, events: u64);
-    pub(crate) fn pmn_kernel_stack(frames: *mut usize, room: u32) -> u32;
-    pub(crate) fn pmn_interrupted_ip(regs: *mut pt_regs) -> u64;
-    pub(crate) fn pmn_user_regs_saved(regs: *mut pt_regs) -> u32;
-    pub(crate) fn pmn_user_frame(ip: *mut u64, frame: *mut u64) -> bool;
-    pub(crate) fn pmn_user_caller(ip: *mut u64, frame: *mut u64) -> bool;
+    pub(crate) fn pmn_words_new(size: usize, cpu: i32) -> *mut c_void;
+    pub(crate) safe fn pmn_area_new(size: usize) -> *mut c_void;
+    pub(crate) fn pmn_vma_restrict(
+        vma: *mut vm_area_struct,
+        size: usize,
+        writable: bool,
+        start: *mut usize,
+    ) -> isize;
+    pub(crate) fn pmn_word_or_zero(from: *const u64) -> u64;
+    pub(crate) fn pmn_put_word(to: *mut u64, word: u64) -> i32;
+    pub(crate) fn pmn_put_value(
+        to: *mut u64,
+        count: u64,
+        time_enabled: u64,
+        time_running: u64,
+        state: u64,
+    ) -> i32;
+    pub(crate) fn pmn_get_struct(
+        to: *mut c_void,
+        size: usize,
+        from: *const c_void,
+        user_size: usize,
+    ) -> i32;
+    pub(crate) fn pmn_put_bytes(to: *mut c_void, from: *const c_void, size: usize) -> i32;
     pub(crate) fn pmn_here() -> pmn_here;
     pub(crate) safe fn pmn_wait_for_points();
     pub(crate) fn pmn_run_on_cpu(cpu: i32, errand: *mut c_void, milliseconds: u32);
@@ -220,6 +292,12 @@ unsafe extern "C" {
     pub(crate) fn pmn_probe_free(probe: *mut pmn_probe);
     pub(crate) fn pmn_probe_facts(probe: *mut pmn_probe, facts: *mut pmn_facts);
     pub(crate) safe fn pmn_probes_locked_down() -> bool;
+    pub(crate) fn stack_trace_save(store: *mut usize, size: u32, skipnr: u32) -> u32;
+    pub(crate) fn pmn_interrupted_ip(regs: *mut pt_regs) -> u64;
+    pub(crate) fn pmn_user_regs_saved(regs: *mut pt_regs) -> pmn_saved;
+    pub(crate) safe fn pmn_user_regs() -> pmn_user_regs;
+    pub(crate) safe fn pmn_strip_signature(return_address: u64) -> u64;
+    pub(crate) safe fn pmn_is_user_address(address: u64) -> bool;
     pub(crate) safe fn pmn_row_init();
     pub(crate) fn pmn_row_read(event: *mut perf_event, level: usize) -> pmn_reading;
     pub(crate) fn pmn_sched_hook_add(news: pmn_news, data: *mut c_void) -> i32;
@@ -228,10 +306,8 @@ unsafe extern "C" {
     pub(crate) fn pmn_task_process(task: *mut task_struct) -> u32;
     pub(crate) fn pmn_task_thread(task: *mut task_struct) -> u32;
     pub(crate) fn pmn_family_gather(family: *mut c_void, root: u32);
-    pub(crate) fn pmn_bury(grave: *mut pmn_grave);
-    pub(crate) fn pmn_reclaim_now();
-    pub(crate) fn pmn_signal_outlook(signal: i32) -> u32;
-    pub(crate) fn pmn_signal_queue_full() -> bool;
+    pub(crate) safe fn pmn_current_if_staying() -> *mut task_struct;
+    pub(crate) fn pmn_signals_pending() -> usize;
     pub(crate) fn pmn_signal_queued(
         task: *mut task_struct,
         signal: i32,
@@ -247,7 +323,6 @@ unsafe extern "C" {
         overrun: i32,
         ip: u64,
     ) -> i32;
-    pub(crate) fn pmn_user_entry(ip: *mut u64) -> u32;
     pub(crate) safe fn pmn_sites_visit(first: pmn_site, last: pmn_site);
     pub(crate) safe fn pmn_sites_place(
         first: pmn_site,
@@ -257,27 +332,18 @@ unsafe extern "C" {
     ) -> u64;
     pub(crate) fn pmn_sites_lock();
     pub(crate) fn pmn_sites_unlock();
+    pub(crate) static pmn_exec_id_offset: usize;
+    pub(crate) static pmn_exec_lock_offset: usize;
     pub(crate) safe fn pmn_current() -> *mut task_struct;
-    pub(crate) fn pmn_task_find(pid: i32) -> *mut task_struct;
-    pub(crate) fn pmn_task_get(task: *mut task_struct);
-    pub(crate) fn pmn_task_put(task: *mut task_struct);
-    pub(crate) fn pmn_task_exiting(task: *mut task_struct) -> bool;
-    pub(crate) fn pmn_task_same_process(a: *mut task_struct, b: *mut task_struct) -> bool;
-    pub(crate) fn pmn_task_execs(task: *mut task_struct) -> u64;
     pub(crate) fn pmn_task_next_thread(
         task: *mut task_struct,
         thread: *mut task_struct,
     ) -> *mut task_struct;
-    pub(crate) fn pmn_task_lock_exec(task: *mut task_struct) -> i32;
-    pub(crate) fn pmn_task_unlock_exec(task: *mut task_struct);
-    pub(crate) fn pmn_pid_ns_get() -> *mut pid_namespace;
+    pub(crate) safe fn pmn_pid_ns_get() -> *mut pid_namespace;
     pub(crate) fn pmn_pid_ns_put(ns: *mut pid_namespace);
-    pub(crate) fn pmn_pid_ns_current(ns: *mut pid_namespace, process: bool) -> i32;
-    pub(crate) fn pmn_caller_perfmon() -> bool;
-    pub(crate) fn pmn_caller_may_see_kernel() -> bool;
-    pub(crate) fn pmn_locked_down() -> bool;
-    pub(crate) fn pmn_caller_uid() -> u32;
-    pub(crate) fn pmn_caller_memlock() -> usize;
+    pub(crate) fn pmn_caller_capable(capability: i32) -> bool;
+    pub(crate) safe fn pmn_caller_may_see_kernel() -> bool;
+    pub(crate) safe fn pmn_locked_down() -> bool;
     pub(crate) fn pmn_text_describe(description: *mut u8, address: usize) -> i32;
     pub(crate) safe fn pmn_text_find_ftrace_site(address: usize) -> i32;
     pub(crate) fn pmn_module_hold(name: *const u8) -> *mut module;
@@ -299,39 +365,6 @@ unsafe extern "C" {
     pub(crate) fn pmn_trace_is_kernel_probe(trace: *mut pmn_trace) -> bool;
     pub(crate) fn pmn_trace_detached(trace: *mut pmn_trace) -> bool;
     pub(crate) fn pmn_trace_free(trace: *mut pmn_trace);
-    pub(crate) fn pmn_word_or_zero(from: *const u64) -> u64;
-    pub(crate) fn pmn_put_word(to: *mut u64, word: u64) -> i32;
-    pub(crate) fn pmn_put_value(
-        to: *mut u64,
-        count: u64,
-        time_enabled: u64,
-        time_running: u64,
-        state: u64,
-    ) -> i32;
-    pub(crate) fn pmn_get_struct(
-        to: *mut c_void,
-        size: usize,
-        from: *const c_void,
-        user_size: usize,
-    ) -> i32;
-    pub(crate) fn pmn_put_bytes(to: *mut c_void, from: *const c_void, size: usize) -> i32;
-    pub(crate) fn pmn_queue_new() -> *mut pmn_queue;
-    pub(crate) fn pmn_queue_wake(queue: *mut pmn_queue, hang_up: bool);
-    pub(crate) fn pmn_queue_ticket(queue: *mut pmn_queue) -> i32;
-    pub(crate) fn pmn_queue_wait(queue: *mut pmn_queue, ticket: i32) -> i32;
-    pub(crate) fn pmn_queue_poll(
-        queue: *mut pmn_queue,
-        file: *mut file,
-        table: *mut poll_table_struct,
-    );
-    pub(crate) fn pmn_queue_fasync(queue: *mut pmn_queue, fd: i32, file: *mut file, on: i32)
-        -> i32;
-    pub(crate) fn pmn_eventfd_signal(eventfd: *mut eventfd_ctx);
-    pub(crate) fn pmn_words_new(size: usize, cpu: i32) -> *mut c_void;
-    pub(crate) fn pmn_work_new(job: *mut c_void) -> *mut pmn_work;
-    pub(crate) fn pmn_work_queue(self_: *mut pmn_work);
-    pub(crate) fn pmn_work_sync(self_: *mut pmn_work);
-    pub(crate) fn pmn_work_free(self_: *mut pmn_work);
 }
 
 // Each callback has the type that the shim declares.
@@ -352,6 +385,11 @@ const _: unsafe extern "C" fn(
     *mut c_void,
     bool,
 ) -> i32 = super::client::pmn_on_set_handler;
+const _: unsafe extern "C" fn(*mut c_void, *const pmn_overflow) = super::overflow::pmn_on_overflow;
+const _: unsafe extern "C" fn(*mut c_void, *mut perf_event, bool) =
+    super::event_instance::pmn_on_parting;
+const _: unsafe extern "C" fn(*mut work_struct) = super::rcu_shared::pmn_on_reclaim;
+const _: unsafe extern "C" fn(*mut work_struct) = super::hotplug::pmn_on_refresh;
 const _: unsafe extern "C" fn(*mut c_void, *const pmu_notify_marker_name) =
     super::marker::pmn_on_marker_listed;
 const _: unsafe extern "C" fn(*const pmn_hook, pmn_here) -> bool = super::point::pmn_on_begin;

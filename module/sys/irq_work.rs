@@ -2,15 +2,9 @@
 
 //! The way out of an NMI, or from under any lock: run a handler once interrupts are on again.
 
-use super::GFP;
+use super::{ffi, GFP};
 use core::{cell::UnsafeCell, ops::Deref, ptr::NonNull};
 use kernel::prelude::*;
-
-unsafe extern "C" {
-    fn pmn_irq_work_init(work: *mut Header);
-    fn irq_work_queue(work: *mut Header) -> bool;
-    fn irq_work_sync(work: *mut Header);
-}
 
 /// What an [`IrqWork`] runs.
 pub(crate) trait IrqHandler: Send + Sync + 'static {
@@ -18,34 +12,19 @@ pub(crate) trait IrqHandler: Send + Sync + 'static {
     fn run(&self);
 }
 
-#[repr(C)]
-struct Header {
-    work: UnsafeCell<[usize; 4]>,
-    run: unsafe extern "C" fn(*mut Header),
-}
-
 /// Aligned, because each CPU writes its own.
 #[repr(C, align(64))]
 struct Inner<H> {
-    header: Header,
+    work: UnsafeCell<[usize; ffi::PMN_IRQ_WORK_WORDS as usize]>,
     handler: H,
 }
 
 /// # Safety
 ///
-/// `header` must start a live `Inner<H>`.
-unsafe extern "C" fn run<H: IrqHandler>(header: *mut Header) {
-    // SAFETY: By the caller's promise.
-    unsafe { &(*header.cast::<Inner<H>>()).handler }.run();
-}
-
-/// # Safety
-///
-/// `header` must be that of an `IrqWork` that the kernel is running.
-#[no_mangle]
-unsafe extern "C" fn pmn_on_irq_work(header: *mut Header) {
-    // SAFETY: Only `IrqWork::queue` queues a header, and its drop waits for this call.
-    unsafe { ((*header).run)(header) };
+/// `work` must start a live `Inner<H>`.
+unsafe extern "C" fn run<H: IrqHandler>(work: *mut ffi::irq_work) {
+    // SAFETY: Only `IrqWork::<H>::new` hands this function out, and its drop waits for this call.
+    unsafe { &(*work.cast::<Inner<H>>()).handler }.run();
 }
 
 /// A handler with its `struct irq_work`. Dropping it waits for the handler, and may sleep.
@@ -62,30 +41,28 @@ unsafe impl<H: IrqHandler> Sync for IrqWork<H> {}
 
 impl<H: IrqHandler> IrqWork<H> {
     pub(crate) fn new(handler: H) -> Result<Self> {
-        let header = Header {
-            work: UnsafeCell::new([0; 4]),
-            run: run::<H>,
-        };
-        let inner = KBox::new(Inner { header, handler }, GFP)?;
+        let work = UnsafeCell::new([0; ffi::PMN_IRQ_WORK_WORDS as usize]);
+        let inner = KBox::new(Inner { work, handler }, GFP)?;
         let this = Self(NonNull::from(KBox::leak(inner)));
-        // SAFETY: The header has room for the work, and never moves.
-        unsafe { pmn_irq_work_init(this.header()) };
+        // SAFETY: The shim asserts that the work fits in those words, and they never move.
+        // INVARIANT: The box is ours, and this initialises the work.
+        unsafe { ffi::pmn_irq_work_init(this.as_raw(), Some(run::<H>)) };
         Ok(this)
     }
 
     /// Has the handler run soon, unless it is about to anyway. Safe in NMI.
     pub(crate) fn queue(&self) {
-        // SAFETY: By the invariant.
-        unsafe { irq_work_queue(self.header()) };
+        // SAFETY: The invariant has the work initialised, and `drop` waits for it.
+        unsafe { ffi::irq_work_queue(self.as_raw()) };
     }
 
     /// Waits until the handler is neither queued nor running. May sleep.
     pub(crate) fn sync(&self) {
-        // SAFETY: By the invariant.
-        unsafe { irq_work_sync(self.header()) };
+        // SAFETY: The invariant has the work initialised.
+        unsafe { ffi::irq_work_sync(self.as_raw()) };
     }
 
-    fn header(&self) -> *mut Header {
+    fn as_raw(&self) -> *mut ffi::irq_work {
         self.0.as_ptr().cast()
     }
 }
@@ -94,7 +71,7 @@ impl<H: IrqHandler> Deref for IrqWork<H> {
     type Target = H;
 
     fn deref(&self) -> &H {
-        // SAFETY: By the invariant.
+        // SAFETY: The invariant makes the box ours until `drop`.
         unsafe { &(*self.0.as_ptr()).handler }
     }
 }
@@ -102,7 +79,7 @@ impl<H: IrqHandler> Deref for IrqWork<H> {
 impl<H: IrqHandler> Drop for IrqWork<H> {
     fn drop(&mut self) {
         self.sync();
-        // SAFETY: By the invariant. The kernel has let go, and nobody is left to queue it.
+        // SAFETY: The invariant makes the box ours. The kernel has let go, and nobody can queue it.
         drop(unsafe { KBox::from_raw(self.0.as_ptr()) });
     }
 }

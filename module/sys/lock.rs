@@ -2,15 +2,9 @@
 
 //! Locks that can be moved, so that what holds them needs no pinning.
 
-use super::{checked, Foreign};
-use core::{cell::UnsafeCell, ptr::NonNull};
-use kernel::prelude::*;
-
-unsafe extern "C" {
-    safe fn pmn_spin_new() -> *mut Foreign;
-    fn pmn_spin_lock(lock: *mut Foreign);
-    fn pmn_spin_unlock(lock: *mut Foreign);
-}
+use super::{ffi, GFP};
+use core::cell::UnsafeCell;
+use kernel::{bindings, prelude::*, types::Opaque};
 
 pub(crate) type Mutex<T> = Pin<KBox<kernel::sync::Mutex<T>>>;
 
@@ -22,14 +16,30 @@ macro_rules! mutex {
 }
 pub(crate) use mutex;
 
+/// What lockdep knows a kind of lock by. Only the address of a static one matters.
+pub(super) struct LockClass(Opaque<bindings::lock_class_key>);
+
+// SAFETY: Only lockdep touches it, under its own lock.
+unsafe impl Sync for LockClass {}
+
+impl LockClass {
+    pub(super) const fn new() -> Self {
+        Self(Opaque::uninit())
+    }
+
+    pub(super) fn key(&'static self) -> *mut bindings::lock_class_key {
+        self.0.get()
+    }
+}
+
 /// A `raw_spinlock_t`, which tracepoint probes may take even under `PREEMPT_RT`. It leaves
 /// interrupts on, so it is for task context only. All of them share one lockdep class.
 ///
 /// # Invariants
 ///
-/// `lock` came from `pmn_spin_new`, and guards `value`.
+/// `lock` is initialised, and guards `value`.
 pub(crate) struct SpinLock<T> {
-    lock: NonNull<Foreign>,
+    lock: KBox<Opaque<ffi::raw_spinlock>>,
     value: UnsafeCell<T>,
 }
 
@@ -40,27 +50,21 @@ unsafe impl<T: Send> Sync for SpinLock<T> {}
 
 impl<T> SpinLock<T> {
     pub(crate) fn new(value: T) -> Result<Self> {
-        Ok(Self {
-            lock: checked(pmn_spin_new())?,
-            value: UnsafeCell::new(value),
-        })
+        let lock = KBox::new(Opaque::uninit(), GFP)?;
+        // SAFETY: Nobody else has the lock yet, and it never leaves its box.
+        unsafe { ffi::pmn_spin_init(lock.get()) };
+        let value = UnsafeCell::new(value);
+        // INVARIANT: It has just been initialised, and only `with` reaches the value.
+        Ok(Self { lock, value })
     }
 
     pub(crate) fn with<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: The lock is valid, by the invariant.
-        unsafe { pmn_spin_lock(self.lock.as_ptr()) };
+        // SAFETY: The invariant has the lock initialised.
+        unsafe { ffi::pmn_spin_lock(self.lock.get()) };
         // SAFETY: We hold the lock that guards the value.
         let result = body(unsafe { &mut *self.value.get() });
         // SAFETY: Locked above.
-        unsafe { pmn_spin_unlock(self.lock.as_ptr()) };
+        unsafe { ffi::pmn_spin_unlock(self.lock.get()) };
         result
-    }
-}
-
-impl<T> Drop for SpinLock<T> {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant, it came from `kmalloc`. Nobody borrows `self`, so nobody holds
-        // the lock.
-        unsafe { kernel::bindings::kfree(self.lock.as_ptr().cast()) };
     }
 }

@@ -2,64 +2,75 @@
 
 //! Safe faces for the kernel's facilities, a file for each. All of the module's unsafe code is here.
 //!
-//! Only the part of the `kernel` crate that every supported kernel has is used: allocation, `Arc`,
-//! `Mutex` and errors. The rest comes through the C shim; see `c/shim.c`.
+//! It knows nothing of the layers above: where the kernel calls up, they implement a trait. Only
+//! the part of the `kernel` crate that every supported kernel has is used. The rest comes through
+//! the C shim in `c/`, which `ffi` declares.
 
-#![allow(clashing_extern_declarations)]
-
-mod area;
-mod buffer;
+mod atomic_table;
 mod client;
 mod context;
 mod device;
 mod event;
+mod event_instance;
 mod ffi;
-mod hooks;
-mod instance;
+mod file;
+mod hotplug;
 mod irq_work;
 mod lock;
 mod marker;
+mod mmap;
 mod overflow;
 mod point;
 mod probe;
+mod rcu_shared;
 mod row;
 mod sched;
-mod shared;
 mod signal;
 mod sites;
+mod stack_vec;
 mod task;
+mod task_hooks;
 mod text;
 mod trace;
+mod tracepoint;
 mod uaccess;
-mod wait;
-mod words;
-mod work;
+mod upcalls;
+mod wait_queue;
+mod workqueue;
 
-pub(crate) use area::*;
-pub(crate) use buffer::*;
-pub(crate) use client::*;
-pub(crate) use context::*;
-pub(crate) use device::*;
-pub(crate) use event::*;
-pub(crate) use hooks::*;
-pub(crate) use instance::*;
-pub(crate) use irq_work::*;
-pub(crate) use lock::*;
-pub(crate) use marker::*;
-pub(crate) use overflow::*;
-pub(crate) use point::*;
-pub(crate) use probe::*;
-pub(crate) use row::*;
-pub(crate) use sched::*;
-pub(crate) use shared::*;
-pub(crate) use signal::*;
-pub(crate) use sites::*;
-pub(crate) use task::*;
-pub(crate) use trace::*;
-pub(crate) use uaccess::*;
-pub(crate) use wait::*;
-pub(crate) use words::*;
-pub(crate) use work::*;
+pub(crate) use atomic_table::{Grid, Words};
+pub(crate) use client::Callback;
+pub(crate) use context::{
+    cpu_ids, cpu_online, cpu_possible, now, ticks, yield_cpu, IrqOff, Rcu, TICK_NANOSECONDS,
+};
+pub(crate) use device::Device;
+pub(crate) use event::{Event, Options, Peeks, Place};
+pub(crate) use event_instance::Instance;
+pub(crate) use file::FileOperations;
+pub(crate) use hotplug::{refresh_soon, Hotplug, HotplugHandler};
+pub(crate) use irq_work::{IrqHandler, IrqWork};
+pub(crate) use lock::{mutex, Mutex, SpinLock};
+pub(crate) use marker::{markers, Listener};
+pub(crate) use mmap::{Area, Mapping, Word, PAGE_SIZE};
+pub(crate) use overflow::{is_user_address, Overflow, OverflowHandler};
+pub(crate) use point::{run_on_cpu, wait_for_points, Here, Hook};
+pub(crate) use probe::{probes_are_locked_down, Location, NoProbe, Probe, Role, HAS_PROBES};
+pub(crate) use rcu_shared::{reclaim, RcuCell, Reclaimer, Shared};
+pub(crate) use row::{Counts, Missing, Reading, Row, NO_COUNTS};
+pub(crate) use sched::{caller_is_killed, SchedHook, PID_LIMIT};
+pub(crate) use signal::{Entry, Outlook, Signal};
+pub(crate) use sites::{Site, Sites};
+pub(crate) use stack_vec::Buffer;
+pub(crate) use task::{caller, check_bindings, PidNamespace, Task, TaskRef, TaskSlot};
+pub(crate) use task_hooks::{TaskHandler, TaskHooks};
+pub(crate) use trace::Trace;
+pub(crate) use uaccess::{Plain, User};
+pub(crate) use upcalls::{Module, Upcalls};
+pub(crate) use wait_queue::{EventFd, WaitQueue};
+pub(crate) use workqueue::{Work, WorkHandler};
+
+use lock::LockClass;
+use tracepoint::wait_for_probes;
 
 use core::ptr::NonNull;
 use kernel::{
@@ -75,9 +86,11 @@ pub(crate) fn gfp_for_users() -> Flags {
     GFP | __GFP_NOWARN
 }
 
-/// A kernel object that Rust only points to.
-#[repr(C)]
-pub(crate) struct Foreign([u8; 0]);
+/// How many pages can be had without the OOM killer, to which a refusal is to be preferred.
+fn pages_available() -> usize {
+    // SAFETY: It only reads the kernel's statistics.
+    unsafe { kernel::bindings::si_mem_available() as usize }
+}
 
 /// Takes apart a pointer that is either valid or an `ERR_PTR`.
 fn checked<T>(pointer: *mut T) -> Result<NonNull<T>> {

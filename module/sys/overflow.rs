@@ -5,30 +5,20 @@
 //! It may run in an NMI, in a fault handler or under the runqueue lock. An [`Overflow`] therefore
 //! offers nothing that locks, allocates or sleeps.
 
-use super::{Buffer, Foreign, Instance, IrqOff, Shared, Task};
-use crate::{abi, counter::overflow::Counter};
-use core::ptr::NonNull;
+use super::{
+    ffi::{self, pmn_saved as Saved},
+    upcalls::Overflows,
+    Buffer, Instance, IrqOff, Shared, Task, User,
+};
+use crate::abi;
+use core::{ffi::c_void, ops::Deref};
 
-unsafe extern "C" {
-    safe fn pmn_context_may_lock() -> bool;
-    safe fn pmn_is_user_address(address: u64) -> bool;
-    fn pmn_overflow_postpone(event: super::event::Raw, events: u64);
-    fn pmn_kernel_stack(frames: *mut u64, room: u32) -> u32;
-    fn pmn_interrupted_ip(regs: NonNull<Foreign>) -> u64;
-    fn pmn_user_regs_saved(regs: NonNull<Foreign>) -> Saved;
-    safe fn pmn_user_frame(ip: &mut u64, frame: &mut u64) -> bool;
-    safe fn pmn_user_caller(ip: &mut u64, frame: &mut u64) -> bool;
-}
-
-/// How many of its user registers a task has saved since it last entered the kernel.
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Saved {
-    Nothing,
-    // Only the shim makes it.
-    #[allow(dead_code)]
-    Ip,
-    All,
+/// What an event calls back.
+pub(crate) trait OverflowHandler: Send + Sync + 'static {
+    /// Runs in any context up to NMI.
+    fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff);
+    /// The current task is about to exit, or `execs`, and has this instance. Interrupts are off.
+    fn part_with(&self, instance: Instance<'_>, execs: bool);
 }
 
 /// One run of the callback.
@@ -37,40 +27,36 @@ pub(super) enum Saved {
 ///
 /// It exists only during that run, on its CPU, with interrupts off. The pointers are the current
 /// task, the event that overflowed and the registers that perf gave.
-#[repr(C)]
-pub(crate) struct Overflow {
-    pub(crate) ip: u64,
-    /// The event's data address, or 0.
-    pub(crate) address: u64,
-    /// In the initial pid namespace.
-    pub(crate) pid: u32,
-    pub(crate) tid: u32,
-    pub(crate) cpu: u32,
-    /// `PMU_NOTIFY_SAMPLE_*` and `PRIVATE`.
-    pub(crate) flags: u32,
-    task: NonNull<Task>,
-    event: super::event::Raw,
-    regs: NonNull<Foreign>,
+#[repr(transparent)]
+pub(crate) struct Overflow(ffi::pmn_overflow);
+
+impl Deref for Overflow {
+    type Target = ffi::pmn_overflow;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 impl Overflow {
     /// The task is running a virtual machine, as the kernel's own accounting of time sees it.
     /// Perf's view of that is not exported.
-    pub(crate) const IN_GUEST: u32 = 1 << 29;
+    pub(crate) const IN_GUEST: u32 = ffi::PMN_OVERFLOW_IN_GUEST;
     /// The event's notes hold a pause, which is therefore over.
-    pub(crate) const RESUMED: u32 = 1 << 30;
+    pub(crate) const RESUMED: u32 = ffi::PMN_OVERFLOW_RESUMED;
     /// The task has begun to exit.
-    pub(crate) const EXITING: u32 = 1 << 31;
+    pub(crate) const EXITING: u32 = ffi::PMN_OVERFLOW_EXITING;
     /// The flags that are not the ABI's.
     pub(crate) const PRIVATE: u32 = Self::IN_GUEST | Self::RESUMED | Self::EXITING;
 
     /// Whether the PMU's driver restarts a throttled counter at once.
     pub(crate) const IGNORES_THROTTLING: bool = cfg!(CONFIG_RISCV);
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn task(&self) -> &Task {
-        // SAFETY: By the invariant, it is the current task.
-        unsafe { self.task.as_ref() }
+        // SAFETY: The invariant makes it the current task, which is alive.
+        unsafe { Task::from_raw(self.0.task) }
     }
 
     pub(crate) fn instance(&self) -> Instance<'_> {
@@ -78,7 +64,7 @@ impl Overflow {
         unsafe { Instance::new(self.event) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn in_kernel(&self) -> bool {
         self.flags & abi::PMU_NOTIFY_SAMPLE_KERNEL != 0
     }
@@ -86,25 +72,30 @@ impl Overflow {
     /// Whether spinlocks may be taken: user mode holds none.
     #[inline]
     pub(crate) fn may_lock(&self) -> bool {
-        !self.in_kernel() && pmn_context_may_lock()
+        !self.in_kernel() && !cfg!(CONFIG_PREEMPT_RT) && !ffi::pmn_in_nmi()
     }
 
     /// Lets `events` more pass before a hardware counter calls back again.
     pub(crate) fn postpone(&self, events: u64) {
-        // SAFETY: By the invariant; the driver uses the field only on this CPU.
-        unsafe { pmn_overflow_postpone(self.event, events) };
+        // SAFETY: The invariant puts us in the event's callback, on the only CPU that uses the field.
+        unsafe { ffi::pmn_event_postpone(self.event, events) };
     }
 
     /// Replaces `frames` with the kernel's stack, from `ip` outwards. Returns whether it is whole.
     pub(crate) fn kernel_stack<const N: usize>(&self, frames: &mut Buffer<u64, N>) -> bool {
-        // SAFETY: The shim writes at most `N` frames, and returns how many.
-        unsafe { frames.refill(|room| pmn_kernel_stack(room, N as u32) as usize) };
+        // SAFETY: The kernel writes at most `N` frames, and returns how many.
+        unsafe {
+            frames.refill(|room| match cfg!(CONFIG_STACKTRACE) {
+                true => ffi::stack_trace_save(room.cast(), N as u32, 0) as usize,
+                false => 0,
+            })
+        };
         let whole = frames.len() < N;
         // The unwinder starts in this callback. A precise IP is not on the stack, and takes the
         // place of the one that was interrupted a few instructions later.
         let find = |ip| frames.iter().position(|frame| *frame == ip);
         // SAFETY: The registers last as long as the callback.
-        let interrupted = || find(unsafe { pmn_interrupted_ip(self.regs) });
+        let interrupted = || find(unsafe { ffi::pmn_interrupted_ip(self.regs) });
         let Some(start) = find(self.ip).or_else(interrupted) else {
             frames.clear();
             frames.push(self.ip);
@@ -118,8 +109,8 @@ impl Overflow {
     }
 
     pub(super) fn saved(&self) -> Saved {
-        // SAFETY: The registers last as long as the callback, and the shim returns a `Saved`.
-        unsafe { pmn_user_regs_saved(self.regs) }
+        // SAFETY: The registers last as long as the callback.
+        unsafe { ffi::pmn_user_regs_saved(self.regs) }
     }
 
     /// Where the task is in user mode, if it has been there and that can be known.
@@ -127,24 +118,30 @@ impl Overflow {
         if !self.in_kernel() {
             return Some(self.ip);
         }
-        let mut ip = 0;
-        let known = self.saved() != Saved::Nothing && pmn_user_frame(&mut ip, &mut 0);
+        let regs = ffi::pmn_user_regs();
         // A `sysenter` saves 0 at first.
-        (known && ip != 0).then_some(ip)
+        (regs.from_user && regs.ip != 0 && self.saved() != Saved::Nothing).then_some(regs.ip)
     }
 
     /// Adds `user_ip`, and then its callers by their frame pointers. A frame that is not in memory,
     /// or that does not lie above the last, ends the walk. Returns false if it is cut short.
     pub(crate) fn add_user_stack<const N: usize>(&self, frames: &mut Buffer<u64, N>) -> bool {
-        let (mut ip, mut frame) = (0, 0);
-        if !pmn_user_frame(&mut ip, &mut frame) {
+        /// Where a frame's saved frame pointer and return address lie, before its frame pointer.
+        const OFFSET: u64 = if cfg!(CONFIG_RISCV) { 16 } else { 0 };
+        let regs = ffi::pmn_user_regs();
+        if !regs.from_user {
             return true;
         }
-        let mut floor = 0;
+        let (mut frame, mut floor) = (regs.frame, 0);
         let mut callers = core::iter::from_fn(move || {
-            let plausible = frame > floor && frame % 8 == 0;
-            floor = frame;
-            (plausible && pmn_user_caller(&mut ip, &mut frame) && ip != 0).then_some(ip)
+            if frame <= floor || frame % 8 != 0 {
+                return None;
+            }
+            let [above, ip] = User::new(frame.wrapping_sub(OFFSET)).peek()?;
+            (floor, frame) = (frame, above);
+            #[cfg(CONFIG_ARM64)]
+            let ip = ffi::pmn_strip_signature(ip);
+            (ip != 0).then_some(ip)
         });
         self.user_ip().is_some_and(|first| frames.push(first))
             && self.saved() == Saved::All
@@ -153,17 +150,23 @@ impl Overflow {
 }
 
 pub(crate) fn is_user_address(address: u64) -> bool {
-    pmn_is_user_address(address)
+    ffi::pmn_is_user_address(address)
 }
 
 /// # Safety
 ///
-/// `counter` must be the context of the event that overflowed, and interrupts must be off.
+/// `handler` must be the context of the event that is overflowing, `overflow` must tell of that, and
+/// interrupts must be off.
 #[no_mangle]
-unsafe extern "C" fn pmn_on_overflow(counter: *mut core::ffi::c_void, overflow: &Overflow) {
+pub(super) unsafe extern "C" fn pmn_on_overflow(
+    handler: *mut c_void,
+    overflow: *const ffi::pmn_overflow,
+) {
     // SAFETY: `Event::new` made this the context, and the event holds a reference until it is
     // released. Perf calls back with preemption off, so a grace period then outlasts this call.
-    let counter = unsafe { Shared::<Counter>::borrow_raw(counter) };
-    // SAFETY: The shim has turned interrupts off around this call.
-    counter.overflow(overflow, &unsafe { IrqOff::assume() });
+    let handler = unsafe { Shared::<Overflows>::borrow_raw(handler) };
+    // SAFETY: The shim has filled the struct in, and turned interrupts off around this call.
+    // INVARIANT: The handler cannot keep the borrow.
+    let (overflow, irq_off) = unsafe { (&*overflow.cast(), IrqOff::assume()) };
+    OverflowHandler::overflow(handler, overflow, &irq_off);
 }

@@ -2,14 +2,11 @@
 
 //! Reading all of a monitor's counters on one CPU, in any context.
 
-use super::{ffi, Here, Peeks};
+use super::{event::Cell, ffi, Here, Peeks};
 use crate::config::MAX_COUNTERS;
 use core::{
     ptr::NonNull,
-    sync::atomic::{
-        AtomicPtr, AtomicU64,
-        Ordering::{Acquire, Relaxed},
-    },
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -70,7 +67,7 @@ impl Missing {
 ///
 /// `cells` starts `width` cells of `_peeks`, and `width` is from 1 to `MAX_COUNTERS`.
 pub(crate) struct Row {
-    cells: NonNull<AtomicPtr<ffi::perf_event>>,
+    cells: NonNull<Cell>,
     width: usize,
     _peeks: Arc<Peeks>,
 }
@@ -106,10 +103,7 @@ impl Row {
     pub(crate) fn read_one(&self, counter: usize, here: Here<'_>) -> Reading {
         // SAFETY: By the invariant.
         let cells = unsafe { NonNull::slice_from_raw_parts(self.cells, self.width()).as_ref() };
-        match cells
-            .get(counter)
-            .and_then(|cell| NonNull::new(cell.load(Acquire)))
-        {
+        match cells.get(counter).and_then(Cell::load) {
             Some(event) => {
                 // SAFETY: By the invariant of `Peeks`; `here` shows that interrupts are off.
                 let read = unsafe { ffi::pmn_row_read(event.as_ptr(), here.level) };

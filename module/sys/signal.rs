@@ -2,21 +2,29 @@
 
 //! Signals to one thread, with the siginfo that the ABI lays down.
 
-use super::{overflow::Saved, Overflow, Task};
+use super::{
+    ffi::{self, pmn_saved as Saved},
+    Overflow, Task, User,
+};
 use crate::abi;
+use kernel::bindings::{self, SIGCHLD, SIGCONT, SIGKILL, SIGRTMIN, SIGSTOP, SIGURG, SIGWINCH};
 
-unsafe extern "C" {
-    fn pmn_signal_outlook(signal: i32) -> u32;
-    fn pmn_signal_queue_full() -> bool;
-    fn pmn_signal_queued(task: &Task, signal: i32, id: i32, tag: u32, tag_mask: u32) -> bool;
-    fn pmn_signal_send(task: &Task, signal: i32, id: i32, tag: u32, overrun: i32, ip: u64) -> i32;
-    safe fn pmn_user_entry(ip: &mut u64) -> u32;
-}
+const SIGRTMAX: u32 = 64;
 
-const SIGKILL: i32 = 9;
-const SIGSTOP: i32 = 19;
-const SIGRTMIN: i32 = 32;
-const SIGRTMAX: i32 = 64;
+/// The system calls that a pending signal would undo, come at once again after, or never come
+/// after: `clone`, `clone3`, `rt_sigreturn`, `rt_sigprocmask`, `exit`, and those in each comment.
+const FRAGILE: &[i32] = match cfg!(CONFIG_X86) {
+    // `exit_group`, `fork` and `vfork`.
+    true => &[56, 435, 15, 14, 60, 231, 57, 58],
+    // `exit_group`.
+    false => &[220, 435, 139, 135, 93, 94],
+};
+/// The same for 32-bit tasks.
+const FRAGILE_32: &[i32] = match cfg!(CONFIG_RISCV) {
+    true => FRAGILE,
+    // i386 and arm agree. `fork`, `vfork` and `sigreturn`.
+    false => &[120, 435, 173, 175, 1, 2, 190, 119],
+};
 
 /// What would become of a signal.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,12 +54,28 @@ impl Entry {
     /// It means something only for a user task that is in the kernel for a reason of its own. In an
     /// NMI, ask the [`Overflow`].
     pub(crate) fn of_current() -> Self {
-        let mut ip = 0;
-        match pmn_user_entry(&mut ip) {
-            0 => Self::Outside(ip),
-            1 => Self::Syscall(ip),
-            2 => Self::Sleep(ip),
-            _ => Self::Fragile(ip),
+        let regs = ffi::pmn_user_regs();
+        let fragile = |call| match regs.compat {
+            true => FRAGILE_32.contains(&call),
+            false => FRAGILE.contains(&call),
+        };
+        // arm64 takes interrupts, skidding ones above all, before it notes which call a task is
+        // making. This may also hold just after such a call, which does no harm.
+        let enters_fragile = || {
+            const SVC: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+            cfg!(CONFIG_ARM64)
+                && !regs.compat
+                && fragile(regs.x8)
+                && User::new(regs.ip.wrapping_sub(4)).peek() == Some(SVC)
+        };
+        // SAFETY: The current task is alive. A wake-up may change its state meanwhile.
+        let state = || unsafe { (&raw const (*ffi::pmn_current()).__state).read_volatile() };
+        match regs.syscall {
+            ..0 if enters_fragile() => Self::Fragile(regs.ip),
+            ..0 => Self::Outside(regs.ip),
+            call if fragile(call) => Self::Fragile(regs.ip),
+            _ if state() == bindings::TASK_RUNNING => Self::Syscall(regs.ip),
+            _ => Self::Sleep(regs.ip),
         }
     }
 }
@@ -71,7 +95,9 @@ pub(crate) struct Signal {
 impl Signal {
     /// Refuses a number that no handler can catch.
     pub(crate) fn new(number: i32, id: i32) -> Option<Self> {
-        let catchable = (1..=SIGRTMAX).contains(&number) && number != SIGKILL && number != SIGSTOP;
+        let catchable =
+            matches!(number as u32, 1..=SIGRTMAX) && !matches!(number as u32, SIGKILL | SIGSTOP);
+        // INVARIANT: Only a catchable number gets through.
         catchable.then_some(Self {
             number,
             id,
@@ -88,33 +114,73 @@ impl Signal {
     /// siginfo if the queue is full, while the kernel reports success.
     #[inline]
     pub(crate) fn is_real_time(&self) -> bool {
-        self.number >= SIGRTMIN
+        self.number >= SIGRTMIN as i32
     }
 
     /// For the current task. Safe in NMI.
     #[inline]
     pub(crate) fn outlook(&self) -> Outlook {
-        // SAFETY: The number is valid, by the invariant.
-        match unsafe { pmn_signal_outlook(self.number) } {
-            0 => Outlook::Clear,
-            2 => Outlook::Pending,
-            _ => Outlook::Unheard,
+        const SIG_DFL: usize = 0;
+        const SIG_IGN: usize = 1;
+        let task = ffi::pmn_current_if_staying();
+        // SAFETY: The current task is alive. A forced signal may change its mask meanwhile.
+        let blocked = || unsafe { (&raw const (*task).blocked.sig[0]).read_volatile() };
+        if task.is_null() || blocked() >> self.index() & 1 != 0 {
+            return Outlook::Unheard;
         }
+        // SAFETY: A task keeps its handlers until it execs or exits, and its process for good.
+        // Other threads may change both meanwhile.
+        let (handler, process) = unsafe {
+            let handler = &raw const (*(*task).sighand).action[self.index()].sa.sa_handler;
+            (
+                handler.cast::<usize>().read_volatile(),
+                &raw const (*(*task).signal).flags,
+            )
+        };
+        let does_nothing_by_default = || {
+            matches!(self.number as u32, SIGCHLD | SIGCONT | SIGURG | SIGWINCH)
+                // SAFETY: As above.
+                || unsafe { process.read_volatile() } & bindings::SIGNAL_UNKILLABLE != 0
+        };
+        if handler == SIG_IGN || (handler == SIG_DFL && does_nothing_by_default()) {
+            return Outlook::Unheard;
+        }
+        // SAFETY: The current task is alive.
+        match self.is_pending(unsafe { Task::from_raw(task) }) {
+            true => Outlook::Pending,
+            false => Outlook::Clear,
+        }
+    }
+
+    /// Its place in a task's sets and tables. The remainder spares a check of bounds.
+    #[inline]
+    fn index(&self) -> usize {
+        (self.number as usize).wrapping_sub(1) % SIGRTMAX as usize
+    }
+
+    #[inline]
+    fn is_pending(&self, task: &Task) -> bool {
+        // SAFETY: A borrowed task is alive. Others may signal it meanwhile.
+        let set = unsafe { (&raw const (*task.as_raw()).pending.signal.sig[0]).read_volatile() };
+        set >> self.index() & 1 != 0
     }
 
     /// Whether this very signal waits in `task`'s queue. The context must allow `send`.
     pub(crate) fn is_queued(&self, task: &Task) -> bool {
         let mask = abi::PMU_NOTIFY_SI_MAGIC_MASK | abi::PMU_NOTIFY_SI_COUNTER_MASK;
-        // SAFETY: The number is valid, by the invariant.
-        unsafe { pmn_signal_queued(task, self.number, self.id, self.tag, mask) }
+        if !self.is_pending(task) {
+            return false;
+        }
+        // SAFETY: A borrowed task is alive, and the shim only compares the number.
+        unsafe { ffi::pmn_signal_queued(task.as_raw(), self.number, self.id, self.tag, mask) }
     }
 
     /// Takes locks, so it is for an irq_work, or where [`Overflow::may_lock`] holds.
     #[inline]
     pub(crate) fn send(&self, task: &Task, ip: u64, flags: u32, overrun: i32) -> bool {
         let tag = self.tag | flags << abi::PMU_NOTIFY_SI_FLAGS_SHIFT;
-        // SAFETY: The number is valid, by the invariant.
-        unsafe { pmn_signal_send(task, self.number, self.id, tag, overrun, ip) == 0 }
+        // SAFETY: A borrowed task is alive, and the invariant makes the number a signal.
+        unsafe { ffi::pmn_signal_send(task.as_raw(), self.number, self.id, tag, overrun, ip) == 0 }
     }
 }
 
@@ -122,7 +188,8 @@ impl Overflow {
     /// Whether the task's user is at `RLIMIT_SIGPENDING`.
     pub(crate) fn signal_queue_is_full(&self) -> bool {
         // SAFETY: Interrupts are off during an overflow, which keeps the credentials alive.
-        unsafe { pmn_signal_queue_full() }
+        let pending = unsafe { ffi::pmn_signals_pending() };
+        pending >= self.task().limit::<{ bindings::RLIMIT_SIGPENDING }>()
     }
 
     /// `None` if an NMI came before the task had said why it entered the kernel.

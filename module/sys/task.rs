@@ -2,10 +2,10 @@
 
 //! Tasks, their pids, and the rights of the calling one.
 
-use super::{ffi, Foreign, Rcu};
+use super::{ffi, Rcu};
 use core::{
     cell::UnsafeCell,
-    mem::ManuallyDrop,
+    mem::{offset_of, ManuallyDrop},
     ops::Deref,
     ptr::{self, NonNull},
     sync::atomic::{
@@ -13,34 +13,33 @@ use core::{
         Ordering::{AcqRel, Relaxed},
     },
 };
-use kernel::{error::to_result, prelude::*};
+use kernel::{
+    bindings::{self, pid_type_PIDTYPE_PID, pid_type_PIDTYPE_TGID},
+    error::to_result,
+    prelude::*,
+};
 
-unsafe extern "C" {
-    safe fn pmn_current() -> NonNull<Task>;
-    safe fn pmn_task_find(pid: i32) -> Option<NonNull<Task>>;
-    fn pmn_task_get(task: &Task);
-    fn pmn_task_put(task: NonNull<Task>);
-    safe fn pmn_task_exiting(task: &Task) -> bool;
-    safe fn pmn_task_same_process(a: &Task, b: &Task) -> bool;
-    safe fn pmn_task_execs(task: &Task) -> u64;
-    fn pmn_task_next_thread<'a>(task: &Task, thread: Option<&'a Task>) -> Option<&'a Task>;
-    fn pmn_task_lock_exec(task: &Task) -> i32;
-    fn pmn_task_unlock_exec(task: &Task);
-    safe fn pmn_pid_ns_get() -> Option<NonNull<Foreign>>;
-    fn pmn_pid_ns_put(namespace: NonNull<Foreign>);
-    fn pmn_pid_ns_current(namespace: NonNull<Foreign>, process: bool) -> u32;
-    safe fn pmn_caller_perfmon() -> bool;
-    safe fn pmn_caller_may_see_kernel() -> bool;
-    safe fn pmn_locked_down() -> bool;
-    safe fn pmn_caller_uid() -> u32;
-    safe fn pmn_caller_memlock() -> usize;
+/// Fails unless the kernel's bindings, which libclang has laid out, agree with the C compiler on
+/// the structs whose fields this module reads.
+pub(crate) fn check_bindings() -> Result {
+    // SAFETY: They are constants.
+    let in_c = unsafe { [ffi::pmn_exec_id_offset, ffi::pmn_exec_lock_offset] };
+    let in_rust = [
+        offset_of!(bindings::task_struct, self_exec_id),
+        offset_of!(bindings::signal_struct, exec_update_lock),
+    ];
+    if in_c != in_rust {
+        pr_err!("the kernel's Rust bindings do not match its C headers\n");
+        return Err(EINVAL);
+    }
+    Ok(())
 }
 
 /// A `struct task_struct`. It is only ever borrowed, from something that keeps its count above 0.
 #[repr(C)]
 pub(crate) struct Task(UnsafeCell<[u8; 0]>);
 
-// SAFETY: What the shim does to a task through a shared reference is safe from any thread.
+// SAFETY: What this file does to a task through a shared reference is safe from any thread.
 unsafe impl Sync for Task {}
 
 impl Task {
@@ -59,50 +58,71 @@ impl Task {
     }
 
     /// What tells this task from every other that exists at the same time. Never 0.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn key(&self) -> usize {
         ptr::from_ref(self) as usize
     }
 
     pub(crate) fn is_current(&self) -> bool {
-        ptr::eq(self, pmn_current().as_ptr())
+        self.as_raw() == ffi::pmn_current()
     }
 
     pub(crate) fn is_exiting(&self) -> bool {
-        pmn_task_exiting(self)
+        // SAFETY: A borrowed task is alive. It may change its flags meanwhile.
+        unsafe { (&raw const (*self.as_raw()).flags).read_volatile() & bindings::PF_EXITING != 0 }
+    }
+
+    /// What the threads of its process share. It lasts as long as the task.
+    pub(super) fn process(&self) -> *mut bindings::signal_struct {
+        // SAFETY: A borrowed task is alive, and the field never changes.
+        unsafe { (*self.as_raw()).signal }
     }
 
     pub(crate) fn shares_process(&self, other: &Task) -> bool {
-        pmn_task_same_process(self, other)
+        self.process() == other.process()
     }
 
     /// A number that each exec raises, and that a child inherits.
     pub(crate) fn execs(&self) -> u64 {
-        pmn_task_execs(self)
+        // SAFETY: A borrowed task is alive. It may exec meanwhile.
+        unsafe { (&raw const (*self.as_raw()).self_exec_id).read_volatile() }
+    }
+
+    /// The soft limit on one of the `RLIMIT_*` resources.
+    pub(super) fn limit<const RESOURCE: u32>(&self) -> usize {
+        // SAFETY: The process lasts as long as the task. Its limits may change meanwhile.
+        unsafe { (&raw const (*self.process()).rlim[RESOURCE as usize].rlim_cur).read_volatile() }
     }
 
     /// The threads of this task's process. One that comes or goes meanwhile may be missed.
     pub(crate) fn threads<'a>(&'a self, _rcu: &'a Rcu) -> impl Iterator<Item = &'a Task> {
         // SAFETY: A thread on the list keeps a reference until a grace period after it has left,
         // and the list's head lives as long as `self`.
-        let next = |thread| unsafe { pmn_task_next_thread(self, thread) };
-        core::iter::successors(next(None), move |thread| next(Some(*thread)))
+        let next = |thread| unsafe {
+            ffi::pmn_task_next_thread(self.as_raw(), thread)
+                .cast::<Task>()
+                .as_ref()
+        };
+        core::iter::successors(next(ptr::null_mut()), move |thread| next(thread.as_raw()))
     }
 
     /// Runs `body` while the task's process cannot change credentials by exec. Sleeps.
     pub(crate) fn without_exec<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
+        // SAFETY: The process lasts as long as the task.
+        let lock = unsafe { &raw mut (*self.process()).exec_update_lock };
         // SAFETY: Paired with the unlock below.
-        to_result(unsafe { pmn_task_lock_exec(self) })?;
+        to_result(unsafe { bindings::down_read_killable(lock) })?;
         let result = body();
         // SAFETY: Locked above.
-        unsafe { pmn_task_unlock_exec(self) };
+        unsafe { bindings::up_read(lock) };
         Ok(result)
     }
 
     /// Safe in NMI.
     pub(crate) fn hold(&self) -> TaskRef {
         // SAFETY: A borrowed task's count is above 0.
-        unsafe { pmn_task_get(self) };
+        unsafe { bindings::get_task_struct(self.as_raw()) };
+        // INVARIANT: It gets that reference.
         TaskRef(NonNull::from(self))
     }
 }
@@ -120,12 +140,17 @@ unsafe impl Sync for TaskRef {}
 impl TaskRef {
     pub(crate) fn current() -> Self {
         // SAFETY: The current task is alive.
-        unsafe { pmn_current().as_ref() }.hold()
+        unsafe { Task::from_raw(ffi::pmn_current()) }.hold()
     }
 
     /// Looks `pid` up in the caller's pid namespace.
     pub(crate) fn find(pid: i32) -> Option<Self> {
-        pmn_task_find(pid).map(Self)
+        // SAFETY: RCU keeps the `struct pid`, and `get_pid_task` takes null for none.
+        let task = Rcu::read(|_| unsafe {
+            bindings::get_pid_task(bindings::find_vpid(pid), pid_type_PIDTYPE_PID)
+        });
+        // INVARIANT: That call has taken a reference.
+        NonNull::new(task.cast()).map(Self)
     }
 }
 
@@ -133,15 +158,15 @@ impl Deref for TaskRef {
     type Target = Task;
 
     fn deref(&self) -> &Task {
-        // SAFETY: By the invariant.
+        // SAFETY: The reference of the invariant keeps the task.
         unsafe { self.0.as_ref() }
     }
 }
 
 impl Drop for TaskRef {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
-        unsafe { pmn_task_put(self.0) };
+        // SAFETY: This gives up the reference of the invariant.
+        unsafe { bindings::put_task_struct(self.as_raw()) };
     }
 }
 
@@ -156,6 +181,7 @@ pub(crate) struct TaskSlot(AtomicPtr<Task>);
 impl TaskSlot {
     pub(crate) fn replace(&self, task: Option<TaskRef>) -> Option<TaskRef> {
         let new = task.map_or(ptr::null_mut(), |task| ManuallyDrop::new(task).0.as_ptr());
+        // INVARIANT: One reference moves into the slot, and the other out of it.
         NonNull::new(self.0.swap(new, AcqRel)).map(TaskRef)
     }
 }
@@ -169,7 +195,7 @@ impl Drop for TaskSlot {
 /// # Invariants
 ///
 /// It owns a reference to a `struct pid_namespace`.
-pub(crate) struct PidNamespace(NonNull<Foreign>);
+pub(crate) struct PidNamespace(NonNull<ffi::pid_namespace>);
 
 // SAFETY: Any thread may use or drop a reference to a namespace.
 unsafe impl Send for PidNamespace {}
@@ -179,45 +205,63 @@ unsafe impl Sync for PidNamespace {}
 impl PidNamespace {
     /// The caller's, unless that is the initial one, where a task's own fields hold its pids.
     pub(crate) fn of_caller() -> Option<Self> {
-        pmn_pid_ns_get().map(Self)
+        // INVARIANT: The shim has taken a reference.
+        NonNull::new(ffi::pmn_pid_ns_get()).map(Self)
     }
 
     /// The current task's pid and tid here, or zeros. Safe in NMI.
     pub(crate) fn current_ids(&self) -> (u32, u32) {
-        // SAFETY: By the invariant.
-        let id = |process| unsafe { pmn_pid_ns_current(self.0, process) };
-        (id(true), id(false))
+        // SAFETY: The current task is alive, and the reference of the invariant keeps the namespace.
+        let id = |kind| unsafe {
+            bindings::__task_pid_nr_ns(ffi::pmn_current(), kind, self.0.as_ptr().cast())
+        };
+        (
+            id(pid_type_PIDTYPE_TGID) as u32,
+            id(pid_type_PIDTYPE_PID) as u32,
+        )
     }
 }
 
 impl Drop for PidNamespace {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
-        unsafe { pmn_pid_ns_put(self.0) };
+        // SAFETY: This gives up the reference of the invariant.
+        unsafe { ffi::pmn_pid_ns_put(self.0.as_ptr()) };
     }
 }
 
 /// The rights of the calling task.
 pub(crate) mod caller {
+    use super::{bindings, ffi, Task};
+
+    fn is_capable(capability: u32) -> bool {
+        // SAFETY: This file passes only `CAP_*` constants.
+        unsafe { ffi::pmn_caller_capable(capability as i32) }
+    }
+
     pub(crate) fn has_perfmon() -> bool {
-        super::pmn_caller_perfmon()
+        is_capable(bindings::CAP_PERFMON) || is_capable(bindings::CAP_SYS_ADMIN)
     }
 
     /// Whether the security modules let it profile the kernel.
     pub(crate) fn may_see_kernel() -> bool {
-        super::pmn_caller_may_see_kernel()
+        ffi::pmn_caller_may_see_kernel()
     }
 
     pub(crate) fn is_locked_down() -> bool {
-        super::pmn_locked_down()
+        ffi::pmn_locked_down()
     }
 
     pub(crate) fn uid() -> u32 {
-        super::pmn_caller_uid()
+        // SAFETY: Only a task itself replaces its credentials, and they never change in place.
+        unsafe { (*(*ffi::pmn_current()).cred).uid.val }
     }
 
     /// How many bytes it may lock in memory.
     pub(crate) fn memlock_limit() -> usize {
-        super::pmn_caller_memlock()
+        if is_capable(bindings::CAP_IPC_LOCK) {
+            return usize::MAX;
+        }
+        // SAFETY: The current task is alive.
+        unsafe { Task::from_raw(ffi::pmn_current()) }.limit::<{ bindings::RLIMIT_MEMLOCK }>()
     }
 }

@@ -1,18 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Copies to and from the calling process. Each may sleep on a page fault.
+//! Copies to and from the calling process. All but `peek` may sleep on a page fault.
 
+use super::ffi;
 use crate::abi;
 use core::{mem, ops::Range, sync::atomic::AtomicU64};
 use kernel::prelude::*;
-
-extern "C" {
-    fn pmn_word_or_zero(from: usize) -> u64;
-    fn pmn_put_word(to: usize, word: u64) -> i32;
-    fn pmn_put_value(to: usize, count: u64, enabled: u64, running: u64, state: u64) -> i32;
-    fn pmn_get_struct(to: *mut u8, size: usize, from: usize, user_size: usize) -> i32;
-    fn pmn_put_bytes(to: usize, from: *const u8, size: usize) -> i32;
-}
 
 /// A type that can cross the border as bytes.
 ///
@@ -52,7 +45,7 @@ plain!(
 #[derive(Clone, Copy)]
 pub(crate) struct User(usize);
 
-#[inline(always)]
+#[inline]
 fn copied(status: i32) -> Result {
     if status == 0 {
         Ok(())
@@ -62,24 +55,40 @@ fn copied(status: i32) -> Result {
 }
 
 impl User {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(address: u64) -> Self {
         Self(address as usize)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn at(self, offset: usize) -> Self {
         Self(self.0.wrapping_add(offset))
     }
 
-    /// Gives 0 for a word that cannot be read.
-    #[inline(always)]
-    pub(crate) fn word_or_zero(self) -> u64 {
-        // SAFETY: The shim checks the address.
-        unsafe { pmn_word_or_zero(self.0) }
+    #[inline]
+    fn pointer<T>(self) -> *mut T {
+        self.0 as *mut T
     }
 
-    #[inline(always)]
+    /// Reads what is in memory, without a fault. Safe in NMI.
+    pub(super) fn peek<T: Plain + Default, const N: usize>(self) -> Option<[T; N]> {
+        let mut items = core::array::from_fn(|_| T::default());
+        let size = mem::size_of::<[T; N]>();
+        // SAFETY: The kernel checks the address. `items` has that size, and takes any values.
+        let status = unsafe {
+            kernel::bindings::copy_from_user_nofault((&raw mut items).cast(), self.pointer(), size)
+        };
+        (status == 0).then_some(items)
+    }
+
+    /// Gives 0 for a word that cannot be read.
+    #[inline]
+    pub(crate) fn word_or_zero(self) -> u64 {
+        // SAFETY: The shim checks the address.
+        unsafe { ffi::pmn_word_or_zero(self.pointer()) }
+    }
+
+    #[inline]
     pub(crate) fn get_word(self) -> Result<u64> {
         match self.word_or_zero() {
             0 => self.get(mem::size_of::<u64>()),
@@ -87,10 +96,10 @@ impl User {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn put_word(self, word: u64) -> Result {
         // SAFETY: The shim checks the address.
-        copied(unsafe { pmn_put_word(self.0, word) })
+        copied(unsafe { ffi::pmn_put_word(self.pointer(), word) })
     }
 
     /// Fills `items` from `size` bytes, and pads with zeros. Bytes that do not fit must be zero,
@@ -99,7 +108,7 @@ impl User {
         let room = mem::size_of_val(items);
         // SAFETY: `items` has `room` writable bytes, for which any values are valid.
         kernel::error::to_result(unsafe {
-            pmn_get_struct(items.as_mut_ptr().cast(), room, self.0, size)
+            ffi::pmn_get_struct(items.as_mut_ptr().cast(), room, self.pointer(), size)
         })
     }
 
@@ -110,17 +119,31 @@ impl User {
         Ok(item)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn put_slice<T: Plain>(self, items: &[T]) -> Result {
         // SAFETY: `items` has that many readable bytes, and none is padding.
-        copied(unsafe { pmn_put_bytes(self.0, items.as_ptr().cast(), mem::size_of_val(items)) })
+        copied(unsafe {
+            ffi::pmn_put_bytes(
+                self.pointer(),
+                items.as_ptr().cast(),
+                mem::size_of_val(items),
+            )
+        })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn put_value(self, value: abi::pmu_notify_value) -> Result {
         let (enabled, running) = (value.time_enabled, value.time_running);
         // SAFETY: The shim checks the address.
-        copied(unsafe { pmn_put_value(self.0, value.count, enabled, running, value.state.into()) })
+        copied(unsafe {
+            ffi::pmn_put_value(
+                self.pointer(),
+                value.count,
+                enabled,
+                running,
+                value.state.into(),
+            )
+        })
     }
 
     /// Writes these `bytes` of `item`, each to its place in the struct here.
@@ -131,6 +154,8 @@ impl User {
         let start = core::ptr::from_ref(item).cast::<u8>();
         let from = start.wrapping_add(bytes.start);
         // SAFETY: We have just seen that those bytes lie within `item`, and none is padding.
-        copied(unsafe { pmn_put_bytes(self.at(bytes.start).0, from, bytes.len()) })
+        copied(unsafe {
+            ffi::pmn_put_bytes(self.at(bytes.start).pointer(), from.cast(), bytes.len())
+        })
     }
 }

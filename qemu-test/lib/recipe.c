@@ -27,7 +27,7 @@ static const char *const tracepoint_names[] = {
 static const char *const functions[] = {
 	"hrtimer_nanosleep", "do_sys_poll", "vfs_read", "handle_mm_fault", "kernel_clone", "do_exit",
 	"hrtimer_interrupt", "perf_event_overflow", "try_to_wake_up", "irq_work_queue",
-	"__task_pid_nr_ns", "ktime_get_mono_fast_ns", "send_sig_info", "pmu_notify:pmn_on_ioctl",
+	"__task_pid_nr_ns", "ktime_get_mono_fast_ns", "send_sig_info", "pmu_notify:pmn_on_overflow",
 	"subject:subject_run_100", "subject:subject_recurse", "subject_marks",
 };
 

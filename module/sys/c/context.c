@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/cpumask.h>
-#include <linux/irqflags.h>
-#include <linux/rcupdate.h>
 #include <linux/sched.h>
+#include <linux/spinlock.h>
 
 void pmn_rcu_lock(void)
 {
@@ -28,27 +26,32 @@ void pmn_irq_restore(unsigned long flags)
 	local_irq_restore(flags);
 }
 
-unsigned int pmn_cpu_ids(void)
+void pmn_spin_init(struct raw_spinlock *lock)
+{
+	raw_spin_lock_init(lock);
+}
+
+void pmn_spin_lock(struct raw_spinlock *lock)
+{
+	raw_spin_lock(lock);
+}
+
+void pmn_spin_unlock(struct raw_spinlock *lock)
+{
+	raw_spin_unlock(lock);
+}
+
+__rust_safe bool pmn_in_nmi(void)
+{
+	return in_nmi();
+}
+
+__rust_safe unsigned int pmn_cpu_ids(void)
 {
 	return nr_cpu_ids;
 }
 
-bool pmn_cpu_possible(unsigned long cpu)
-{
-	return cpu < nr_cpu_ids && cpu_possible(cpu);
-}
-
-bool pmn_cpu_online(unsigned long cpu)
-{
-	return cpu < nr_cpu_ids && cpu_online(cpu);
-}
-
-unsigned long pmn_jiffies(void)
-{
-	return jiffies;
-}
-
-void pmn_cond_resched(void)
+__rust_safe void pmn_cond_resched(void)
 {
 	cond_resched();
 }

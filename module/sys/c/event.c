@@ -3,21 +3,86 @@
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
 
-/* struct Options in event.rs. */
+void perf_event_enable(struct perf_event *event);
+void perf_event_disable(struct perf_event *event);
+int perf_event_period(struct perf_event *event, u64 value);
+u64 perf_event_read_value(struct perf_event *event, u64 *enabled, u64 *running);
+int perf_event_release_kernel(struct perf_event *event);
+
+/* Beside PMU_NOTIFY_SAMPLE_*, and placed so that one shift moves the task's two there. */
+#define PMN_OVERFLOW_IN_GUEST	BIT(29)
+#define PMN_OVERFLOW_RESUMED	BIT(30)
+#define PMN_OVERFLOW_EXITING	BIT(31)
+
+struct pmn_overflow {
+	u64 ip;
+	u64 address;	/* The event's data address, or 0. */
+	u32 pid;	/* This and the next are in the initial pid namespace. */
+	u32 tid;
+	u32 cpu;
+	u32 flags;
+	struct task_struct *task;
+	struct perf_event *event;
+	struct pt_regs *regs;
+};
+
+void pmn_on_overflow(void *handler, const struct pmn_overflow *overflow);
+void pmn_on_parting(void *handler, struct perf_event *event, bool execs);
+
+/* Perf uses these two words only with a frequency, and starts them at zero in every copy. */
+u64 *pmn_event_notes(struct perf_event *event)
+{
+	static_assert(offsetofend(struct hw_perf_event, freq_time_stamp) ==
+		      offsetof(struct hw_perf_event, freq_count_stamp));
+	return &event->hw.freq_time_stamp;
+}
+
+/*
+ * Interrupts stay off throughout. Disabling or releasing an event interrupts
+ * its CPU, so once either returns, no callback is under way and none will be.
+ */
+static void overflow_handler(struct perf_event *event, struct perf_sample_data *data,
+			     struct pt_regs *regs)
+{
+	struct task_struct *task = current;
+	struct pmn_overflow overflow = {
+		.ip = instruction_pointer(regs),
+		.address = data->sample_flags & PERF_SAMPLE_ADDR ? data->addr : 0,
+		.pid = task->tgid,
+		.tid = task->pid,
+		.cpu = raw_smp_processor_id(),
+		.flags = (user_mode(regs) ? 0 : PMU_NOTIFY_SAMPLE_KERNEL) |
+#ifdef CONFIG_X86
+			 (regs->flags & PERF_EFLAGS_EXACT ? PMU_NOTIFY_SAMPLE_EXACT : 0) |
+#endif
+			 (event->hw.interrupts == ~0ULL ? PMU_NOTIFY_SAMPLE_THROTTLED : 0) |
+			 (*pmn_event_notes(event) & 1 ? PMN_OVERFLOW_RESUMED : 0) |
+			 (task->flags & PF_VCPU ? PMN_OVERFLOW_IN_GUEST : 0) |
+			 (task->flags & PF_EXITING ? PMN_OVERFLOW_EXITING : 0),
+		.task = task,
+		.event = event,
+		.regs = regs,
+	};
+
+	guard(irqsave)();
+	if (likely(event->state == PERF_EVENT_STATE_ACTIVE))
+		pmn_on_overflow(event->overflow_handler_context, &overflow);
+}
+
+/* How an event starts, and who inherits it. */
 struct pmn_options {
 	bool enabled;
 	bool enable_on_exec;
 	bool remove_on_exec;
-	bool threads;
-	bool children;
-	bool addresses;
-	bool user_stacks;
+	bool threads;		/* New threads get copies, which no later call reaches. */
+	bool children;		/* So do new processes. */
+	bool addresses;		/* The PMU is to find data addresses. */
+	bool user_stacks;	/* The callback will read the user's stack. */
 };
 
 /* The attr is built here from the fields that the ABI allows; the user's never gets this far. */
-struct perf_event *pmn_event_new(const struct pmu_notify_event *spec,
-				 const struct pmn_options *options, int cpu,
-				 struct task_struct *task, void *counter)
+struct perf_event *pmn_event_new(const struct pmu_notify_event *spec, struct pmn_options options,
+				 int cpu, struct task_struct *task, void *handler)
 {
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
@@ -37,24 +102,22 @@ struct perf_event *pmn_event_new(const struct pmu_notify_event *spec,
 		.exclude_guest = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_GUEST),
 		.exclude_callchain_kernel = 1,
 		/* The module walks them itself, but some events forbid that. */
-		.exclude_callchain_user = !options->user_stacks,
+		.exclude_callchain_user = !options.user_stacks,
 		.pinned = 1,
 		/* Else PEBS batches its records, and bypasses the callback. */
 		.wakeup_events = 1,
-		.disabled = !options->enabled,
-		.enable_on_exec = options->enable_on_exec,
-		.remove_on_exec = options->remove_on_exec,
-		.inherit = options->threads,
-		.inherit_thread = options->threads && !options->children,
-		.sample_type = options->addresses ? PERF_SAMPLE_ADDR : 0,
+		.disabled = !options.enabled,
+		.enable_on_exec = options.enable_on_exec,
+		.remove_on_exec = options.remove_on_exec,
+		.inherit = options.threads,
+		.inherit_thread = options.threads && !options.children,
+		/* Without these perf swaps siblings' events at a switch, part-used periods and all. */
+		.sample_type = (options.threads ? PERF_SAMPLE_READ | PERF_SAMPLE_TID : 0) |
+			       (options.addresses ? PERF_SAMPLE_ADDR : 0),
 	};
 
-	/* Else perf swaps siblings' events at a context switch, part-used periods and all. */
-	if (attr.inherit)
-		attr.sample_type |= PERF_SAMPLE_READ | PERF_SAMPLE_TID;
-
 	return perf_event_create_kernel_counter(&attr, cpu, task,
-						counter ? overflow_handler : NULL, counter);
+						handler ? overflow_handler : NULL, handler);
 }
 
 bool pmn_event_on_core_pmu(struct perf_event *event)
@@ -67,9 +130,24 @@ bool pmn_event_can_interrupt(struct perf_event *event)
 	return !(event->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT);
 }
 
-u64 pmn_event_period(struct perf_event *event)
+struct pmn_event_fields {
+	u64 period;
+	u64 count;
+	struct perf_event *parent;	/* The event that this is a copy of, or NULL. */
+	struct perf_event *next;	/* An event and its copies form a ring, */
+	struct mutex *ring_lock;	/* which the event's own lock guards. */
+};
+
+struct pmn_event_fields pmn_event_fields(struct perf_event *event)
 {
-	return event->hw.sample_period;
+	return (struct pmn_event_fields) {
+		.period = event->hw.sample_period,
+		.count = local64_read(&event->count),
+		.parent = event->parent,
+		/* Only a caller who holds the lock uses it. */
+		.next = data_race(list_next_entry(event, child_list)),
+		.ring_lock = &event->child_mutex,
+	};
 }
 
 bool pmn_event_evicted(struct perf_event *event)
@@ -82,68 +160,72 @@ bool pmn_event_detached(struct perf_event *event)
 	return !(READ_ONCE(event->attach_state) & PERF_ATTACH_CONTEXT);
 }
 
-/* The event of @task, created or inherited, whose callback goes to @counter. */
-struct perf_event *pmn_event_find(struct task_struct *task, void *counter)
+void pmn_event_postpone(struct perf_event *event, u64 events)
 {
-	struct perf_event_context *ctx;
+	local64_add(events, &event->hw.period_left);
+}
+
+/* Under RCU: the event of @task, created or inherited, whose callback goes to @handler. */
+struct perf_event *pmn_event_find(struct task_struct *task, void *handler)
+{
+	struct perf_event_context *ctx = rcu_dereference(task->perf_event_ctxp);
 	struct perf_event *event;
 
-	guard(rcu)();
-	ctx = rcu_dereference(task->perf_event_ctxp);
 	if (!ctx)
 		return NULL;
 	guard(raw_spinlock_irqsave)(&ctx->lock);
 	list_for_each_entry(event, &ctx->event_list, event_entry)
-		if (event->overflow_handler_context == counter)
+		if (event->overflow_handler_context == handler)
 			return event;
 	return NULL;
 }
 
-void pmn_on_instance(void *counter, struct perf_event *event, bool execs);
-
-/* Tells of each of our events on the current task. */
-void pmn_each_own_instance(bool execs)
+/* Under RCU, with interrupts off: tells of each of our events on the current task. */
+void pmn_events_part(bool execs)
 {
-	struct perf_event_context *ctx;
+	struct perf_event_context *ctx = rcu_dereference(current->perf_event_ctxp);
 	struct perf_event *event;
 
-	guard(rcu)();
-	guard(irqsave)();
-	ctx = rcu_dereference(current->perf_event_ctxp);
 	if (!ctx)
 		return;
 	list_for_each_entry_rcu(event, &ctx->event_list, event_entry)
 		if (event->overflow_handler == overflow_handler)
-			pmn_on_instance(event->overflow_handler_context, event, execs);
+			pmn_on_parting(event->overflow_handler_context, event, execs);
 }
 
-/* @event or its inherited copy, if the current task has either. */
-struct perf_event *pmn_event_own_copy(struct perf_event *event)
+/* Since perf last brought an event's times up to date. Its context is active on this CPU. */
+static inline u64 time_since_update(struct perf_event *event)
 {
-	struct perf_event *own;
+	struct perf_event_context *ctx = event->ctx;
 
-	guard(rcu)();
-	own = pmn_event_find(current, event->overflow_handler_context);
-	return own && (own == event || own->parent == event) ? own : NULL;
+#ifdef HAVE_PERF_TIME_CTX
+	return local_clock() + ctx->time.offset - event->tstamp -
+	       (event->attr.exclude_guest ? ctx->timeguest.time : 0);
+#else
+	return local_clock() + ctx->timeoffset - event->tstamp;
+#endif
 }
 
-/*
- * As perf_event_read_local(), which is not exported, for the
- * current task's own event. Interrupts are off, and this is not an NMI.
- */
+/* Interrupts are off. */
+u64 pmn_event_running_time(struct perf_event *event)
+{
+	if (READ_ONCE(event->oncpu) != raw_smp_processor_id())
+		return READ_ONCE(event->total_time_running);
+	return event->total_time_running + time_since_update(event);
+}
+
+/* As perf_event_read_local(), which is not exported. Interrupts are off, and not by an NMI. */
 bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value)
 {
 	int state = event->state;
-	u64 delta = 0;
+	u64 delta;
 
 	/* Below ERROR, an exec has taken it away. */
 	if (event->hw.target != current || state < PERF_EVENT_STATE_ERROR)
 		return false;
-
 	if (state == PERF_EVENT_STATE_ACTIVE && !(event->hw.state & PERF_HES_STOPPED))
 		event->pmu->read(event);
-	if (state >= PERF_EVENT_STATE_INACTIVE)
-		delta = local_clock() + compat_time_offset(event) - event->tstamp;
+	delta = state >= PERF_EVENT_STATE_INACTIVE ? time_since_update(event) : 0;
 	*value = (struct pmu_notify_value) {
 		.count = local64_read(&event->count),
 		.time_enabled = event->total_time_enabled + delta,
@@ -155,9 +237,7 @@ bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value
 	return true;
 }
 
-#define PMN_PEEK_LIVE		0
-#define PMN_PEEK_PAUSED		1
-#define PMN_PEEK_ABSENT		2
+enum pmn_peek { PMN_PEEK_LIVE, PMN_PEEK_PAUSED, PMN_PEEK_ABSENT };
 
 /*
  * Perf calls a clock active before it has noted the starting time, and a read in
@@ -172,10 +252,10 @@ static inline bool clock_is_changing(struct perf_event *event)
 }
 
 /* The count alone, in any context with interrupts off: an NMI can land in the middle of perf. */
-unsigned int pmn_event_peek(struct perf_event *event, u64 *count)
+enum pmn_peek pmn_event_peek(struct perf_event *event, u64 *count)
 {
 	int state = READ_ONCE(event->state);
-	unsigned int result = PMN_PEEK_PAUSED;
+	enum pmn_peek result = PMN_PEEK_PAUSED;
 
 	if (state < PERF_EVENT_STATE_INACTIVE)
 		return PMN_PEEK_ABSENT;

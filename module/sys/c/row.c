@@ -152,7 +152,7 @@ struct pmn_reading {
 
 static noinline struct pmn_reading read_through_perf(struct perf_event *event, unsigned long level)
 {
-	unsigned int found;
+	enum pmn_peek found;
 	u64 count = 0;
 
 	order_reads();

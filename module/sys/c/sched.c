@@ -33,6 +33,20 @@ enum pmn_news {
 	PMN_NEWS_EXEC,
 };
 
+struct task_hook {
+	const char *name;
+	void *probe;
+	struct tracepoint *tracepoint;
+};
+
+static void find_task_hook(struct tracepoint *tracepoint, void *data)
+{
+	struct task_hook *hook = data;
+
+	if (!strcmp(tracepoint->name, hook->name))
+		hook->tracepoint = tracepoint;
+}
+
 /* In the order of enum pmn_news. */
 static struct task_hook sched_hooks[] = {
 	{ "sched_switch", probe_switch },

@@ -1,45 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/capability.h>
-#include <linux/cred.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
 #include <linux/security.h>
 
+/* The last fields that Rust reads of each, to check that its bindings agree with this compiler. */
+const size_t pmn_exec_id_offset = offsetof(struct task_struct, self_exec_id);
+const size_t pmn_exec_lock_offset = offsetof(struct signal_struct, exec_update_lock);
+
 __rust_safe struct task_struct *pmn_current(void)
 {
 	return current;
-}
-
-struct task_struct *pmn_task_find(pid_t pid)
-{
-	guard(rcu)();
-	return get_pid_task(find_vpid(pid), PIDTYPE_PID);
-}
-
-void pmn_task_get(struct task_struct *task)
-{
-	get_task_struct(task);
-}
-
-void pmn_task_put(struct task_struct *task)
-{
-	put_task_struct(task);
-}
-
-bool pmn_task_exiting(struct task_struct *task)
-{
-	return READ_ONCE(task->flags) & PF_EXITING;
-}
-
-bool pmn_task_same_process(struct task_struct *a, struct task_struct *b)
-{
-	return same_thread_group(a, b);
-}
-
-u64 pmn_task_execs(struct task_struct *task)
-{
-	return READ_ONCE(task->self_exec_id);
 }
 
 /* Under RCU: the thread of @task's process that follows @thread, or the first. */
@@ -50,18 +21,8 @@ struct task_struct *pmn_task_next_thread(struct task_struct *task, struct task_s
 	return list_first_or_null_rcu(&task->signal->thread_head, struct task_struct, thread_node);
 }
 
-int pmn_task_lock_exec(struct task_struct *task)
-{
-	return down_read_killable(&task->signal->exec_update_lock);
-}
-
-void pmn_task_unlock_exec(struct task_struct *task)
-{
-	up_read(&task->signal->exec_update_lock);
-}
-
 /* The caller's pid namespace, or NULL for the initial one. */
-struct pid_namespace *pmn_pid_ns_get(void)
+__rust_safe struct pid_namespace *pmn_pid_ns_get(void)
 {
 	struct pid_namespace *ns = task_active_pid_ns(current);
 
@@ -73,36 +34,22 @@ void pmn_pid_ns_put(struct pid_namespace *ns)
 	put_pid_ns(ns);
 }
 
-pid_t pmn_pid_ns_current(struct pid_namespace *ns, bool process)
-{
-	return process ? task_tgid_nr_ns(current, ns) : task_pid_nr_ns(current, ns);
-}
-
 /* Without an audit record: most callers do not need the capability. */
-bool pmn_caller_perfmon(void)
+bool pmn_caller_capable(int capability)
 {
-	return ns_capable_noaudit(&init_user_ns, CAP_PERFMON) ||
-	       ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN);
+	return ns_capable_noaudit(&init_user_ns, capability);
 }
 
-bool pmn_caller_may_see_kernel(void)
+__rust_safe bool pmn_caller_may_see_kernel(void)
 {
-	return !compat_allow_kernel();
+#ifdef HAVE_ALLOW_KERNEL_ATTR
+	return !perf_allow_kernel(&(struct perf_event_attr){ .size = PERF_ATTR_SIZE_VER8 });
+#else
+	return !perf_allow_kernel();
+#endif
 }
 
-bool pmn_locked_down(void)
+__rust_safe bool pmn_locked_down(void)
 {
 	return security_locked_down(LOCKDOWN_PERF);
-}
-
-u32 pmn_caller_uid(void)
-{
-	return __kuid_val(current_uid());
-}
-
-unsigned long pmn_caller_memlock(void)
-{
-	if (ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK))
-		return RLIM_INFINITY;
-	return rlimit(RLIMIT_MEMLOCK);
 }

@@ -9,9 +9,8 @@
 //! So nobody waits for a grace period, a reference may be dropped in any context but NMI, and the
 //! value's own `drop` may sleep.
 
-use super::{Rcu, GFP};
+use super::{ffi, workqueue::enqueue, yield_cpu, Rcu, GFP};
 use core::{
-    cell::UnsafeCell,
     ffi::c_void,
     marker::PhantomData,
     mem::ManuallyDrop,
@@ -22,20 +21,22 @@ use core::{
         Ordering::{AcqRel, Acquire, Relaxed, Release},
     },
 };
-use kernel::prelude::*;
-
-unsafe extern "C" {
-    fn pmn_bury(header: *mut Header);
-    safe fn pmn_reclaim_now();
-}
+use kernel::{
+    bindings::{self, callback_head},
+    prelude::*,
+    types::Opaque,
+};
 
 /// How many values are buried and not yet freed.
 static BURIED: AtomicUsize = AtomicUsize::new(0);
 
+/// Those whose grace periods have ended, linked through their graves.
+static RIPE: AtomicPtr<callback_head> = AtomicPtr::new(ptr::null_mut());
+
 /// The part of every shared value that does not depend on its type.
 #[repr(C)]
 pub(super) struct Header {
-    grave: UnsafeCell<[usize; 2]>,
+    grave: Opaque<callback_head>,
     /// Each reference takes memory, so this cannot overflow.
     references: AtomicUsize,
     free: unsafe extern "C" fn(*mut Header),
@@ -58,7 +59,7 @@ impl Header {
         if unsafe { &(*header).references }.fetch_sub(1, AcqRel) == 1 {
             BURIED.fetch_add(1, Relaxed);
             // SAFETY: The count reaches zero only once, so the grave is unused.
-            unsafe { pmn_bury(header) };
+            unsafe { bindings::call_rcu(header.cast(), Some(grace_ended)) };
         }
     }
 }
@@ -73,19 +74,50 @@ struct Inner<T> {
 ///
 /// `header` must start an `Inner<T>` from `Shared::new` that nothing refers to any more.
 unsafe extern "C" fn free<T>(header: *mut Header) {
-    // SAFETY: By the caller's promise.
+    // SAFETY: `Shared::new` leaked this box, and the caller has the last pointer to it.
     drop(unsafe { KBox::from_raw(header.cast::<Inner<T>>()) });
 }
 
 /// # Safety
 ///
-/// `header` must have been buried a grace period ago, and not yet handed back.
+/// `grave` must start a `Header` that was buried a grace period ago.
+unsafe extern "C" fn grace_ended(grave: *mut callback_head) {
+    let mut first = RIPE.load(Relaxed);
+    loop {
+        // SAFETY: RCU has finished with the grave, and nobody else has it until it is listed.
+        unsafe { (*grave).next = first };
+        match RIPE.compare_exchange_weak(first, grave, Release, Relaxed) {
+            Ok(_) => break,
+            Err(other) => first = other,
+        }
+    }
+    // SAFETY: The queue and the work are static.
+    unsafe { enqueue(bindings::system_long_wq, &raw mut ffi::pmn_reclaim_work) };
+}
+
 #[no_mangle]
-unsafe extern "C" fn pmn_on_reclaim(header: *mut Header) {
-    // SAFETY: The shim hands back each buried header once, after a grace period. Its count is
-    // zero, and the readers that held no count have gone.
-    unsafe { ((*header).free)(header) };
-    BURIED.fetch_sub(1, Release);
+pub(super) extern "C" fn pmn_on_reclaim(_: *mut ffi::work_struct) {
+    let mut next = RIPE.swap(ptr::null_mut(), Acquire);
+    while !next.is_null() {
+        let header = next.cast::<Header>();
+        // SAFETY: The swap gave the list to us alone. Each count in it is zero, and the readers
+        // that held no count have gone.
+        unsafe {
+            next = (*next).next;
+            ((*header).free)(header);
+        }
+        BURIED.fetch_sub(1, Release);
+        yield_cpu();
+    }
+}
+
+/// Waits for what is buried now to be freed.
+fn flush() {
+    // SAFETY: The first has no preconditions, and the work is static.
+    unsafe {
+        bindings::rcu_barrier();
+        bindings::flush_work(&raw mut ffi::pmn_reclaim_work);
+    }
 }
 
 /// A counted reference to a `T` that outlives its last reference by a grace period.
@@ -93,6 +125,7 @@ unsafe extern "C" fn pmn_on_reclaim(header: *mut Header) {
 /// # Invariants
 ///
 /// The pointer came from `Shared::new`, and this owns one of its references.
+#[repr(transparent)]
 pub(crate) struct Shared<T: Send + Sync + 'static>(NonNull<Inner<T>>);
 
 // SAFETY: It only gives `&T`, and drops `T` on another thread; `T` is `Send` and `Sync`.
@@ -103,11 +136,12 @@ unsafe impl<T: Send + Sync> Sync for Shared<T> {}
 impl<T: Send + Sync> Shared<T> {
     pub(crate) fn new(value: T) -> Result<Self> {
         let header = Header {
-            grave: UnsafeCell::new([0; 2]),
+            grave: Opaque::uninit(),
             references: AtomicUsize::new(1),
             free: free::<T>,
         };
         let inner = KBox::new(Inner { header, value }, GFP)?;
+        // INVARIANT: The one reference is ours.
         Ok(Self(NonNull::from(KBox::leak(inner))))
     }
 
@@ -132,9 +166,9 @@ impl<T: Send + Sync> Shared<T> {
     /// # Safety
     ///
     /// `raw` must come from `as_raw` or `into_raw` for this `T`, and not be freed during `'a`.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn borrow_raw<'a>(raw: *mut c_void) -> &'a T {
-        // SAFETY: By the caller's promise.
+        // SAFETY: It points to an `Inner<T>` that outlives `'a`, and values are only ever shared.
         unsafe { &(*raw.cast::<Inner<T>>()).value }
     }
 }
@@ -142,41 +176,44 @@ impl<T: Send + Sync> Shared<T> {
 impl<T: Send + Sync> Deref for Shared<T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: By the invariant, our reference keeps it alive.
+        // SAFETY: The reference of the invariant keeps it alive.
         unsafe { Self::borrow_raw(self.as_raw()) }
     }
 }
 
 impl<T: Send + Sync> Clone for Shared<T> {
     fn clone(&self) -> Self {
-        // SAFETY: By the invariant, we hold a reference.
+        // SAFETY: We hold the reference of the invariant.
         unsafe { Header::get(self.as_raw().cast()) };
+        // INVARIANT: The clone gets the new reference.
         Self(self.0)
     }
 }
 
 impl<T: Send + Sync> Drop for Shared<T> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant, we hold a reference.
+        // SAFETY: This gives up the reference of the invariant.
         unsafe { Header::put(self.as_raw().cast()) };
     }
 }
 
 /// An `Option<Shared<T>>` that can be read, without writing anything, while it is replaced.
 ///
+/// Like any cell it is invariant in `T`, or `set` could put in a supertype of what `get` gives.
+///
 /// # Invariants
 ///
 /// The pointer is null, or came from `Shared::<T>::into_raw`.
-pub(crate) struct RcuCell<T: Send + Sync + 'static>(AtomicPtr<c_void>, PhantomData<Shared<T>>);
+pub(crate) struct RcuCell<T: Send + Sync + 'static>(AtomicPtr<c_void>, PhantomData<fn(T) -> T>);
 
 impl<T: Send + Sync> RcuCell<T> {
     pub(crate) const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get<'a>(&self, _rcu: &'a Rcu) -> Option<&'a T> {
         let raw = NonNull::new(self.0.load(Acquire))?;
         // SAFETY: The cell held a reference after this read-side section began, so the value is
@@ -203,9 +240,10 @@ impl<T: Send + Sync> RcuCell<T> {
 
     pub(crate) fn set(&self, value: Option<Shared<T>>) {
         let new = value.map_or(ptr::null_mut(), Shared::into_raw);
+        // INVARIANT: It is null, or from `into_raw`.
         let old = self.0.swap(new, AcqRel);
         if !old.is_null() {
-            // SAFETY: By the invariant; the swap gave the cell's reference to us alone.
+            // SAFETY: The invariant gives the old pointer a reference, and the swap gave it to us.
             unsafe { Header::put(old.cast()) };
         }
     }
@@ -221,7 +259,7 @@ impl<T: Send + Sync> Drop for RcuCell<T> {
 pub(crate) fn reclaim() -> bool {
     let any = BURIED.load(Acquire) != 0;
     if any {
-        pmn_reclaim_now();
+        flush();
     }
     any
 }
@@ -233,7 +271,7 @@ impl Drop for Reclaimer {
     fn drop(&mut self) {
         while reclaim() {}
         // The count drops before the callback and the work have returned.
-        pmn_reclaim_now();
+        flush();
         super::wait_for_probes();
     }
 }

@@ -1,6 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/mm.h>
 #include <linux/uaccess.h>
+#include <linux/vmalloc.h>
+
+/* Whole cache lines, so that no two allocations share one. */
+void *pmn_words_new(size_t size, int cpu)
+{
+	return kvzalloc_node(ALIGN(size, SMP_CACHE_BYTES), GFP_KERNEL_ACCOUNT | __GFP_NOWARN,
+			     cpu < 0 ? NUMA_NO_NODE : cpu_to_node(cpu));
+}
+
+/* vmalloc_user() is charged to no cgroup, and warns when it fails. */
+__rust_safe void *pmn_area_new(size_t size)
+{
+	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+}
+
+/* A private, executable or wrongly writable mapping is refused, now and at mprotect(). */
+long pmn_vma_restrict(struct vm_area_struct *vma, size_t size, bool writable, unsigned long *start)
+{
+	if (!(vma->vm_flags & VM_MAYSHARE) || vma->vm_end - vma->vm_start > size)
+		return -EINVAL;
+	if (vma->vm_flags & (writable ? VM_EXEC : VM_EXEC | VM_WRITE))
+		return -EPERM;
+	vm_flags_mod(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP,
+		     writable ? VM_MAYEXEC : VM_MAYEXEC | VM_MAYWRITE);
+	*start = vma->vm_start;
+	return vma->vm_end - vma->vm_start;
+}
 
 u64 pmn_word_or_zero(const u64 __user *from)
 {

@@ -2,13 +2,9 @@
 
 //! Large tables of atomic words.
 
-use super::checked;
+use super::{checked, ffi, pages_available, PAGE_SIZE};
 use core::{ops::Deref, ptr::NonNull, slice, sync::atomic::AtomicU64};
 use kernel::prelude::*;
-
-unsafe extern "C" {
-    safe fn pmn_words_new(size: usize, cpu: i32) -> *mut AtomicU64;
-}
 
 /// Rows of `N` zeroed words, in cache lines of their own.
 ///
@@ -30,7 +26,13 @@ impl<const N: usize> Words<N> {
     pub(crate) fn new(rows: usize, cpu: Option<usize>) -> Result<Self> {
         let size = rows.max(1).checked_mul(N * 8).ok_or(ENOMEM)?;
         let cpu = cpu.filter(|cpu| super::cpu_possible(*cpu));
-        let start = checked(pmn_words_new(size, cpu.map_or(-1, |cpu| cpu as i32)))?;
+        if size / PAGE_SIZE >= pages_available() / 2 {
+            return Err(ENOMEM);
+        }
+        // SAFETY: The CPU is a possible one, or -1.
+        let start = unsafe { ffi::pmn_words_new(size, cpu.map_or(-1, |cpu| cpu as i32)) };
+        let start = checked(start)?.cast();
+        // INVARIANT: The size was that of `rows` rows, or more.
         Ok(Self { start, rows })
     }
 }
@@ -38,16 +40,16 @@ impl<const N: usize> Words<N> {
 impl<const N: usize> Deref for Words<N> {
     type Target = [[AtomicU64; N]];
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Self::Target {
-        // SAFETY: By the invariant; the memory was zeroed, and is only used as atomics.
+        // SAFETY: The invariant gives room for the rows, which were zeroed and are used as atomics.
         unsafe { slice::from_raw_parts(self.start.as_ptr().cast(), self.rows) }
     }
 }
 
 impl<const N: usize> Drop for Words<N> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant, it came from `kvzalloc_node`.
+        // SAFETY: The invariant has it from `kvzalloc_node`.
         unsafe { kernel::bindings::kvfree(self.start.as_ptr().cast()) };
     }
 }
@@ -61,6 +63,7 @@ pub(crate) struct Grid<const ROWS: usize, const N: usize>(Words<N>);
 
 impl<const ROWS: usize, const N: usize> Grid<ROWS, N> {
     pub(crate) fn new(cpu: usize) -> Result<Self> {
+        // INVARIANT: It is made with that many.
         Words::new(ROWS, Some(cpu)).map(Self)
     }
 }
@@ -68,9 +71,9 @@ impl<const ROWS: usize, const N: usize> Grid<ROWS, N> {
 impl<const ROWS: usize, const N: usize> Deref for Grid<ROWS, N> {
     type Target = [[AtomicU64; N]; ROWS];
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Self::Target {
-        // SAFETY: By the invariant, and as for `Words`.
+        // SAFETY: The invariants give room for `ROWS` rows, zeroed and used as atomics.
         unsafe { self.0.start.cast().as_ref() }
     }
 }

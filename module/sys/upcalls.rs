@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Whom the kernel's callbacks reach.
+//!
+//! Each facility has a trait for the layers above to implement. The crate's root names the types
+//! that do, once, so every call is a direct one and no context pointer can be of another type.
+
+use super::{FileOperations, HotplugHandler, OverflowHandler, TaskHandler};
+
+pub(crate) trait Upcalls {
+    type File: FileOperations;
+    type Overflows: OverflowHandler;
+    type Tasks: TaskHandler;
+    type Hotplug: HotplugHandler;
+}
+
+/// The type that the crate's root implements [`Upcalls`] for.
+pub(crate) enum Module {}
+
+pub(super) type File = <Module as Upcalls>::File;
+pub(super) type Overflows = <Module as Upcalls>::Overflows;
+pub(super) type Tasks = <Module as Upcalls>::Tasks;
+pub(super) type Hotplug = <Module as Upcalls>::Hotplug;
