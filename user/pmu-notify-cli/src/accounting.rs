@@ -2,107 +2,103 @@
 
 //! What became of each period, in the words that every subcommand uses.
 
-use crate::doubts::Doubt;
 use crate::number::{decimal, grouped, quantity};
 use pmu_notify::{Count, Stats};
-use serde::{Deserialize, Serialize};
-use std::fmt;
+use pmu_notify_profile::perf_data::{Note, NotedEvent, Overflows};
+use pmu_notify_profile::saved::Doubt;
 
-/// The fate of one event's periods.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Overflows {
-    pub samples: u64,
-    pub lost: u64,
-    pub merged: u64,
-    pub throttled: u64,
-    pub skipped: u64,
-    pub missed_threads: u64,
-    /// Not known of perf's recordings, nor of the first release's.
-    pub throttled_ns: Option<u64>,
-    pub throttled_percent: Option<f64>,
-}
-
-impl Overflows {
-    /// Counts samples as lost that the module delivered but we could not keep.
-    pub fn lose(&mut self, samples: u64) {
-        self.samples = self.samples.saturating_sub(samples);
-        self.lost += samples;
-    }
-
-    /// The time spent throttled in words, if there was any and it is known.
-    fn time_throttled(&self) -> Option<String> {
-        let nanos = self.throttled_ns.filter(|_| self.throttled > 0)? as f64;
-        let (time, unit) = match nanos {
-            1e9.. => (nanos / 1e9, "s"),
-            _ => (nanos / 1e6, "ms"),
-        };
-        let (time, percent) = (decimal(time), decimal(self.throttled_percent?));
-        Some(format!("for {time} {unit}, {percent}% of the run"))
-    }
-
-    /// Why the samples of an event, whose count has these [`problems`], may mislead.
-    pub fn doubts(&self, event: &str, problems: &[impl AsRef<str>]) -> Vec<Doubt> {
-        let others = problems.iter().filter(|it| it.as_ref() != "throttled");
-        let mut doubts: Vec<_> = others.map(|it| problem(event, it.as_ref())).collect();
-        let mut add = |kind, words: String| {
-            doubts.push(Doubt::new(kind, format!("{event} {words}")).of_event(event));
-        };
-        if self.throttled > 0 {
-            let time = self.time_throttled();
-            let time = time.unwrap_or_else(|| quantity(self.throttled, "time", "times"));
-            let words = "so its count is too low and its samples uneven; raise the period (-c)";
-            add("throttled", format!("was throttled {time}, {words}"));
-        }
-        if self.lost > 0 {
-            let lost = quantity(self.lost, "sample", "samples");
-            let remedy = "raise --buffer-size, or the period (-c)";
-            add("lost", format!("lost {lost}; {remedy}"));
-        }
-        doubts.extend(missed_threads(self.missed_threads));
-        doubts
+/// The library's statistics, as they are saved.
+pub fn overflows(stats: Stats) -> Overflows {
+    Overflows {
+        samples: stats.recorded,
+        lost: stats.lost,
+        merged: stats.merged,
+        throttled: stats.throttled,
+        skipped: stats.skipped,
+        missed_threads: stats.missed_threads,
+        throttled_ns: Some(stats.throttled_time.as_nanos() as u64),
+        throttled_percent: Some(100.0 * stats.throttled_share()),
     }
 }
 
-impl From<Stats> for Overflows {
-    fn from(stats: Stats) -> Self {
-        Overflows {
-            samples: stats.recorded,
-            lost: stats.lost,
-            merged: stats.merged,
-            throttled: stats.throttled,
-            skipped: stats.skipped,
-            missed_threads: stats.missed_threads,
-            throttled_ns: Some(stats.throttled_time.as_nanos() as u64),
-            throttled_percent: Some(100.0 * stats.throttled_share()),
-        }
+/// The time spent throttled in words, if there was any and it is known.
+fn time_throttled(it: &Overflows) -> Option<String> {
+    let nanos = it.throttled_ns.filter(|_| it.throttled > 0)? as f64;
+    let (time, unit) = match nanos {
+        1e9.. => (nanos / 1e9, "s"),
+        _ => (nanos / 1e6, "ms"),
+    };
+    let (time, percent) = (decimal(time), decimal(it.throttled_percent?));
+    Some(format!("for {time} {unit}, {percent}% of the run"))
+}
+
+/// "9 samples (1 lost, 0 merged, 0 throttled, 0 skipped)".
+pub fn summary(it: &Overflows) -> String {
+    let [lost, merged, throttled, skipped] =
+        [it.lost, it.merged, it.throttled, it.skipped].map(grouped);
+    let mut rest =
+        format!("{lost} lost, {merged} merged, {throttled} throttled, {skipped} skipped");
+    if it.missed_threads > 0 {
+        let threads = quantity(it.missed_threads, "thread", "threads");
+        rest += &format!(", {threads} missed");
+    }
+    rest.extend(time_throttled(it).map(|time| format!("; throttled {time}")));
+    format!("{} ({rest})", quantity(it.samples, "sample", "samples"))
+}
+
+/// Why the samples of an event, whose count has these [`problems`], may mislead.
+pub fn doubts(event: &str, it: &Overflows, problems: &[String]) -> Vec<Doubt> {
+    let others = problems.iter().filter(|name| *name != "throttled");
+    let mut doubts: Vec<_> = others.map(|name| problem(event, name)).collect();
+    let mut add = |kind, words: String| {
+        doubts.push(Doubt::new(kind, format!("{event} {words}")).of_event(event));
+    };
+    if it.throttled > 0 {
+        let time = time_throttled(it).unwrap_or_else(|| quantity(it.throttled, "time", "times"));
+        let words = "so its count is too low and its samples uneven; raise the period (-c)";
+        add("throttled", format!("was throttled {time}, {words}"));
+    }
+    if it.lost > 0 {
+        let lost = quantity(it.lost, "sample", "samples");
+        let remedy = "raise --buffer-size, or the period (-c)";
+        add("lost", format!("lost {lost}; {remedy}"));
+    }
+    doubts.extend(missed_threads(it.missed_threads));
+    doubts
+}
+
+/// Adds the doubts that follow from a recording's figures.
+pub fn find_doubts(note: &mut Note) {
+    for event in &note.events {
+        let found = doubts(&event.name, &event.overflows, &event.problems);
+        note.doubts.extend(found);
+    }
+    let mut add = |kind, cause: String| {
+        let message = format!("{cause}, so some names may be wrong");
+        note.doubts.add(Doubt::new(kind, message));
+    };
+    if note.lost_mappings > 0 {
+        let records = quantity(note.lost_mappings, "record", "records");
+        let cause = format!("{records} of mappings and threads went missing");
+        add("lost_mappings", cause);
+    }
+    if note.mapping_gaps > 0 {
+        let times = quantity(note.mapping_gaps, "time", "times");
+        let gap = "ran for a moment before its mappings were followed";
+        let cause = format!("a CPU came online {times}, and {gap}");
+        add("mapping_gaps", cause);
     }
 }
 
-impl fmt::Display for Overflows {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [lost, merged, throttled, skipped] =
-            [self.lost, self.merged, self.throttled, self.skipped].map(grouped);
-        let samples = quantity(self.samples, "sample", "samples");
-        write!(
-            f,
-            "{samples} ({lost} lost, {merged} merged, {throttled} throttled, {skipped} skipped"
-        )?;
-        if self.missed_threads > 0 {
-            write!(
-                f,
-                ", {} missed",
-                quantity(self.missed_threads, "thread", "threads")
-            )?;
-        }
-        if let Some(time) = self.time_throttled() {
-            write!(f, "; throttled {time}")?;
-        }
-        f.write_str(")")
-    }
+/// The most bytes that the end of a recording can add to its note.
+pub fn growth(note: &Note) -> usize {
+    // An event has at most seven doubts, each with its name twice. JSON can double a name.
+    let of_event = |event: &NotedEvent| 1600 + 7 * 2 * 2 * event.name.len();
+    1200 + note.events.iter().map(of_event).sum::<usize>()
 }
 
 /// Why a count is not the whole truth: `never_ran`, `evicted`, `incomplete`, `throttled` or `partial`.
-pub fn problems(count: &Count) -> Vec<&'static str> {
+pub fn problems(count: &Count) -> Vec<String> {
     let all = [
         (count.never_ran(), "never_ran"),
         (count.was_evicted(), "evicted"),
@@ -110,9 +106,8 @@ pub fn problems(count: &Count) -> Vec<&'static str> {
         (count.was_throttled(), "throttled"),
         (count.is_partial(), "partial"),
     ];
-    all.into_iter()
-        .filter_map(|(found, name)| found.then_some(name))
-        .collect()
+    let found = all.into_iter().filter(|(found, _)| *found);
+    found.map(|(_, name)| name.into()).collect()
 }
 
 /// Explains one of [`problems`].
@@ -131,4 +126,46 @@ pub fn missed_threads(threads: u64) -> Option<Doubt> {
     let some = quantity(threads, "thread was", "threads were");
     let message = format!("{some} missed, after a setuid exec or beyond --max-threads");
     (threads > 0).then(|| Doubt::new("missed_threads", message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pmu_notify_profile::saved::Doubts;
+
+    #[test]
+    fn every_doubt_at_once_has_room() {
+        let event = NotedEvent {
+            name: "\"".repeat(100),
+            ..NotedEvent::default()
+        };
+        let mut note = Note {
+            events: vec![event],
+            ..Note::default()
+        };
+        let size = |note: &Note| serde_json::to_string(note).unwrap().len();
+        let room = size(&note) + growth(&note);
+        let most = u64::MAX;
+        let event = &mut note.events[0];
+        event.count = most;
+        event.problems = ["never_ran", "evicted", "incomplete", "throttled", "partial"]
+            .map(String::from)
+            .into();
+        event.overflows = Overflows {
+            samples: most,
+            lost: most,
+            merged: most,
+            throttled: most,
+            skipped: most,
+            missed_threads: most,
+            throttled_ns: Some(most),
+            throttled_percent: Some(1e-20 / 3.0),
+        };
+        (note.lost_mappings, note.mapping_gaps) = (most, most);
+        note.doubts = Doubts::of_ending(false, 255);
+        note.doubts.add(Doubt::new("unwritten", "x".repeat(200)));
+        find_doubts(&mut note);
+        assert_eq!(note.doubts.iter().count(), 11);
+        assert!(size(&note) <= room, "{} > {room}", size(&note));
+    }
 }

@@ -7,34 +7,27 @@
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
-#[cfg(target_endian = "big")]
-compile_error!("perf.data is read and written little-endian");
-
 mod accounting;
 mod child;
 mod commands;
-mod doubts;
 mod events;
 mod named;
 mod number;
 mod origin;
 mod output;
-mod perf_data;
 mod perf_event;
 mod session;
 mod signals;
 mod statistics;
 mod svg;
-mod symbols;
 mod system;
 mod table;
 mod target;
-#[cfg(test)]
-mod testing;
 mod text;
 
 use clap::Parser;
 use pmu_notify::ErrorKind;
+use pmu_notify_profile::printable;
 use std::io;
 use std::process::ExitCode;
 
@@ -73,7 +66,7 @@ fn report(error: &anyhow::Error) -> u8 {
         return 128 + libc::SIGPIPE as u8;
     }
     let message = format!("{error:#}{}", hint(error));
-    output::say(format_args!("pmu-notify: {}", text::printable(&message)));
+    output::say(format_args!("pmu-notify: {}", printable(&message)));
     if let Some(output::Stalled(signal)) = io_error.and_then(output::Stalled::of) {
         return 128 + signal as u8;
     }

@@ -6,11 +6,11 @@ mod destination;
 mod stall;
 
 pub use destination::{Destination, Unpublished};
+pub use pmu_notify_profile::saved::json;
 pub use stall::Stalled;
 
-use crate::text::printable;
 use anyhow::{bail, Context, Result};
-use serde::Serialize;
+use pmu_notify_profile::{printable, saved::Doubts};
 use std::fmt::Display;
 use std::fs;
 use std::io::{self, IsTerminal};
@@ -19,9 +19,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-
-/// The version of every JSON document and saved file.
-pub const FORMAT: u64 = 1;
 
 static PROGRESS_SHOWN: AtomicBool = AtomicBool::new(false);
 /// Why standard output, and standard error, take no more.
@@ -78,24 +75,9 @@ pub fn warn(text: impl Display) {
     say(format_args!("warning: {}", printable(&text.to_string())));
 }
 
-/// One line of JSON: `value`'s keys, after the format's version.
-pub fn json(value: &impl Serialize) -> Result<String> {
-    #[derive(Serialize)]
-    struct Versioned<'a, T> {
-        format: u64,
-        #[serde(flatten)]
-        value: &'a T,
-    }
-    let format = FORMAT;
-    Ok(serde_json::to_string(&Versioned { format, value })? + "\n")
-}
-
-/// Refuses a file that a later release wrote.
-pub fn check_format(format: u64) -> Result<()> {
-    if format > FORMAT {
-        bail!("it has format {format}, and this pmu-notify reads up to {FORMAT}; upgrade it");
-    }
-    Ok(())
+/// Tells of a run's doubts as it ends.
+pub fn warn_of(doubts: &Doubts) {
+    doubts.iter().for_each(|doubt| warn(&doubt.message));
 }
 
 /// Removes the line of progress, if there is one.

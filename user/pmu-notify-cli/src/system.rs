@@ -3,9 +3,9 @@
 //! Facts about this machine and its processes, from `/proc` and `/sys`.
 
 use anyhow::{anyhow, Context, Result};
+use pmu_notify_profile::perf_data::Machine;
 use std::fs;
 use std::io;
-use std::ops::Range;
 use std::os::fd::AsFd;
 use std::path::Path;
 
@@ -26,49 +26,24 @@ pub fn possible_cpus() -> Result<Vec<u32>> {
     Ok(cpus.0)
 }
 
-/// The machine on which a recording was made.
-#[derive(Default)]
-pub struct Machine {
-    pub release: String,
-    pub arch: &'static str,
-    /// One more than the highest number that a CPU can have.
-    pub cpu_limit: u32,
-    pub cpus_online: u32,
-}
-
-impl Machine {
-    pub fn this() -> Self {
-        // SAFETY: the call takes no pointer.
-        let cpus_online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u32;
-        let last = possible_cpus().ok().and_then(|cpus| cpus.last().copied());
-        Machine {
-            release: read("/proc/sys/kernel/osrelease").unwrap_or_default(),
-            arch: std::env::consts::ARCH,
-            cpu_limit: last.map_or(cpus_online, |last| last + 1),
-            cpus_online,
-        }
+/// This machine, as a recording describes it.
+pub fn machine() -> Machine {
+    // SAFETY: the call takes no pointer.
+    let cpus_online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u32;
+    let last = possible_cpus().ok().and_then(|cpus| cpus.last().copied());
+    Machine {
+        release: read("/proc/sys/kernel/osrelease").unwrap_or_default(),
+        arch: std::env::consts::ARCH,
+        cpu_limit: last.map_or(cpus_online, |last| last + 1),
+        cpus_online,
     }
-}
-
-/// A field of `/proc/PID/status`.
-pub fn status_field(pid: u32, name: &str) -> Option<String> {
-    let status = read(format!("/proc/{pid}/status"))?;
-    let mut lines = status.lines();
-    let value = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    Some(value.trim().to_owned())
 }
 
 /// The process that a thread belongs to.
 pub fn process_of(tid: u32) -> Option<u32> {
-    status_field(tid, "Tgid")?.parse().ok()
-}
-
-/// The numbers among a folder's names: processes in `/proc`, threads in `task`.
-pub fn ids_in(folder: impl AsRef<Path>) -> Vec<u32> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect()
+    let status = read(format!("/proc/{tid}/status"))?;
+    let id = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
+    id.trim().parse().ok()
 }
 
 /// Nanoseconds on a clock.
@@ -86,34 +61,6 @@ pub fn now(clock: libc::clockid_t) -> u64 {
 pub fn page_size() -> usize {
     // SAFETY: the call takes no pointer.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-/// A line of `/proc/PID/maps`.
-pub struct Map {
-    pub range: Range<u64>,
-    pub offset: u64,
-    pub path: Vec<u8>,
-}
-
-/// The executable mappings of a process; none if it has gone or is closed to us.
-pub fn executable_maps(pid: u32) -> Vec<Map> {
-    let parse = |line: &[u8]| {
-        let fields: Vec<&[u8]> = line.splitn(6, |&byte| byte == b' ').collect();
-        let text = |index: usize| std::str::from_utf8(fields.get(index)?).ok();
-        let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (start, end) = text(0)?.split_once('-')?;
-        text(1)?.contains('x').then_some(Map {
-            range: hex(start)?..hex(end)?,
-            offset: hex(text(2)?)?,
-            path: fields
-                .get(5)
-                .map_or(Vec::new(), |path| path.trim_ascii_start().to_vec()),
-        })
-    };
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    maps.split(|&byte| byte == b'\n')
-        .filter_map(parse)
-        .collect()
 }
 
 /// Raises this process's limit on open files as far as it may go.

@@ -2,7 +2,8 @@
 
 //! Columns of text for a terminal.
 
-use crate::text::{markdown, printable};
+use crate::text::markdown;
+use pmu_notify_profile::printable;
 use std::fmt;
 
 /// A table whose cells may hold anything.

@@ -2,29 +2,7 @@
 
 //! Keeps names as text, whatever they hold and wherever they are written.
 
-use std::borrow::Cow;
-
-/// Whether a character could end a line, drive a terminal, reorder text or break XML.
-fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-}
-
-/// For a terminal: unprintable characters become escapes such as `\n`.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
-        return text.into();
-    }
-    let mut safe = String::new();
-    for c in text.chars() {
-        if is_unprintable(c) {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe.into()
-}
+use pmu_notify_profile::printable;
 
 /// For XML content and attributes.
 pub fn xml(text: &str) -> String {
@@ -52,11 +30,6 @@ pub fn markdown(text: &str) -> String {
     safe
 }
 
-/// For one frame of a folded stack, where `;` would start another.
-pub fn folded(text: &str) -> String {
-    printable(text).replace(';', "\\x3b")
-}
-
 /// For one CSV field. What a spreadsheet would run as a formula gets a leading `'`.
 pub fn csv(text: &str) -> String {
     let mut field = printable(text).into_owned();
@@ -70,12 +43,6 @@ pub fn csv(text: &str) -> String {
     field
 }
 
-/// Bytes as lower-case hexadecimal.
-pub fn hex(bytes: &[u8]) -> String {
-    let pairs: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-    pairs.concat()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,8 +50,6 @@ mod tests {
 
     #[test]
     fn each_format_escapes_its_own_syntax() {
-        assert_eq!(printable("a\n\x1b[2Jé"), "a\\n\\u{1b}[2Jé");
-        assert_eq!(folded("[u8; 4]\n"), "[u8\\x3b 4]\\n");
         assert_eq!(csv("=A1,\"x\""), "\"'=A1,\"\"x\"\"\"");
         assert_eq!(markdown("__a_b|<i>[c]\n"), r"\_\_a_b\|\<i\>\[c\]\\n");
         assert_eq!(csv("-12.5"), "-12.5");

@@ -6,17 +6,15 @@ use crate::child::{find_program, CannotRun};
 use crate::output::say;
 use crate::{events, number};
 use anyhow::{bail, ensure, Context, Result};
-use object::read::elf::{ElfFile64, ProgramHeader};
-use object::read::ReadCache;
 use pmu_notify::{Builder, ErrorKind, Event, Target};
-use std::env;
+use pmu_notify_profile::symbols::is_static;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 const LIBRARY: &str = "libpmu_notify_preload.so";
 
@@ -71,20 +69,11 @@ fn check_program(program: &OsStr) -> Result<()> {
         "{} is setuid or setgid, so it takes no preload library; use 'pmu-notify record -a'",
         path.display()
     );
-    let Ok(data) = File::open(&path).map(ReadCache::new) else {
-        return Ok(());
-    };
-    if let Ok(elf) = ElfFile64::<object::Endianness, _>::parse(&data) {
-        let mut kinds = elf
-            .elf_program_headers()
-            .iter()
-            .map(|header| header.p_type(elf.endian()));
-        ensure!(
-            kinds.any(|kind| kind == object::elf::PT_INTERP),
-            "{} is linked statically, so it takes no preload library; use 'pmu-notify record'",
-            path.display()
-        );
-    }
+    ensure!(
+        is_static(&path) != Some(true),
+        "{} is linked statically, so it takes no preload library; use 'pmu-notify record'",
+        path.display()
+    );
     Ok(())
 }
 

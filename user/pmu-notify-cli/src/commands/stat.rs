@@ -3,7 +3,7 @@
 //! `stat`: counts for a command, a process or CPUs.
 
 use crate::accounting::{self, problems};
-use crate::doubts::Doubts;
+use crate::events;
 use crate::named::Named;
 use crate::number::{self, decimal, grouped, quantity};
 use crate::origin::Origin;
@@ -13,9 +13,10 @@ use crate::signals::Signals;
 use crate::statistics::Summary;
 use crate::table::Table;
 use crate::target::TargetArgs;
-use crate::{events, text};
 use anyhow::Result;
 use pmu_notify::{Builder, Count, Counts, Event, Info, Monitor};
+use pmu_notify_profile::printable;
+use pmu_notify_profile::saved::Doubts;
 use serde::Serialize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -76,7 +77,7 @@ struct EventResult {
     min: u64,
     max: u64,
     values: Vec<u64>,
-    problems: Vec<&'static str>,
+    problems: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -272,14 +273,14 @@ impl Results {
                 (name.starts_with("task-clock") || name.starts_with("cpu-clock")).then_some("ns");
             let notes: Vec<&str> = unit
                 .into_iter()
-                .chain(result.problems.iter().copied())
+                .chain(result.problems.iter().map(String::as_str))
                 .collect();
             row.push(notes.join(", ").replace('_', " "));
             table.row(row);
         }
         format!(
             "{}: {} of {} s{}\n\n{table}",
-            text::printable(&self.target),
+            printable(&self.target),
             quantity(self.runs, "run", "runs"),
             decimal(self.seconds),
             if self.interrupted {
@@ -346,6 +347,6 @@ pub fn run(args: Args) -> Result<u8> {
     } else {
         gap.to_owned() + &results.table()
     });
-    results.doubts.warn();
+    output::warn_of(&results.doubts);
     saved.and(printed).map(|()| exit_status)
 }

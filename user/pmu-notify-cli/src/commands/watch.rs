@@ -2,13 +2,11 @@
 
 //! `watch`: read some files every N events.
 
-use crate::accounting::{problems, Overflows};
-use crate::doubts::{Doubt, Doubts};
+use crate::accounting::{self, problems};
 use crate::events::Sampling;
 use crate::named::Named;
 use crate::number::{quantity, seconds};
 use crate::output::{self, cannot_read, say};
-use crate::perf_data::{GUEST, NO_ADDRESS};
 use crate::session::{Session, TICK};
 use crate::signals::Signals;
 use crate::table::Table;
@@ -16,6 +14,8 @@ use crate::target::TargetArgs;
 use crate::{system, text};
 use anyhow::{ensure, Context, Result};
 use pmu_notify::{Monitor, Record, Sample, Target};
+use pmu_notify_profile::perf_data::{Overflows, GUEST, NO_ADDRESS};
+use pmu_notify_profile::saved::{Doubt, Doubts};
 use serde::Serialize;
 use std::fs::File;
 use std::io::{self, Read};
@@ -237,9 +237,8 @@ pub fn run(args: Args) -> Result<u8> {
     session.start([&opened])?;
     while session.wait(&[monitor.as_fd()], TICK)? {
         watcher.drain(monitor)?;
-        session
-            .progress
-            .show(|| Overflows::from(monitor.stats().unwrap_or_default()).to_string());
+        let overflows = || accounting::overflows(monitor.stats().unwrap_or_default());
+        session.progress.show(|| accounting::summary(&overflows()));
     }
     let counts = monitor.stop()?;
     watcher.drain(monitor)?;
@@ -252,11 +251,10 @@ pub fn run(args: Args) -> Result<u8> {
         events: Named(Vec::new()),
     };
     for (index, name) in watcher.events.into_iter().enumerate() {
-        let overflows = Overflows::from(monitor.event_stats(index)?);
-        say(format_args!("{name}: {overflows}"));
-        totals
-            .doubts
-            .extend(overflows.doubts(&name, &problems(&counts[index])));
+        let overflows = accounting::overflows(monitor.event_stats(index)?);
+        say(format_args!("{name}: {}", accounting::summary(&overflows)));
+        let doubts = accounting::doubts(&name, &overflows, &problems(&counts[index]));
+        totals.doubts.extend(doubts);
         totals.events.0.push((name, overflows));
     }
     if let Some(failure) = watcher.first_failure {
@@ -264,7 +262,7 @@ pub fn run(args: Args) -> Result<u8> {
         let message = format!("{readings} failed, starting with {failure}");
         totals.doubts.add(Doubt::new("failed_readings", message));
     }
-    totals.doubts.warn();
+    output::warn_of(&totals.doubts);
     if args.json {
         output::print(output::json(&totals)?)?;
     }

@@ -2,9 +2,9 @@
 
 //! What can make a region's figures doubtful, each cause in its own words.
 
-use crate::doubts::Doubt;
 use crate::number::{grouped, quantity};
 use pmu_notify::{Miss, NoSlot};
+use pmu_notify_profile::saved::Doubt;
 
 /// Missed passes may all be of one sort, such as the slowest. Up to this share, they can move no
 /// percentile by more than one place in a hundred.

@@ -9,7 +9,6 @@ mod results;
 mod user_space;
 
 use crate::child::find_program;
-use crate::doubts::{Doubt, Doubts};
 use crate::events::{self, explain, Buffer};
 use crate::number::{self, grouped, quantity};
 use crate::origin::Origin;
@@ -17,10 +16,11 @@ use crate::output::{self, warn, Destination, Progress};
 use crate::session::{Session, TICK};
 use crate::signals::Signals;
 use crate::target::{self, Cpus};
-use crate::text::printable;
 use anyhow::{anyhow, ensure, Context, Result};
 use lines::Lines;
 use pmu_notify::{Builder, Count, ErrorKind, Event, Monitor, Region, Regions, Target};
+use pmu_notify_profile::printable;
+use pmu_notify_profile::saved::{Doubt, Doubts};
 use results::RegionResult;
 use serde::Serialize;
 use std::ffi::OsString;
@@ -367,7 +367,7 @@ pub fn run(args: Args) -> Result<u8> {
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
     let drawn = picture.map_or(Ok(()), |file| file.save(&histogram::picture(region)));
     let printed = output::print(if args.json { json } else { text(&args, region) });
-    results.doubts.warn();
+    output::warn_of(&results.doubts);
     if region.passes == 0 && region.missed == 0 && args.measures_command() {
         warn("the command made no pass; -a measures every task, and inlined calls are never seen");
     }

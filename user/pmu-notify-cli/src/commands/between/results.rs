@@ -3,13 +3,13 @@
 //! What a region gathered, as JSON and as a table.
 
 use super::doubts;
-use crate::doubts::Doubt;
 use crate::named::Named;
 use crate::number::{decimal, grouped, quantity};
 use crate::statistics::buckets::{self, Bucket};
 use crate::table::Table;
 use anyhow::{Context, Result};
 use pmu_notify::{Distribution, Event, Miss, Monitor, NoSlot};
+use pmu_notify_profile::saved::Doubt;
 use serde::Serialize;
 
 /// What stands for a value within the spread of the calibration.

@@ -5,10 +5,10 @@
 use super::change::{Run, Sides, Statistic};
 use super::gate::{hindrances, Evidence, Finding, Obstacle, Rules, Verdict};
 use super::saved::{Kind, Saved};
-use crate::doubts::Doubt;
 use crate::named::Named;
 use crate::number::decimal;
 use anyhow::{bail, ensure, Result};
+use pmu_notify_profile::saved::Doubt;
 use serde::Serialize;
 use std::collections::{HashMap, HashSet};
 

@@ -4,12 +4,12 @@
 
 use super::change::Run;
 use crate::commands::between::doubts::{of_detachment, of_misses, of_no_calibration};
-use crate::doubts::{Doubt, Doubts};
 use crate::named::Named;
 use crate::origin::Origin;
-use crate::output::{cannot_read, check_format};
+use crate::output::cannot_read;
 use crate::statistics::buckets;
 use anyhow::{bail, ensure, Context, Result};
+use pmu_notify_profile::saved::{check_format, Doubt, Doubts};
 use serde::Deserialize;
 use serde_json::{Deserializer, Value};
 use std::collections::HashSet;

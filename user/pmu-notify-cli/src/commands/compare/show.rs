@@ -7,6 +7,7 @@ use super::gate::{Obstacle, Verdict};
 use crate::number::{decimal, grouped};
 use crate::table::Table;
 use crate::text;
+use pmu_notify_profile::printable;
 use std::collections::BTreeMap;
 
 impl Obstacle {
@@ -188,7 +189,7 @@ impl Comparison {
         let mut text = format!("{}\n{}", self.sides(), self.figures());
         for (index, sentence) in self.conclusions().iter().enumerate() {
             let gap = if index == 0 { "\n" } else { "" };
-            text += &format!("{gap}{}\n", text::printable(sentence));
+            text += &format!("{gap}{}\n", printable(sentence));
         }
         text
     }

@@ -4,10 +4,11 @@
 
 use super::{Check, Finding};
 use crate::number::grouped;
-use crate::perf_event::{flag, Attr};
+use crate::perf_event;
 use crate::system::page_size;
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, ErrorKind, Event, Target};
+use pmu_notify_profile::perf_data::{flag, Attr};
 use std::fs::File;
 use std::hint::black_box;
 use std::io::{self, Read};
@@ -62,15 +63,13 @@ fn check(name: &str, work: fn()) -> Result<Option<Finding>> {
         monitor => monitor?,
     };
     let stock = event.encodings().iter().map(|encoding| {
-        let (kind, config) = (encoding.type_, [encoding.config, 0, 0]);
-        let flags = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
-        Attr {
-            kind,
-            config,
-            flags,
+        let attr = Attr {
+            kind: encoding.type_,
+            config: [encoding.config, 0, 0],
+            flags: flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV,
             ..Attr::default()
-        }
-        .open(0, -1)
+        };
+        perf_event::open(attr, 0, -1)
     });
     let stock = stock.collect::<io::Result<Vec<File>>>();
     let Ok(stock) = stock else {

@@ -180,11 +180,11 @@ fn watchdog(facts: &Facts) -> Finding {
 mod tests {
     use super::super::Status;
     use super::*;
-    use crate::testing::Scratch;
+    use std::fs;
 
     /// The checks that are not ok, on a machine that has these files.
     fn faults(device: Device, rustc: &str, files: &[(&str, &str)]) -> Vec<(&'static str, Status)> {
-        let root = Scratch::new();
+        let root = tempfile::tempdir().unwrap();
         let healthy = [
             ("proc/sys/kernel/osrelease", "7.3.1\n"),
             ("proc/self/status", "CapEff:\t0000004000000000\n"),
@@ -197,7 +197,9 @@ mod tests {
             ("lib/modules/7.3.1/build/rust/libkernel.rmeta", ""),
         ];
         for (path, content) in healthy.iter().chain(files) {
-            root.write(path, content.as_bytes());
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, content).unwrap();
         }
         let facts = Facts {
             rustc: Some(rustc.into()),

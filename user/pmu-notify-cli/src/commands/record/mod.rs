@@ -2,24 +2,22 @@
 
 //! `record`: samples into a perf.data file.
 
-mod existing;
 mod hotplug;
 mod sideband;
 
-use crate::accounting::problems;
-use crate::doubts::{Doubt, Doubts};
+use crate::accounting::{self, problems};
 use crate::events::Sampling;
 use crate::number::{decimal, grouped};
 use crate::output::{self, cannot_write, say, warn, Unpublished};
-use crate::perf_data::{field, Mode, Note, NotedEvent, SampleOut, Writer};
-use crate::perf_event::{self, flag, Attr};
 use crate::session::{Opened, Session, TICK};
 use crate::signals::Signals;
 use crate::system;
 use crate::target::TargetArgs;
-use crate::text::printable;
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, ErrorKind, Event, Monitor, Record, Sample, Target};
+use pmu_notify_profile::perf_data::{field, flag, Attr, Mode, Note, NotedEvent, SampleOut, Writer};
+use pmu_notify_profile::saved::{Doubt, Doubts};
+use pmu_notify_profile::{existing, printable};
 use sideband::Sideband;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -65,7 +63,7 @@ fn attr(args: &Args, event: &Event, period: u64, clock: i32) -> Attr {
     Attr {
         // perf refuses a tracepoint without its field formats, and we record none of its fields.
         kind: match encoding.type_ {
-            perf_event::TYPE_TRACEPOINT => perf_event::TYPE_RAW,
+            Attr::TYPE_TRACEPOINT => Attr::TYPE_RAW,
             other => other,
         },
         config: [encoding.config, encoding.config1, encoding.config2],
@@ -176,23 +174,25 @@ pub fn run(args: Args) -> Result<u8> {
         ..Note::default()
     };
     system::need_spare_files(1)?;
-    let mut kernel = existing::Kernel::new();
+    let mut kernel = existing::Kernel::running();
     if kernel.is_hidden() && in_kernel {
         let message =
             "kernel addresses are hidden, so they have no names; set kernel.kptr_restrict below 2";
         note.doubts.add(Doubt::new("hidden_kernel", message));
     }
-    note.doubts.warn();
+    output::warn_of(&note.doubts);
     let told = note.doubts.iter().count();
-    let mut writer =
-        Writer::new(file, attrs.collect(), &note).with_context(|| cannot_write(path))?;
+    let writer = Writer::new(file, attrs.collect(), &note, accounting::growth(&note));
+    let mut writer = writer.with_context(|| cannot_write(path))?;
     kernel.update(&mut writer);
+    let processes = |only| existing::processes(only, || system::now(monitor.clock()));
     match opened.target {
         Target::Process(pid) if opened.on_exec => writer.thread(pid, pid, b"exec"),
         Target::Process(id) | Target::Thread(id) => {
-            existing::processes(Some(id), monitor.clock()).for_each(|it| it.describe(&mut writer))
+            let pid = system::process_of(id).unwrap_or(id);
+            processes(Some(pid)).for_each(|it| it.describe(&mut writer))
         }
-        _ => existing::processes(None, monitor.clock()).for_each(|it| it.describe(&mut writer)),
+        _ => processes(None).for_each(|it| it.describe(&mut writer)),
     }
     // As one among a thousand busy threads, it would wait for its turn until the rings were full.
     system::raise_priority();
@@ -228,11 +228,8 @@ pub fn run(args: Args) -> Result<u8> {
 
     for (index, event) in note.events.iter_mut().enumerate() {
         event.count = counts[index].value();
-        event.problems = problems(&counts[index])
-            .into_iter()
-            .map(String::from)
-            .collect();
-        event.overflows = monitor.event_stats(index)?.into();
+        event.problems = problems(&counts[index]);
+        event.overflows = accounting::overflows(monitor.event_stats(index)?);
     }
     note.lost_mappings = sideband.lost().context("cannot count the lost mappings")?;
     note.mapping_gaps = sideband.gaps;
@@ -241,16 +238,13 @@ pub fn run(args: Args) -> Result<u8> {
     note.exit_status = Some(status);
     note.doubts
         .extend(Doubts::of_ending(interrupted, status).iter().cloned());
-    note.find_doubts();
+    accounting::find_doubts(&mut note);
     let size = megabytes(writer.size());
-    let finished = writer.finish(&mut note, &system::Machine::this());
+    let finished = writer.finish(&mut note, &system::machine());
 
     for event in &note.events {
-        say(format_args!(
-            "{}: {}",
-            printable(&event.name),
-            event.overflows
-        ));
+        let summary = accounting::summary(&event.overflows);
+        say(format_args!("{}: {summary}", printable(&event.name)));
     }
     note.doubts
         .iter()

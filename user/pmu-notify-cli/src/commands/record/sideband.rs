@@ -4,14 +4,14 @@
 //!
 //! The module's counters make no such records, so a stock dummy event on each CPU does.
 
-use super::existing;
 use super::hotplug::{incarnation, Hotplug};
 use crate::output::warn;
-use crate::perf_data::{field, kind, Writer};
-use crate::perf_event::{self, flag, Attr};
+use crate::perf_event;
 use crate::system::{self, page_size};
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::Target;
+use pmu_notify_profile::existing;
+use pmu_notify_profile::perf_data::{field, flag, kind, Attr, Writer};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::{self, Read};
@@ -136,8 +136,8 @@ impl Sideband {
             flag::MMAP | flag::MMAP2 | flag::BUILD_ID | flag::COMM | flag::COMM_EXEC | flag::TASK;
         let manner = flag::SAMPLE_ID_ALL | flag::USE_CLOCKID | flag::WATERMARK;
         let mut attr = Attr {
-            kind: perf_event::TYPE_SOFTWARE,
-            config: [perf_event::SOFTWARE_DUMMY, 0, 0],
+            kind: Attr::TYPE_SOFTWARE,
+            config: [Attr::SOFTWARE_DUMMY, 0, 0],
             sample_type: field::BASIC,
             read_format: FORMAT_LOST,
             flags: wanted | manner | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV,
@@ -182,7 +182,7 @@ impl Sideband {
 
     /// `None` if the CPU is offline.
     fn follow(&self, cpu: u32) -> Result<Option<Ring>> {
-        match self.attr.open(self.pid, cpu as i32) {
+        match perf_event::open(self.attr, self.pid, cpu as i32) {
             Ok(file) => Ring::map(file)
                 .map(Some)
                 .context("cannot map perf's buffer; raise 'ulimit -l'"),
@@ -269,7 +269,8 @@ impl Sideband {
         if self.gaps == gaps {
             return;
         }
-        let processes: Vec<_> = existing::processes(self.only, self.attr.clock).collect();
+        let now = || system::now(self.attr.clock);
+        let processes: Vec<_> = existing::processes(self.only, now).collect();
         self.copy(writer, &mut seen);
         for process in processes {
             // As early as can be, for the gap's samples; but a fork or an exec would undo it.

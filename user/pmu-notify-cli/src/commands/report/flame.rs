@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Folded stacks, and the flame graph that draws them.
+//! The flame graph.
 
-use super::profile::{Profile, Weight};
-use super::resolve::{Function, Resolver};
 use crate::number::quantity;
 use crate::svg::{self, CHARACTER_WIDTH};
-use crate::text::{self, printable, xml};
-use std::collections::BTreeMap;
+use crate::text::xml;
+use pmu_notify_profile::printable;
+use pmu_notify_profile::stacks::{Folded, Function, Weight};
 use std::rc::Rc;
 
 const WIDTH: f64 = 1168.0;
@@ -15,9 +14,6 @@ const MARGIN: f64 = 16.0;
 const ROW: usize = 18;
 /// Frames narrower than this many pixels are left out, which bounds the file's size.
 const NARROWEST: f64 = 0.1;
-
-/// Stacks of functions, from the thread's name inwards, in the order in which they are drawn.
-pub struct Folded(BTreeMap<Vec<Rc<Function>>, Weight>);
 
 /// A box of the graph.
 struct Block<'a> {
@@ -27,95 +23,58 @@ struct Block<'a> {
     end: Weight,
 }
 
-fn label(name: &str) -> Rc<Function> {
-    Rc::new(Function {
-        name: name.into(),
-        file: String::new(),
-        kernel: false,
-    })
+/// Merges the frames that neighbouring stacks share. `root` lies under them all.
+fn blocks<'a>(folded: &'a Folded, root: &'a Function) -> Vec<Block<'a>> {
+    let (mut done, mut open) = (Vec::new(), Vec::<Block>::new());
+    let mut at = Weight::default();
+    for (path, &weight) in &folded.0 {
+        let path = || [root].into_iter().chain(path.iter().map(Rc::as_ref));
+        let shared = open
+            .iter()
+            .zip(path())
+            .take_while(|(block, frame)| block.function == *frame);
+        let shared = shared.count();
+        done.extend(open.drain(shared..));
+        for (depth, function) in path().enumerate().skip(shared) {
+            open.push(Block {
+                function,
+                depth,
+                start: at,
+                end: at,
+            });
+        }
+        at += weight;
+        open.iter_mut().for_each(|block| block.end = at);
+    }
+    done.extend(open);
+    done
 }
 
-impl Folded {
-    pub fn new(profile: &Profile, event: usize, resolver: &mut Resolver) -> Self {
-        let mut folded: BTreeMap<_, Weight> = BTreeMap::new();
-        for ((_, thread), stacks) in profile.stacks.iter().filter(|(key, _)| key.0 == event) {
-            let thread = label(&profile.thread_names.values[*thread]);
-            for (stack, &weight) in stacks {
-                let mut path = vec![thread.clone()];
-                path.extend(
-                    stack
-                        .iter()
-                        .rev()
-                        .map(|&frame| resolver.locate(frame).function),
-                );
-                *folded.entry(path).or_default() += weight;
-            }
-        }
-        Folded(folded)
-    }
+/// An SVG that needs no other file. A click zooms, and the pointer shows details.
+pub fn graph(folded: &Folded, title: &str, subtitle: &str) -> String {
+    let root = Function::label("all");
+    let mut blocks = blocks(folded, &root);
+    let total = blocks
+        .iter()
+        .map(|block| block.end.events)
+        .max()
+        .unwrap_or(1) as f64;
+    let share = |block: &Block| (block.end.events - block.start.events) as f64 / total;
+    blocks.retain(|block| share(block) * WIDTH >= NARROWEST);
+    let rows = blocks
+        .iter()
+        .map(|block| block.depth + 1)
+        .max()
+        .unwrap_or(0);
 
-    /// `thread;outer;inner SAMPLES`, a line for each stack.
-    pub fn lines(&self) -> String {
-        let mut lines = String::new();
-        for (path, weight) in &self.0 {
-            let names: Vec<String> = path.iter().map(|frame| text::folded(&frame.name)).collect();
-            lines += &format!("{} {}\n", names.join(";"), weight.samples);
-        }
-        lines
-    }
-
-    /// Merges the frames that neighbouring stacks share. `root` lies under them all.
-    fn blocks<'a>(&'a self, root: &'a Function) -> Vec<Block<'a>> {
-        let (mut done, mut open) = (Vec::new(), Vec::<Block>::new());
-        let mut at = Weight::default();
-        for (path, &weight) in &self.0 {
-            let path = || [root].into_iter().chain(path.iter().map(Rc::as_ref));
-            let shared = open
-                .iter()
-                .zip(path())
-                .take_while(|(block, frame)| block.function == *frame);
-            let shared = shared.count();
-            done.extend(open.drain(shared..));
-            for (depth, function) in path().enumerate().skip(shared) {
-                open.push(Block {
-                    function,
-                    depth,
-                    start: at,
-                    end: at,
-                });
-            }
-            at += weight;
-            open.iter_mut().for_each(|block| block.end = at);
-        }
-        done.extend(open);
-        done
-    }
-
-    /// An SVG that needs no other file. A click zooms, and the pointer shows details.
-    pub fn graph(&self, title: &str, subtitle: &str) -> String {
-        let root = label("all");
-        let mut blocks = self.blocks(&root);
-        let total = blocks
-            .iter()
-            .map(|block| block.end.events)
-            .max()
-            .unwrap_or(1) as f64;
-        let share = |block: &Block| (block.end.events - block.start.events) as f64 / total;
-        blocks.retain(|block| share(block) * WIDTH >= NARROWEST);
-        let rows = blocks
-            .iter()
-            .map(|block| block.depth + 1)
-            .max()
-            .unwrap_or(0);
-
-        let mut body = String::new();
-        for block in &blocks {
-            let x = MARGIN + block.start.events as f64 / total * WIDTH;
-            let (y, width) = (60 + (rows - 1 - block.depth) * ROW, share(block) * WIDTH);
-            let Function { name, file, .. } = block.function;
-            let samples = quantity(block.end.samples - block.start.samples, "sample", "samples");
-            let details = format!("{name}: {samples}, {:.2}% {file}", 100.0 * share(block));
-            body += &format!(
+    let mut body = String::new();
+    for block in &blocks {
+        let x = MARGIN + block.start.events as f64 / total * WIDTH;
+        let (y, width) = (60 + (rows - 1 - block.depth) * ROW, share(block) * WIDTH);
+        let Function { name, file, .. } = block.function;
+        let samples = quantity(block.end.samples - block.start.samples, "sample", "samples");
+        let details = format!("{name}: {samples}, {:.2}% {file}", 100.0 * share(block));
+        body += &format!(
                 "<g data-start=\"{}\" data-end=\"{}\" data-name=\"{}\"><title>{}</title>\
                  <rect x=\"{x:.2}\" y=\"{y}\" width=\"{width:.2}\" height=\"17\" rx=\"2\" fill=\"{}\"/>\
                  <text x=\"{:.2}\" y=\"{}\">{}</text></g>\n",
@@ -128,20 +87,19 @@ impl Folded {
                 y + 13,
                 xml(&fitted(&printable(name), width)),
             );
-        }
-        body += &format!(
+    }
+    body += &format!(
             "<script><![CDATA[\nconst WIDTH = {WIDTH}, MARGIN = {MARGIN}, CHARACTER = {CHARACTER_WIDTH};\n{}]]></script>\n",
             include_str!("zoom.js")
         );
-        let subtitle = format!("{subtitle}. Kernel code is blue. Click to zoom.");
-        svg::document(
-            (WIDTH + 2.0 * MARGIN) as u32,
-            76 + rows * ROW,
-            title,
-            &subtitle,
-            &body,
-        )
-    }
+    let subtitle = format!("{subtitle}. Kernel code is blue. Click to zoom.");
+    svg::document(
+        (WIDTH + 2.0 * MARGIN) as u32,
+        76 + rows * ROW,
+        title,
+        &subtitle,
+        &body,
+    )
 }
 
 /// As much of a name as fits in a box.

@@ -3,29 +3,23 @@
 //! `report`: what a recording holds.
 
 mod flame;
-mod profile;
-mod resolve;
 #[cfg(test)]
 mod tests;
 mod top;
 
-use crate::accounting::Overflows;
-use crate::doubts::{Doubt, Doubts};
+use crate::accounting;
 use crate::number::{self, grouped, quantity};
-use crate::output::{self, cannot_read, Destination, Progress};
-use crate::perf_data::{Note, Ordered, Reader};
+use crate::output::{self, cannot_read, warn, Destination, Progress};
 use crate::signals::Signals;
-use crate::symbols::kernel::Kallsyms;
-use crate::text::printable;
 use anyhow::{bail, Context, Result};
-use flame::Folded;
-use profile::Profile;
-use resolve::Resolver;
+use pmu_notify_profile::perf_data::{Note, Overflows, Reader};
+use pmu_notify_profile::saved::{Doubt, Doubts};
+use pmu_notify_profile::stacks::{Folded, Profile, Resolver, Top};
+use pmu_notify_profile::{printable, symbols::Kallsyms};
 use serde::Serialize;
 use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
-use top::Top;
 
 const DEFAULT_ROWS: u64 = 15;
 
@@ -87,16 +81,19 @@ impl EventReport {
         let period = self
             .period
             .map(|period| format!(", one every {}", grouped(period)));
-        format!("{}{}", self.overflows, period.unwrap_or_default())
+        format!(
+            "{}{}",
+            accounting::summary(&self.overflows),
+            period.unwrap_or_default()
+        )
     }
 }
 
 /// Reads a whole recording. What can be read of a damaged one is kept, and its `fault` set.
 fn load<R: Read>(reader: &mut Reader<R>, go_on: impl FnMut(u64) -> bool) -> Result<Profile> {
-    let (mut profile, mut order) = (Profile::new(), Ordered::default());
-    order.read(reader, |record| profile.add(record), go_on)?;
-    if order.malformed > 0 {
-        let records = quantity(order.malformed, "record", "records");
+    let profile = Profile::read(reader, go_on)?;
+    if profile.malformed > 0 {
+        let records = quantity(profile.malformed, "record", "records");
         reader
             .fault
             .get_or_insert(format!("it is damaged: {records} made no sense"));
@@ -115,12 +112,12 @@ fn doubts(note: Option<&Note>, fault: Option<&str>, profile: &Profile) -> Doubts
     doubts.extend(fault.map(|it| Doubt::new("unread", format!("{it}; showing what was read"))));
     let mut note = note.cloned().unwrap_or_default();
     if !note.has_ended() {
-        let found = overall(profile).doubts("the recording", &[] as &[&str]);
+        let found = accounting::doubts("the recording", &overall(profile), &[]);
         note.doubts
             .extend(found.into_iter().map(|it| Doubt { event: None, ..it }));
     } else if note.exit_status.is_none() {
         // The first release saved only the figures.
-        note.find_doubts();
+        accounting::find_doubts(&mut note);
     }
     doubts.extend(note.doubts.iter().cloned());
     doubts
@@ -165,7 +162,9 @@ pub fn run(args: Args) -> Result<u8> {
     drop((progress, signals));
     let profile = profile.with_context(|| cannot_read(path))?;
     let doubts = doubts(reader.note.as_ref(), reader.fault.as_deref(), &profile);
-    doubts.repeat(path);
+    for doubt in doubts.iter() {
+        warn(format_args!("{}: {}", path.display(), doubt.message));
+    }
 
     let names = reader.event_names();
     let chosen = choose(&names, &profile, args.event.as_deref())?;
@@ -202,6 +201,9 @@ pub fn run(args: Args) -> Result<u8> {
         doubts,
         events: chosen.iter().map(describe).collect(),
     };
+    for (file, error) in &resolver.failures {
+        warn(format_args!("no symbols for {file}: {error:#}"));
+    }
 
     if args.folded || graph.is_some() {
         let [event] = &report.events[..] else {
@@ -212,7 +214,7 @@ pub fn run(args: Args) -> Result<u8> {
         };
         let folded = Folded::new(&profile, chosen[0], &mut resolver);
         if let Some(graph) = graph {
-            graph.save(&folded.graph(&event.name, &event.summary()))?;
+            graph.save(&flame::graph(&folded, &event.name, &event.summary()))?;
         }
         if args.folded {
             output::say(format_args!(
@@ -231,7 +233,7 @@ pub fn run(args: Args) -> Result<u8> {
                 "{}: {}\n{}",
                 printable(&event.name),
                 event.summary(),
-                event.top.tables()
+                top::tables(&event.top)
             )
         };
         output::print(
@@ -248,7 +250,6 @@ pub fn run(args: Args) -> Result<u8> {
 
 /// The events to show: the one asked for, or all but the dummy that perf adds.
 fn choose(names: &[String], profile: &Profile, wanted: Option<&str>) -> Result<Vec<usize>> {
-    let sampled = |index: usize| profile.stacks.keys().any(|key| key.0 == index);
     let matching = |test: &dyn Fn(usize, &str) -> bool| -> Vec<usize> {
         (0..names.len())
             .filter(|&index| test(index, &names[index]))
@@ -256,7 +257,7 @@ fn choose(names: &[String], profile: &Profile, wanted: Option<&str>) -> Result<V
     };
     let Some(wanted) = wanted else {
         return Ok(matching(&|index, name| {
-            index == 0 || sampled(index) || !name.starts_with("dummy")
+            index == 0 || profile.has_samples(index) || !name.starts_with("dummy")
         }));
     };
     let mut found = matching(&|_, name| name.eq_ignore_ascii_case(wanted));

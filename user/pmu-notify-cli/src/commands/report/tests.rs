@@ -1,14 +1,36 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-use super::profile::Origin;
 use super::*;
-use crate::perf_data::tests::recording;
-use crate::perf_data::{Mapping, Mode, Record, SampleOut, Writer};
-use crate::text;
+use pmu_notify_profile::perf_data::{field, flag, Attr, Mapping, NotedEvent, SampleOut, Writer};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 const HOSTILE: &str = "<script>\";=a\nb&]]>";
+
+/// A finished recording of two events with stacks, whose records `fill` writes.
+fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let attr = Attr {
+        period: 10,
+        sample_type: field::BASIC | field::ADDR | field::CALLCHAIN,
+        flags: flag::SAMPLE_ID_ALL,
+        ..Attr::default()
+    };
+    let event = |name: &str| NotedEvent {
+        name: name.into(),
+        period: 10,
+        ..NotedEvent::default()
+    };
+    let mut note = Note {
+        events: vec![event("first"), event("second")],
+        ..Note::default()
+    };
+    let mut writer = Writer::new(file.reopen().unwrap(), vec![attr; 2], &note, 100).unwrap();
+    fill(&mut writer);
+    note.events[0].count = u64::MAX;
+    writer.finish(&mut note, &Default::default()).unwrap();
+    std::fs::read(file.path()).unwrap()
+}
 
 fn profile_of(file: &[u8]) -> Result<Profile> {
     load(&mut Reader::new(file)?, |_| true)
@@ -35,99 +57,6 @@ fn sample(writer: &mut Writer, pid: u32, stack: &[u64]) {
     });
 }
 
-/// Where a sample at this address would now be charged.
-fn place(profile: &mut Profile, pid: u32, address: u64) -> (String, u64) {
-    let file = recording(|writer| sample(writer, pid, &[address]));
-    profile.stacks.clear();
-    let mut reader = Reader::new(&file[..]).unwrap();
-    Ordered::default()
-        .read(&mut reader, |record| profile.add(record), |_| true)
-        .unwrap();
-    let frame = profile
-        .stacks
-        .values()
-        .next()
-        .unwrap()
-        .keys()
-        .next()
-        .unwrap()[0];
-    match &profile.origins.values[frame.origin] {
-        Origin::File { path, .. } => (String::from_utf8_lossy(path).into(), frame.offset),
-        _ => (String::new(), frame.offset),
-    }
-}
-
-#[test]
-fn mappings_follow_overlaps_fork_and_exec() {
-    let mut profile = Profile::new();
-    profile.add(Record::Mapping(mapping(1, 100, 100, "old")));
-    profile.add(Record::Fork {
-        pid: 2,
-        tid: 2,
-        parent_pid: 1,
-        parent_tid: 1,
-        shares_nothing: false,
-    });
-    profile.add(Record::Mapping(mapping(1, 120, 10, "new")));
-    assert_eq!(place(&mut profile, 1, 119), ("old".into(), 19));
-    assert_eq!(place(&mut profile, 1, 125), ("new".into(), 5));
-    assert_eq!(place(&mut profile, 1, 130), ("old".into(), 30));
-    assert_eq!(place(&mut profile, 1, 200), (String::new(), 200));
-    assert_eq!(place(&mut profile, 2, 125), ("old".into(), 25));
-    profile.add(Record::Name {
-        pid: 2,
-        tid: 2,
-        name: b"next",
-        exec: true,
-    });
-    assert_eq!(place(&mut profile, 2, 125), (String::new(), 125));
-}
-
-#[test]
-fn a_process_outlives_its_first_thread() {
-    let mut profile = Profile::new();
-    profile.add(Record::Mapping(mapping(1, 100, 100, "kept")));
-    profile.add(Record::Fork {
-        pid: 1,
-        tid: 2,
-        parent_pid: 1,
-        parent_tid: 1,
-        shares_nothing: false,
-    });
-    profile.add(Record::Exit { pid: 1, tid: 1 });
-    (10..10_000).for_each(|pid| profile.add(Record::Exit { pid, tid: pid }));
-    assert_eq!(place(&mut profile, 1, 100).0, "kept");
-}
-
-#[test]
-fn samples_with_no_place_on_the_host_are_not_credited_to_it() {
-    let file = recording(|writer| {
-        writer.mapping(&mapping(1, 0, 200, "host"));
-        for (mode, ip) in [(Mode::Guest, 0), (Mode::Guest, 110), (Mode::Unknown, 0)] {
-            writer.sample(&SampleOut {
-                pid: 1,
-                mode,
-                ip,
-                ..SampleOut::default()
-            });
-        }
-    });
-    let profile = profile_of(&file).unwrap();
-    let folded = Folded::new(&profile, 0, &mut Resolver::new(&profile, None));
-    assert_eq!(
-        folded.lines(),
-        "swapper;[guest] 2\nswapper;[no address] 1\n"
-    );
-}
-
-#[test]
-fn a_recording_that_says_it_is_complete_must_have_its_end() {
-    let mut file = recording(|writer| sample(writer, 1, &[110]));
-    assert!(!Reader::new(&file[..]).unwrap().is_unfinished());
-    file[72..80].fill(0);
-    assert!(Reader::new(&file[..]).unwrap().is_unfinished());
-}
-
 #[test]
 fn hostile_thread_names_stay_text() {
     let file = recording(|writer| {
@@ -141,15 +70,17 @@ fn hostile_thread_names_stay_text() {
     let top = Top::new(&profile, 0, &mut resolver, 10);
     let json = serde_json::to_value(&top).unwrap();
     assert_eq!(json["threads"][0]["name"], HOSTILE);
-    assert!(top.tables().contains(&*printable(HOSTILE)) && !top.tables().contains(HOSTILE));
+    assert!(
+        top::tables(&top).contains(&*printable(HOSTILE)) && !top::tables(&top).contains(HOSTILE)
+    );
 
     let folded = Folded::new(&profile, 0, &mut resolver);
     let expected = format!(
         "{};[unknown];[unknown] 1\n[unknown];[unknown] 1\n",
-        text::folded(HOSTILE)
+        r#"<script>"\x3b=a\nb&]]>"#
     );
     assert_eq!(folded.lines(), expected);
-    let svg = folded.graph(HOSTILE, HOSTILE);
+    let svg = flame::graph(&folded, HOSTILE, HOSTILE);
     let svg = roxmltree::Document::parse(&svg).unwrap();
     assert_eq!(
         svg.descendants()
@@ -189,10 +120,10 @@ proptest! {
         }
         let Ok(mut reader) = Reader::new(&file[..]) else { return Ok(()) };
         let Ok(profile) = load(&mut reader, |_| true) else { return Ok(()) };
-        prop_assert_eq!(reader.event_names().len(), reader.layout.attrs.len());
+        prop_assert!(!reader.event_names().is_empty());
         let mut resolver = Resolver::new(&profile, None);
-        Top::new(&profile, 0, &mut resolver, 10).tables();
-        let svg = Folded::new(&profile, 0, &mut resolver).graph("", "");
+        top::tables(&Top::new(&profile, 0, &mut resolver, 10));
+        let svg = flame::graph(&Folded::new(&profile, 0, &mut resolver), "", "");
         prop_assert!(roxmltree::Document::parse(&svg).is_ok());
     }
 }

@@ -2,15 +2,14 @@
 
 //! Gives frames their names, reading each file once and only if it is needed.
 
-use super::profile::{Frame, KernelMap, Origin, Profile};
-use crate::output::warn;
-use crate::perf_data::{GUEST, KERNEL_MAP, NO_ADDRESS};
+use super::profile::{Frame, KernelMap, Profile, Source};
+use crate::perf_data::format::{GUEST, KERNEL_MAP, NO_ADDRESS};
 use crate::symbols::kernel::{self, Kallsyms};
-use crate::symbols::{elf::Elf, SymbolTable};
-use crate::system;
+use crate::symbols::{elf::Elf, table::SymbolTable};
 use anyhow::{ensure, Context, Result};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -26,6 +25,17 @@ pub struct Function {
     pub kernel: bool,
 }
 
+impl Function {
+    /// What stands in a stack but is no code, such as a thread's name.
+    pub fn label(name: &str) -> Self {
+        Function {
+            name: name.into(),
+            file: String::new(),
+            kernel: false,
+        }
+    }
+}
+
 /// A frame with its name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
@@ -35,6 +45,7 @@ pub struct Location {
     pub offset: Option<u64>,
 }
 
+/// Names the frames of one profile.
 pub struct Resolver<'a> {
     profile: &'a Profile,
     /// Whether the user chose the symbols, which then need not be the running kernel's.
@@ -45,6 +56,8 @@ pub struct Resolver<'a> {
     files: FxHashMap<usize, Option<Elf>>,
     jits: FxHashMap<u32, SymbolTable>,
     known: FxHashMap<Frame, Location>,
+    /// Each file or module that has been found to have no symbols, and why.
+    pub failures: Vec<(String, anyhow::Error)>,
 }
 
 /// A map's owner as kallsyms spells it. perf names a module by its file, if it finds that.
@@ -71,44 +84,48 @@ impl<'a> Resolver<'a> {
             files: FxHashMap::default(),
             jits: FxHashMap::default(),
             known: FxHashMap::default(),
+            failures: Vec::new(),
         }
     }
 
-    pub fn locate(&mut self, frame: Frame) -> Location {
+    pub(super) fn locate(&mut self, frame: Frame) -> Location {
         if let Some(location) = self.known.get(&frame) {
             return location.clone();
         }
-        let origin = &self.profile.origins.values[frame.origin];
+        let source = &self.profile.sources.values[frame.source];
         let mut address = frame.offset;
-        let (file, symbol) = match origin {
-            Origin::Kernel => self.in_kernel(address),
-            Origin::Unmapped | Origin::NoAddress => (UNKNOWN.into(), None),
-            Origin::Guest => (GUEST.into(), None),
-            Origin::Jit(pid) => {
+        let (file, symbol) = match source {
+            Source::Kernel => self.in_kernel(address),
+            Source::Unmapped | Source::NoAddress => (UNKNOWN.into(), None),
+            Source::Guest => (GUEST.into(), None),
+            Source::Jit(pid) => {
                 let table = self.jits.entry(*pid).or_insert_with(|| jit_symbols(*pid));
                 ("[anonymous]".into(), table.find(address))
             }
-            Origin::File { path, build_id } => {
+            Source::File { path, build_id } => {
                 let kernel = self.profile.kernel_maps.first();
-                let elf = self.files.entry(frame.origin);
-                let elf = elf.or_insert_with(|| load(path, build_id, kernel));
+                let file = String::from_utf8_lossy(path).into_owned();
+                let elf = self.files.entry(frame.source).or_insert_with(|| {
+                    let failed = |error| self.failures.push((file.clone(), error));
+                    load(path, build_id, kernel)?.map_err(failed).ok()
+                });
                 let symbol = elf.as_ref().and_then(|elf| {
                     address = elf.address(frame.offset)?;
                     elf.find(address)
                 });
-                (String::from_utf8_lossy(path).into(), symbol)
+                (file, symbol)
             }
         };
         let (name, offset) = symbol.unzip();
-        let name = name.unwrap_or_else(|| match origin {
-            Origin::Guest => GUEST.into(),
-            Origin::NoAddress => NO_ADDRESS.into(),
+        let name = name.unwrap_or_else(|| match source {
+            Source::Guest => GUEST.into(),
+            Source::NoAddress => NO_ADDRESS.into(),
             _ => UNKNOWN.into(),
         });
         let function = Rc::new(Function {
             name,
             file,
-            kernel: *origin == Origin::Kernel,
+            kernel: *source == Source::Kernel,
         });
         let location = Location {
             function,
@@ -132,8 +149,7 @@ impl<'a> Resolver<'a> {
         #[allow(clippy::map_entry)]
         if !self.moves.contains_key(&index) {
             let moved = self.movement(map).map(|distance| (owner(map), distance));
-            let moved =
-                moved.inspect_err(|error| warn(format_args!("no symbols for {file}: {error:#}")));
+            let moved = moved.map_err(|error| self.failures.push((file.clone(), error)));
             self.moves.insert(index, moved.ok());
         }
         let found = self.moves[&index].as_ref().zip(self.kallsyms.as_ref());
@@ -175,22 +191,17 @@ fn is_running(map: &KernelMap) -> bool {
     map.build_id.is_empty() || map.build_id == kernel::build_id(&owner(map))
 }
 
-fn load(path: &[u8], build_id: &[u8], kernel: Option<&KernelMap>) -> Option<Elf> {
-    let file = Path::new(OsStr::from_bytes(path));
-    let elf = match path {
-        b"[vdso]" if kernel.is_none_or(is_running) => Elf::vdso(),
-        [b'/', ..] => Elf::load(file, build_id),
-        _ => return None,
-    };
-    elf.inspect_err(|error| warn(format_args!("no symbols for {}: {error:#}", file.display())))
-        .ok()
+/// `None` for a mapping that has no file to read.
+fn load(path: &[u8], build_id: &[u8], kernel: Option<&KernelMap>) -> Option<Result<Elf>> {
+    match path {
+        b"[vdso]" if kernel.is_none_or(is_running) => Some(Elf::vdso()),
+        [b'/', ..] => Some(Elf::load(Path::new(OsStr::from_bytes(path)), build_id)),
+        _ => None,
+    }
 }
 
 fn jit_symbols(pid: u32) -> SymbolTable {
     let path = format!("/tmp/perf-{pid}.map");
-    let text = Path::new(&path)
-        .is_file()
-        .then(|| system::read(&path))
-        .flatten();
-    SymbolTable::from_jit_map(&text.unwrap_or_default())
+    let text = Path::new(&path).is_file().then(|| fs::read(&path).ok());
+    SymbolTable::from_jit_map(String::from_utf8_lossy(&text.flatten().unwrap_or_default()).trim())
 }

@@ -2,10 +2,10 @@
 
 //! Reads a recording, ours or perf's, from front to back. It never seeks, so a pipe will do.
 
+use super::format::{feature, kind, HEADER_SIZE, MAGIC, NOTE_MAGIC};
 use super::record::{Bytes, Layout};
-use super::{feature, kind, Note, HEADER_SIZE, MAGIC, NOTE_MAGIC};
-use crate::output::check_format;
-use crate::perf_event::Attr;
+use super::{attr::Attr, note::Note};
+use crate::saved::check_format;
 use anyhow::{bail, ensure, Context, Result};
 use std::io::{self, BufReader, Read};
 
@@ -17,7 +17,7 @@ const CUT_SHORT: &str = "it is truncated, and ends inside its header";
 /// An open recording.
 pub struct Reader<R> {
     input: BufReader<R>,
-    pub layout: Layout,
+    pub(crate) layout: Layout,
     /// Present in our own recordings.
     pub note: Option<Note>,
     /// Why the records ended early, if they did.
@@ -137,12 +137,12 @@ impl<R: Read> Reader<R> {
     }
 
     /// The bytes read so far.
-    pub fn position(&self) -> u64 {
+    pub(crate) fn position(&self) -> u64 {
         self.position
     }
 
     /// Appends the next record to `buffer` and gives its type, or `None` at the end.
-    pub fn next(&mut self, buffer: &mut Vec<u8>) -> Result<Option<u32>> {
+    pub(crate) fn next(&mut self, buffer: &mut Vec<u8>) -> Result<Option<u32>> {
         if self.fault.is_some() || Some(self.position) == self.end {
             return Ok(None);
         }

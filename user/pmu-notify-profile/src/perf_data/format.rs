@@ -1,27 +1,10 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! perf's file format, as `tools/perf/Documentation/perf.data-file-format.txt` gives it.
-//!
-//! A recording of ours is laid out as: header, [`Note`], ids, attrs, records, features. perf
-//! finds each part by its offset, so it never looks at the note.
+//! The format's constants.
 
-mod note;
-mod order;
-mod read;
-mod record;
-#[cfg(test)]
-pub mod tests;
-mod write;
-
-pub use note::{Note, NotedEvent};
-pub use order::Ordered;
-pub use read::Reader;
-pub use record::{Mapping, Mode, Record, Sample};
-pub use write::{SampleOut, Writer};
-
-const MAGIC: &[u8; 8] = b"PERFILE2";
-const HEADER_SIZE: usize = 104;
-const NOTE_MAGIC: &[u8; 8] = b"PMUNOTIF";
+pub const MAGIC: &[u8; 8] = b"PERFILE2";
+pub const HEADER_SIZE: usize = 104;
+pub const NOTE_MAGIC: &[u8; 8] = b"PMUNOTIF";
 
 /// `PERF_RECORD_*`.
 pub mod kind {
@@ -40,7 +23,7 @@ pub mod kind {
 }
 
 /// `PERF_RECORD_MISC_*`.
-mod misc {
+pub mod misc {
     pub const MODE: u16 = 7;
     pub const KERNEL: u16 = 1;
     pub const USER: u16 = 2;
@@ -70,7 +53,7 @@ pub mod field {
 }
 
 /// `HEADER_*`.
-mod feature {
+pub mod feature {
     pub const OSRELEASE: usize = 4;
     pub const ARCH: usize = 6;
     pub const NRCPUS: usize = 7;
@@ -79,7 +62,7 @@ mod feature {
 }
 
 /// `PERF_CONTEXT_*`: markers in a call chain.
-mod context {
+pub mod context {
     pub const KERNEL: u64 = -128i64 as u64;
     pub const USER: u64 = -512i64 as u64;
     pub const GUEST: u64 = -2048i64 as u64;

@@ -2,8 +2,8 @@
 
 //! The functions of the kernel and its modules, from kallsyms.
 
-use super::{obscurity, SymbolTable};
-use crate::perf_data::KERNEL_MAP;
+use super::table::{obscurity, SymbolTable};
+use crate::perf_data::format::KERNEL_MAP;
 use anyhow::{ensure, Result};
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
@@ -81,16 +81,16 @@ impl Kallsyms {
     }
 
     /// The address of `_text` or `_stext`.
-    pub fn anchor(&self, name: &str) -> Option<u64> {
+    pub(crate) fn anchor(&self, name: &str) -> Option<u64> {
         self.anchors.get(name).copied()
     }
 
     /// The function of `owner` at an address, and the offset in it.
-    pub fn find(&self, owner: &str, address: u64) -> Option<(String, u64)> {
+    pub(crate) fn find(&self, owner: &str, address: u64) -> Option<(String, u64)> {
         self.tables.get(owner)?.find(address)
     }
 
-    /// The same, whoever owns it.
+    /// The function at an address, whoever owns it, and the offset in it.
     pub fn find_anywhere(&self, address: u64) -> Option<(String, u64)> {
         self.tables.values().find_map(|table| table.find(address))
     }

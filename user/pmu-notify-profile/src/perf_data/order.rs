@@ -6,7 +6,7 @@
 //! Once a round ends, nothing can still come that is older than the newest record of the round
 //! before.
 
-use super::{kind, Reader, Record};
+use super::{format::kind, read::Reader, record::Record};
 use anyhow::Result;
 use std::io::Read;
 

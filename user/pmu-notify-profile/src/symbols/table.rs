@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Names for addresses: in programs, in the kernel, and in code that a JIT made.
-
-pub mod elf;
-pub mod kernel;
+//! A table of functions, and their names as people write them.
 
 use std::ops::Range;
 
@@ -58,7 +55,7 @@ fn demangle(name: &str) -> String {
 }
 
 /// Among aliases, the name that a programmer would write sorts first.
-fn obscurity(name: &str, global: bool) -> (bool, usize) {
+pub fn obscurity(name: &str, global: bool) -> (bool, usize) {
     (
         !global,
         name.bytes().take_while(|&byte| byte == b'_').count(),

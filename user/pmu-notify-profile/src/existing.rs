@@ -2,9 +2,9 @@
 
 //! Describes what the kernel makes no records of: the kernel, its modules, and earlier processes.
 
-use crate::perf_data::{Mapping, Writer, KERNEL_MAP};
+use crate::perf_data::{format::KERNEL_MAP, Mapping, Writer};
+use crate::procfs;
 use crate::symbols::{elf, kernel};
-use crate::system;
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::fs;
@@ -24,7 +24,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn new() -> Self {
+    pub fn running() -> Self {
         Kernel {
             start: kernel::text_start(),
             described: FxHashMap::default(),
@@ -79,16 +79,16 @@ impl Kernel {
 }
 
 /// A process, as `/proc` showed it.
-pub struct Process {
+pub struct Snapshot {
     pub pid: u32,
     /// When that was.
     pub time: u64,
     threads: Vec<(u32, Vec<u8>)>,
     /// Each with its file's build ID.
-    maps: Vec<(system::Map, Vec<u8>)>,
+    maps: Vec<(procfs::Map, Vec<u8>)>,
 }
 
-impl Process {
+impl Snapshot {
     pub fn describe(&self, writer: &mut Writer) {
         for (tid, name) in &self.threads {
             writer.thread(self.pid, *tid, name.strip_suffix(b"\n").unwrap_or(name));
@@ -111,18 +111,15 @@ impl Process {
     }
 }
 
-/// The process of a thread or, with `None`, every process.
-pub fn processes(of: Option<u32>, clock: i32) -> impl Iterator<Item = Process> {
-    let pids = match of {
-        Some(id) => system::process_of(id).into_iter().collect(),
-        None => system::ids_in("/proc"),
-    };
+/// One process or, with `None`, all. `now` reads the recording's clock.
+pub fn processes(only: Option<u32>, now: impl Fn() -> u64) -> impl Iterator<Item = Snapshot> {
+    let pids = only.map_or_else(|| procfs::ids_in("/proc"), |pid| vec![pid]);
     let mut build_ids: FxHashMap<(u64, u64), Vec<u8>> = FxHashMap::default();
     pids.into_iter().map(move |pid| {
-        let time = system::now(clock);
+        let time = now();
         let name = |tid| Some((tid, fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?));
-        let threads = system::ids_in(format!("/proc/{pid}/task"));
-        let identify = |map: system::Map| {
+        let threads = procfs::ids_in(format!("/proc/{pid}/task"));
+        let identify = |map: procfs::Map| {
             // The link leads to the very file that is mapped, even if it has been replaced.
             let link = format!(
                 "/proc/{pid}/map_files/{:x}-{:x}",
@@ -138,11 +135,11 @@ pub fn processes(of: Option<u32>, clock: i32) -> impl Iterator<Item = Process> {
             });
             (map, build_id.unwrap_or_default())
         };
-        Process {
+        Snapshot {
             pid,
             time,
             threads: threads.into_iter().filter_map(name).collect(),
-            maps: system::executable_maps(pid)
+            maps: procfs::executable_maps(pid)
                 .into_iter()
                 .map(identify)
                 .collect(),

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
+use super::format::HEADER_SIZE;
+use super::order::Ordered;
+use super::record::Record;
 use super::*;
-use crate::perf_event::{flag, Attr};
-use crate::testing::Scratch;
 use proptest::prelude::*;
-use std::fs::{self, File};
+use proptest::sample::Index;
+use std::fs;
 
 /// A finished recording of two events with stacks, whose records `fill` writes.
 pub fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
-    let scratch = Scratch::new();
-    let path = scratch.path().join("perf.data");
+    let file = tempfile::NamedTempFile::new().unwrap();
     let attr = Attr {
         period: 10,
         sample_type: field::BASIC | field::ADDR | field::CALLCHAIN,
@@ -25,11 +26,11 @@ pub fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
         events: vec![event("first"), event("second")],
         ..Note::default()
     };
-    let mut writer = Writer::new(File::create(&path).unwrap(), vec![attr; 2], &note).unwrap();
+    let mut writer = Writer::new(file.reopen().unwrap(), vec![attr; 2], &note, 100).unwrap();
     fill(&mut writer);
     note.events[0].count = u64::MAX;
     writer.finish(&mut note, &Default::default()).unwrap();
-    fs::read(path).unwrap()
+    fs::read(file.path()).unwrap()
 }
 
 /// Each sample's event and frames, and why the file ended early.
@@ -152,6 +153,21 @@ fn other_files_are_named_for_what_they_are() {
 }
 
 proptest! {
+    #[test]
+    fn each_event_of_a_damaged_recording_has_a_name(
+        changes in prop::collection::vec((any::<Index>(), prop_oneof![Just(0), Just(0xff), any::<u8>()]), 1..8),
+        ours: bool,
+    ) {
+        let mut file = numbered(2);
+        file[HEADER_SIZE] &= if ours { 0xff } else { 0 };
+        for (at, byte) in changes {
+            *at.get_mut(&mut file) = byte;
+        }
+        let Ok(mut reader) = Reader::new(&file[..]) else { return Ok(()) };
+        let Ok(()) = Ordered::default().read(&mut reader, |_| {}, |_| true) else { return Ok(()) };
+        prop_assert_eq!(reader.event_names().len(), reader.layout.attrs.len());
+    }
+
     #[test]
     fn what_is_written_is_read(
         samples in prop::collection::vec((0usize..2, prop::collection::vec(2u64..1 << 60, 1..30)), 0..50),

@@ -1,13 +1,35 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Whatever makes a run doubtful. It is saved with the run, and whatever reads the file repeats it.
+//! What recordings share with the other saved runs: the format's version, and the run's doubts.
 
-use crate::output::warn;
+use anyhow::{bail, Result};
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
-use std::path::Path;
 
-/// One reason not to take a run's figures as they stand.
+/// The version of every JSON document and saved file.
+const FORMAT: u64 = 1;
+
+/// One line of JSON: `value`'s keys, after the format's version.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        format: u64,
+        #[serde(flatten)]
+        value: &'a T,
+    }
+    let format = FORMAT;
+    Ok(serde_json::to_string(&Versioned { format, value })? + "\n")
+}
+
+/// Refuses a file that a later release wrote.
+pub fn check_format(format: u64) -> Result<()> {
+    if format > FORMAT {
+        bail!("it has format {format}, and this pmu-notify reads up to {FORMAT}; upgrade it");
+    }
+    Ok(())
+}
+
+/// One reason not to take a run's figures as they stand. Whatever reads the file repeats it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Doubt {
     /// A name that never changes, such as `interrupted`. A later release may save others.
@@ -68,18 +90,6 @@ impl Doubts {
 
     pub fn iter(&self) -> impl Iterator<Item = &Doubt> {
         self.0.iter()
-    }
-
-    /// Tells of them as the run ends.
-    pub fn warn(&self) {
-        self.iter().for_each(|doubt| warn(&doubt.message));
-    }
-
-    /// Tells of them again, on reading the file that holds them.
-    pub fn repeat(&self, file: &Path) {
-        for doubt in self.iter() {
-            warn(format_args!("{}: {}", file.display(), doubt.message));
-        }
     }
 }
 

@@ -2,10 +2,13 @@
 
 //! Follows processes through a recording, and counts each distinct stack.
 
-use crate::perf_data::{Mapping, Mode, Record, Sample};
+use crate::perf_data::record::{Mapping, Mode, Record, Sample};
+use crate::perf_data::{order::Ordered, Reader};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::Hash;
+use std::io::Read;
 use std::ops::{AddAssign, Range};
 use std::rc::Rc;
 
@@ -14,7 +17,7 @@ const EXITED_KEPT: usize = 4096;
 
 /// Where a frame's code came from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum Source {
     Kernel,
     Unmapped,
     /// A virtual machine, whose addresses mean nothing here.
@@ -28,10 +31,10 @@ pub enum Origin {
     },
 }
 
-/// An offset in a file, or for any other origin an address.
+/// An offset in a file, or for any other source an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
-    pub origin: usize,
+    pub source: usize,
     pub offset: u64,
 }
 
@@ -86,7 +89,7 @@ impl<T: Clone + Eq + Hash> Interner<T> {
 #[derive(Clone, Copy)]
 struct Span {
     end: u64,
-    origin: usize,
+    source: usize,
     /// Added to an address, this gives a frame's offset.
     shift: u64,
 }
@@ -104,13 +107,15 @@ pub type Stacks = FxHashMap<Box<[Frame]>, Weight>;
 
 /// All that a report keeps of a recording.
 pub struct Profile {
-    pub origins: Interner<Origin>,
-    pub thread_names: Interner<String>,
+    pub(super) sources: Interner<Source>,
+    thread_names: Interner<String>,
     /// By event and thread name.
-    pub stacks: FxHashMap<(usize, usize), Stacks>,
-    pub kernel_maps: Vec<KernelMap>,
+    pub(super) stacks: FxHashMap<(usize, usize), Stacks>,
+    pub(super) kernel_maps: Vec<KernelMap>,
     pub lost: u64,
     pub throttled: u64,
+    /// Records that could not be decoded.
+    pub malformed: u64,
     processes: FxHashMap<u32, Process>,
     exited: VecDeque<(u32, u32)>,
     scratch: Vec<Frame>,
@@ -124,19 +129,43 @@ const UNNAMED: usize = 0;
 const IDLE: usize = 1;
 
 impl Profile {
-    pub fn new() -> Self {
+    /// Reads a recording to its end, or to the reader's `fault`. `go_on` gets the position now and
+    /// then, and may end the reading.
+    pub fn read<R: Read>(reader: &mut Reader<R>, go_on: impl FnMut(u64) -> bool) -> Result<Self> {
+        let (mut profile, mut order) = (Profile::new(), Ordered::default());
+        order.read(reader, |record| profile.add(record), go_on)?;
+        profile.malformed = order.malformed;
+        Ok(profile)
+    }
+
+    /// Whether an event has any sample.
+    pub fn has_samples(&self, event: usize) -> bool {
+        self.stacks_of(event).next().is_some()
+    }
+
+    /// An event's stacks, each with the name of its thread.
+    pub(super) fn stacks_of(&self, event: usize) -> impl Iterator<Item = (&str, &[Frame], Weight)> {
+        let threads = self.stacks.iter().filter(move |(key, _)| key.0 == event);
+        threads.flat_map(move |(&(_, thread), stacks)| {
+            let name = &*self.thread_names.values[thread];
+            stacks.iter().map(move |it| (name, &**it.0, *it.1))
+        })
+    }
+
+    pub(super) fn new() -> Self {
         Profile {
-            origins: Interner::new([
-                Origin::Kernel,
-                Origin::Unmapped,
-                Origin::Guest,
-                Origin::NoAddress,
+            sources: Interner::new([
+                Source::Kernel,
+                Source::Unmapped,
+                Source::Guest,
+                Source::NoAddress,
             ]),
             thread_names: Interner::new(["[unknown]".into(), "swapper".into()]),
             stacks: FxHashMap::default(),
             kernel_maps: Vec::new(),
             lost: 0,
             throttled: 0,
+            malformed: 0,
             processes: FxHashMap::default(),
             exited: VecDeque::new(),
             scratch: Vec::new(),
@@ -144,7 +173,7 @@ impl Profile {
     }
 
     /// Takes the next record in order of time.
-    pub fn add(&mut self, record: Record) {
+    pub(super) fn add(&mut self, record: Record) {
         match record {
             Record::Sample(sample) => self.sample(&sample),
             Record::Mapping(mapping) => self.mapping(&mapping),
@@ -231,15 +260,15 @@ impl Profile {
             return;
         }
         let anonymous = [&b"//anon"[..], b"[anon", b"[heap]", b"/memfd:"];
-        let (origin, shift) = if anonymous.iter().any(|prefix| path.starts_with(prefix)) {
-            (Origin::Jit(mapping.pid), 0)
+        let (source, shift) = if anonymous.iter().any(|prefix| path.starts_with(prefix)) {
+            (Source::Jit(mapping.pid), 0)
         } else {
             (
-                Origin::File { path, build_id },
+                Source::File { path, build_id },
                 mapping.offset.wrapping_sub(start),
             )
         };
-        let origin = self.origins.number(origin);
+        let source = self.sources.number(source);
         let spans = Rc::make_mut(&mut self.processes.entry(mapping.pid).or_default().spans);
         let covered = spans
             .range(..end)
@@ -254,7 +283,7 @@ impl Profile {
                 spans.insert(end, old);
             }
         }
-        spans.insert(start, Span { end, origin, shift });
+        spans.insert(start, Span { end, source, shift });
     }
 
     fn sample(&mut self, sample: &Sample) {
@@ -267,17 +296,17 @@ impl Profile {
         self.scratch.clear();
         sample.frames(|address, mode| {
             let span = process.and_then(|process| process.spans.range(..=address).next_back());
-            let (origin, offset) = match span {
+            let (source, offset) = match span {
                 _ if mode == Mode::Kernel => (KERNEL, address),
                 _ if mode == Mode::Guest => (GUEST, address),
                 _ if mode == Mode::Unknown && address == 0 => (NO_ADDRESS, 0),
                 _ if mode == Mode::Unknown => (UNMAPPED, address),
                 Some((_, span)) if address < span.end => {
-                    (span.origin, address.wrapping_add(span.shift))
+                    (span.source, address.wrapping_add(span.shift))
                 }
                 _ => (UNMAPPED, address),
             };
-            self.scratch.push(Frame { origin, offset });
+            self.scratch.push(Frame { source, offset });
         });
         let weight = Weight {
             samples: 1,

@@ -2,12 +2,10 @@
 
 //! Streams a recording to disk. After every flush the file is a valid perf.data.
 
-use super::{context, feature, field, kind, misc, Mapping, Mode, Note};
-use super::{HEADER_SIZE, MAGIC, NOTE_MAGIC};
-use crate::doubts::Doubt;
-use crate::output;
-use crate::perf_event::Attr;
-use crate::system::Machine;
+use super::format::{context, feature, field, kind, misc, HEADER_SIZE, MAGIC, NOTE_MAGIC};
+use super::record::{Mapping, Mode};
+use super::{attr::Attr, note::Note};
+use crate::saved::{json, Doubt};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -17,6 +15,16 @@ const BUFFER_SIZE: usize = 256 << 10;
 const BASIC_WORDS: usize = 6;
 const DATA_SIZE_AT: u64 = 48;
 const FEATURES_AT: u64 = 72;
+
+/// The machine on which a recording was made.
+#[derive(Default)]
+pub struct Machine {
+    pub release: String,
+    pub arch: &'static str,
+    /// One more than the highest number that a CPU can have.
+    pub cpu_limit: u32,
+    pub cpus_online: u32,
+}
 
 /// A sample to write.
 #[derive(Default)]
@@ -71,14 +79,17 @@ pub struct Writer {
 }
 
 /// Events are identified by their index, from 1.
+#[inline]
 fn id_of(event: usize) -> u64 {
     event as u64 + 1
 }
 
+#[inline]
 fn pair(low: u32, high: u32) -> u64 {
     u64::from(low) | (u64::from(high) << 32)
 }
 
+#[inline]
 fn head(kind: u32, misc: u16, words: usize) -> u64 {
     u64::from(kind) | (u64::from(misc) << 32) | ((words as u64 * 8) << 48)
 }
@@ -107,10 +118,11 @@ fn string(text: &str) -> Vec<u8> {
 
 impl Writer {
     /// Writes all that comes before the records. The attrs share one sample type, which is
-    /// [`field::BASIC`] with, at will, the address and the call chain.
-    pub fn new(file: File, attrs: Vec<Attr>, note: &Note) -> io::Result<Self> {
-        let note_size = output::json(note).map_err(io::Error::other)?.len();
-        let note_size = (note_size + note.growth()).next_multiple_of(8);
+    /// [`field::BASIC`] with, at will, the address and the call chain. By the end, the note may
+    /// have grown by `growth` bytes.
+    pub fn new(file: File, attrs: Vec<Attr>, note: &Note, growth: usize) -> io::Result<Self> {
+        let note_size = json(note).map_err(io::Error::other)?.len();
+        let note_size = (note_size + growth).next_multiple_of(8);
         let ids_offset = (HEADER_SIZE + 16 + note_size) as u64;
         let attrs_offset = ids_offset + 8 * attrs.len() as u64;
         let attr_size = Attr::SIZE as u64 + 16;
@@ -147,7 +159,7 @@ impl Writer {
 
     /// Overwrites the note in place, which works on a full disk too.
     fn write_note(&self, note: &Note) -> io::Result<()> {
-        let mut text = output::json(note).map_err(io::Error::other)?.into_bytes();
+        let mut text = json(note).map_err(io::Error::other)?.into_bytes();
         if text.len() > self.note_size {
             return Err(io::Error::other("the statistics outgrew their place"));
         }
@@ -176,6 +188,7 @@ impl Writer {
     }
 
     /// Adds a sample of any type.
+    #[inline]
     pub fn sample(&mut self, sample: &SampleOut) {
         let start = self.buffer.len();
         self.buffer.extend(sample.basic_fields());
@@ -184,6 +197,7 @@ impl Writer {
         self.flush_if_full();
     }
 
+    #[inline]
     fn optional_fields(&mut self, sample: &SampleOut) {
         if self.sample_type & field::ADDR != 0 {
             self.buffer.insert(self.buffer.len() - 1, sample.address);
@@ -254,7 +268,7 @@ impl Writer {
     }
 
     /// Corrects the length of the mapping whose record lies at `position`.
-    pub fn set_mapping_length(&mut self, position: u64, length: u64) {
+    pub(crate) fn set_mapping_length(&mut self, position: u64, length: u64) {
         const LENGTH_AT: u64 = 24;
         self.flush();
         if self.error.is_none() {
@@ -354,7 +368,8 @@ impl Writer {
     pub fn finish(mut self, note: &mut Note, machine: &Machine) -> io::Result<()> {
         self.finish_round();
         for (event, &unwritten) in note.events.iter_mut().zip(&self.unwritten) {
-            event.overflows.lose(unwritten);
+            event.overflows.samples = event.overflows.samples.saturating_sub(unwritten);
+            event.overflows.lost += unwritten;
         }
         let ended = match self.error.take() {
             Some(error) => Err(error),

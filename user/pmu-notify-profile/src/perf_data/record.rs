@@ -2,8 +2,8 @@
 
 //! Decodes one record. Nothing in a file is trusted.
 
-use super::{context, field, kind, misc};
-use crate::perf_event::{flag, Attr};
+use super::attr::{flag, Attr};
+use super::format::{context, field, kind, misc};
 use rustc_hash::FxHashMap;
 
 /// Reads little-endian fields from the front of a slice.

@@ -2,9 +2,10 @@
 
 //! The functions of a program or a shared library.
 
-use super::{obscurity, SymbolTable};
-use crate::text::hex;
+use super::table::{obscurity, SymbolTable};
+use crate::procfs::executable_maps;
 use anyhow::{ensure, Result};
+use object::read::elf::{ElfFile64, ProgramHeader};
 use object::read::{ReadCache, ReadRef};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SymbolKind};
 use std::fs::{self, File};
@@ -34,6 +35,22 @@ pub fn build_id(path: &Path) -> Vec<u8> {
     read().unwrap_or_default()
 }
 
+/// Whether a program has this function, or takes it from a library; `None` if it cannot be read.
+pub fn has_function(program: &Path, name: &str) -> Option<bool> {
+    let data = open(program).ok()?;
+    let file = object::File::parse(&data).ok()?;
+    let mut symbols = file.symbols().chain(file.dynamic_symbols());
+    Some(symbols.any(|it| it.kind() == SymbolKind::Text && it.name() == Ok(name)))
+}
+
+/// Whether a program runs without the loader; `None` unless it can be read as 64-bit ELF.
+pub fn is_static(program: &Path) -> Option<bool> {
+    let data = open(program).ok()?;
+    let elf = ElfFile64::<object::Endianness, _>::parse(&data).ok()?;
+    let mut headers = elf.elf_program_headers().iter();
+    Some(!headers.any(|header| header.p_type(elf.endian()) == object::elf::PT_INTERP))
+}
+
 impl Elf {
     /// Reads a file, and its separate debugging symbols if they are installed. Unless
     /// `build_id` is empty, the file must have it.
@@ -43,7 +60,7 @@ impl Elf {
 
     /// The running kernel's vDSO, which this process has a copy of.
     pub fn vdso() -> Result<Self> {
-        let maps = crate::system::executable_maps(std::process::id());
+        let maps = executable_maps(std::process::id());
         let map = maps.iter().find(|map| map.path == b"[vdso]");
         let range = map.map_or(0..0, |map| map.range.clone());
         let mut image = vec![0; (range.end - range.start) as usize];
@@ -60,7 +77,9 @@ impl Elf {
         );
         let mut symbols = functions(&file);
         if let [first, rest @ ..] = build_id {
-            let path = format!("/usr/lib/debug/.build-id/{first:02x}/{}.debug", hex(rest));
+            let rest: Vec<String> = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+            let rest = rest.concat();
+            let path = format!("/usr/lib/debug/.build-id/{first:02x}/{rest}.debug");
             if let Ok(data) = open(Path::new(&path)) {
                 symbols.extend(object::File::parse(&data).iter().flat_map(functions));
             }
@@ -128,14 +147,14 @@ mod tests {
     #[test]
     fn a_function_of_this_program_is_found_unless_the_file_changed() {
         let here = build_id as fn(&Path) -> Vec<u8> as usize as u64;
-        let maps = crate::system::executable_maps(std::process::id());
+        let maps = executable_maps(std::process::id());
         let map = maps.iter().find(|map| map.range.contains(&here)).unwrap();
         let path = Path::new("/proc/self/exe");
         let elf = Elf::load(path, &build_id(path)).unwrap();
         let address = elf.address(here - map.range.start + map.offset).unwrap();
         assert_eq!(
             elf.find(address + 1),
-            Some(("pmu_notify::symbols::elf::build_id".into(), 1))
+            Some(("pmu_notify_profile::symbols::elf::build_id".into(), 1))
         );
 
         let error = Elf::load(path, b"another").err().unwrap();
