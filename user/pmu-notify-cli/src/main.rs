@@ -2,32 +2,25 @@
 
 //! The `pmu-notify` command.
 //!
-//! Each subcommand is a module of [`commands`]. Those that measure choose a [`target`] and
-//! [`events`], and run a [`session`]. The other modules are what they share.
+//! Each of the [`commands`] takes its arguments and joins the layers below it. [`run`] has the
+//! targets, children, signals and output. What a run finds becomes [`results`], which [`comparison`]
+//! judges and [`render`] turns into text; those three neither measure nor print.
 
 #![warn(clippy::undocumented_unsafe_blocks)]
 
-mod accounting;
-mod child;
 mod commands;
-mod events;
-mod named;
+mod comparison;
 mod number;
-mod origin;
-mod output;
-mod perf_event;
-mod session;
-mod signals;
+mod render;
+mod results;
+mod run;
 mod statistics;
-mod svg;
 mod system;
-mod table;
-mod target;
-mod text;
 
 use clap::Parser;
 use pmu_notify::ErrorKind;
 use pmu_notify_profile::printable;
+use run::{child, output, signals, stall::Stalled};
 use std::io;
 use std::process::ExitCode;
 
@@ -67,7 +60,7 @@ fn report(error: &anyhow::Error) -> u8 {
     }
     let message = format!("{error:#}{}", hint(error));
     output::say(format_args!("pmu-notify: {}", printable(&message)));
-    if let Some(output::Stalled(signal)) = io_error.and_then(output::Stalled::of) {
+    if let Some(Stalled(signal)) = io_error.and_then(Stalled::of) {
         return 128 + signal as u8;
     }
     error

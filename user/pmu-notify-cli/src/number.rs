@@ -70,6 +70,39 @@ pub fn percent(text: &str) -> Result<f64, String> {
     }
 }
 
+/// Far above any kernel's `NR_CPUS`. It bounds a range.
+const MAX_CPU: u32 = 65535;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cpus(pub Vec<u32>);
+
+/// Parses a list such as `0,2-5`.
+pub fn cpus(text: &str) -> Result<Cpus, String> {
+    let cpu = |text: &str| text.trim().parse().ok().filter(|&cpu| cpu <= MAX_CPU);
+    let range = |part: &str| {
+        let (first, last) = part.split_once(['-', '\u{2013}']).unwrap_or((part, part));
+        Some(cpu(first)?..=cpu(last)?).filter(|range| !range.is_empty())
+    };
+    let ranges: Option<Vec<_>> = text
+        .trim()
+        .trim_end_matches(',')
+        .split(',')
+        .map(range)
+        .collect();
+    let ranges = ranges.ok_or("write CPUs and rising ranges, such as 0,2-5")?;
+    let mut cpus: Vec<u32> = ranges.into_iter().flatten().collect();
+    cpus.sort_unstable();
+    cpus.dedup();
+    Ok(Cpus(cpus))
+}
+
+impl std::fmt::Display for Cpus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let list: Vec<String> = self.0.iter().map(u32::to_string).collect();
+        write!(f, "CPU {}", list.join(","))
+    }
+}
+
 /// `1.000` is one to some readers and a thousand to others.
 fn refuse_ambiguous(digits: &str) -> Result<(), String> {
     if digits.matches('.').count() == 1 && ungroup(digits, '.').is_some() {
@@ -210,6 +243,14 @@ mod tests {
     fn small_values_do_not_print_as_zero() {
         let printed = [0.0, 0.00123, 1.234, -12.34, 1234.5].map(decimal);
         assert_eq!(printed, ["0", "0.0012", "1.23", "-12.3", "1,235"]);
+    }
+
+    #[test]
+    fn lists_of_cpus() {
+        assert_eq!(cpus(" 4, 0-2 ,1,\n"), Ok(Cpus(vec![0, 1, 2, 4])));
+        for text in ["", "3-1", "1,,2", "a", "-1", "0-4294967295"] {
+            assert!(cpus(text).is_err(), "{text}");
+        }
     }
 
     proptest! {

@@ -22,7 +22,7 @@ pub fn read(path: impl AsRef<Path>) -> Option<String> {
 pub fn possible_cpus() -> Result<Vec<u32>> {
     const PATH: &str = "/sys/devices/system/cpu/possible";
     let list = fs::read_to_string(PATH).with_context(|| format!("cannot read {PATH}"))?;
-    let cpus = crate::target::cpus(&list).map_err(|_| anyhow!("{PATH} is not a list of CPUs"))?;
+    let cpus = crate::number::cpus(&list).map_err(|_| anyhow!("{PATH} is not a list of CPUs"))?;
     Ok(cpus.0)
 }
 

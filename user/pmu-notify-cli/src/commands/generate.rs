@@ -2,10 +2,9 @@
 
 //! `generate`: man pages and shell completions, from the definitions behind `--help`.
 
-use super::Cli;
-use crate::output::{self, cannot_write};
+use crate::run::output::{self, cannot_write};
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -36,10 +35,10 @@ enum What {
     Fish,
 }
 
-pub fn run(args: Args) -> Result<u8> {
+pub fn run(args: Args, mut top: Command) -> Result<u8> {
     let shell = match args.what {
         What::Man { folder } => {
-            man_pages(&folder).with_context(|| cannot_write(&folder))?;
+            man_pages(top, &folder).with_context(|| cannot_write(&folder))?;
             return Ok(0);
         }
         What::Bash => Shell::Bash,
@@ -47,13 +46,13 @@ pub fn run(args: Args) -> Result<u8> {
         What::Fish => Shell::Fish,
     };
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "pmu-notify", &mut script);
+    clap_complete::generate(shell, &mut top, "pmu-notify", &mut script);
     output::print(String::from_utf8(script)?)?;
     Ok(0)
 }
 
-fn man_pages(folder: &Path) -> Result<()> {
-    let mut top = Cli::command().disable_help_subcommand(true);
+fn man_pages(top: Command, folder: &Path) -> Result<()> {
+    let mut top = top.disable_help_subcommand(true);
     top.build();
     fs::create_dir_all(folder)?;
     for command in top.get_subcommands().chain([&top]) {

@@ -3,8 +3,8 @@
 //! `list`: what this machine can measure.
 
 use crate::number::quantity;
-use crate::output::{self, say};
-use crate::table::Table;
+use crate::render::{self, table::Table};
+use crate::run::output::{self, say};
 use anyhow::Result;
 use pmu_notify::{Category, ErrorKind, Event, Info, Marker, Support};
 use serde::Serialize;
@@ -130,7 +130,7 @@ pub fn run(args: Args) -> Result<u8> {
         regions: regions.collect(),
     };
     if args.json {
-        return output::print(output::json(&listing)?).map(|()| 0);
+        return output::print(render::json(&listing)?).map(|()| 0);
     }
 
     let (hidden, shown): (Vec<_>, Vec<_>) = listing

@@ -14,6 +14,7 @@ mod stat;
 mod watch;
 
 use anyhow::Result;
+use clap::CommandFactory;
 
 /// Count and sample PMU events, and measure regions of kernel code
 #[derive(clap::Parser)]
@@ -62,7 +63,7 @@ impl Cli {
             Command::Compare(args) => compare::run(args),
             Command::Watch(args) => watch::run(args),
             Command::Sigprof(args) => sigprof::run(args),
-            Command::Generate(args) => generate::run(args),
+            Command::Generate(args) => generate::run(args, Self::command()),
         }
     }
 }
@@ -70,7 +71,7 @@ impl Cli {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use clap::{CommandFactory, Parser};
+    use clap::Parser;
 
     #[test]
     fn every_example_in_the_help_parses() {

@@ -2,9 +2,10 @@
 
 //! `sigprof`: run a program under the preload library.
 
-use crate::child::{find_program, CannotRun};
-use crate::output::say;
-use crate::{events, number};
+use crate::number;
+use crate::run::child::{find_program, CannotRun};
+use crate::run::events;
+use crate::run::output::{cannot_read, say};
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::{Builder, ErrorKind, Event, Target};
 use pmu_notify_profile::symbols::is_static;
@@ -116,8 +117,7 @@ pub fn run(args: Args) -> Result<u8> {
             format!("cannot find {LIBRARY}; 'make install' installs it, or give --library")
         })?,
     };
-    let library =
-        fs::canonicalize(&library).with_context(|| crate::output::cannot_read(&library))?;
+    let library = fs::canonicalize(&library).with_context(|| cannot_read(&library))?;
     let (program, arguments) = args.command.split_first().context("there is no command")?;
     check_program(program)?;
 

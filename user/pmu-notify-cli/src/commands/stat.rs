@@ -2,20 +2,15 @@
 
 //! `stat`: counts for a command, a process or CPUs.
 
-use crate::accounting::{self, problems};
-use crate::events;
-use crate::named::Named;
-use crate::number::{self, decimal, grouped, quantity};
-use crate::origin::Origin;
-use crate::output::{self, Destination, Progress};
-use crate::session::{Opened, Session, TICK};
-use crate::signals::Signals;
-use crate::statistics::Summary;
-use crate::table::Table;
-use crate::target::TargetArgs;
+use crate::number::{self, grouped};
+use crate::render::{self, table::Table};
+use crate::results::counts::{EventResult, StatResults};
+use crate::results::{accounting, named::Named, origin::Origin};
+use crate::run::output::{self, Progress};
+use crate::run::session::{Opened, Session, TICK};
+use crate::run::{destination::Destination, events, signals::Signals, target::TargetArgs};
 use anyhow::Result;
 use pmu_notify::{Builder, Count, Counts, Event, Info, Monitor};
-use pmu_notify_profile::printable;
 use pmu_notify_profile::saved::Doubts;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -66,32 +61,6 @@ struct Run {
     missed_threads: u64,
     interrupted: bool,
     status: u8,
-}
-
-#[derive(Serialize)]
-struct EventResult {
-    /// The mean, to the nearest whole number.
-    count: u64,
-    mean: f64,
-    stddev: Option<f64>,
-    min: u64,
-    max: u64,
-    values: Vec<u64>,
-    problems: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Results {
-    target: String,
-    #[serde(flatten)]
-    origin: Origin,
-    runs: u64,
-    interrupted: bool,
-    exit_status: u8,
-    seconds: f64,
-    missed_threads: u64,
-    doubts: Doubts,
-    events: Named<EventResult>,
 }
 
 /// Prints the counts since the interval before.
@@ -145,7 +114,7 @@ impl<'a> Intervals<'a> {
                     .map(Event::to_string)
                     .zip(deltas)
                     .collect();
-                output::json(&Line { seconds, interval })?
+                render::json(&Line { seconds, interval })?
             }
         });
         Ok(())
@@ -222,76 +191,6 @@ fn measure(
     })
 }
 
-impl EventResult {
-    fn new(runs: &[Run], event: usize) -> Self {
-        let values: Vec<u64> = runs.iter().map(|run| run.counts[event].value()).collect();
-        let summary = Summary::of(&values.iter().map(|&value| value as f64).collect::<Vec<_>>());
-        let (sum, size) = (
-            values.iter().map(|&value| u128::from(value)).sum::<u128>(),
-            runs.len() as u128,
-        );
-        let mut found: Vec<_> = runs
-            .iter()
-            .flat_map(|run| problems(&run.counts[event]))
-            .collect();
-        found.sort_unstable();
-        found.dedup();
-        EventResult {
-            count: ((sum + size / 2) / size) as u64,
-            mean: summary.mean,
-            stddev: summary.stddev,
-            min: values.iter().copied().min().unwrap_or(0),
-            max: values.iter().copied().max().unwrap_or(0),
-            values,
-            problems: found,
-        }
-    }
-}
-
-impl Results {
-    fn table(&self) -> String {
-        let mut table = Table::new(match self.runs {
-            1 => &["event", ">count", ""][..],
-            _ => &["event", ">mean", ">stddev", ">min", ">max", ""],
-        });
-        for (name, result) in &self.events.0 {
-            let mut row = vec![name.clone(), grouped(result.count)];
-            if let Some(stddev) = result.stddev {
-                let share = if stddev > 0.0 {
-                    100.0 * stddev / result.mean
-                } else {
-                    0.0
-                };
-                row[1] = decimal(result.mean);
-                row.extend([
-                    format!("{}%", decimal(share)),
-                    grouped(result.min),
-                    grouped(result.max),
-                ]);
-            }
-            let unit =
-                (name.starts_with("task-clock") || name.starts_with("cpu-clock")).then_some("ns");
-            let notes: Vec<&str> = unit
-                .into_iter()
-                .chain(result.problems.iter().map(String::as_str))
-                .collect();
-            row.push(notes.join(", ").replace('_', " "));
-            table.row(row);
-        }
-        format!(
-            "{}: {} of {} s{}\n\n{table}",
-            printable(&self.target),
-            quantity(self.runs, "run", "runs"),
-            decimal(self.seconds),
-            if self.interrupted {
-                ", interrupted"
-            } else {
-                ""
-            },
-        )
-    }
-}
-
 pub fn run(args: Args) -> Result<u8> {
     args.target.chosen()?;
     let events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
@@ -315,8 +214,11 @@ pub fn run(args: Args) -> Result<u8> {
             break;
         }
     }
-    let by_event = events.iter().enumerate();
-    let mut results = Results {
+    let result = |(index, event): (usize, &Event)| {
+        let counts: Vec<Count> = runs.iter().map(|run| run.counts[index]).collect();
+        (event.to_string(), EventResult::new(&counts))
+    };
+    let mut results = StatResults {
         target: args.target.describe(),
         origin,
         runs: runs.len() as u64,
@@ -325,9 +227,7 @@ pub fn run(args: Args) -> Result<u8> {
         seconds: runs.iter().map(|run| run.seconds).sum::<f64>() / runs.len() as f64,
         missed_threads: runs.iter().map(|run| run.missed_threads).sum(),
         doubts: Doubts::of_ending(interrupted, exit_status),
-        events: by_event
-            .map(|(index, event)| (event.to_string(), EventResult::new(&runs, index)))
-            .collect(),
+        events: events.iter().enumerate().map(result).collect(),
     };
     for (name, result) in &results.events.0 {
         let problems = result.problems.iter();
@@ -339,13 +239,13 @@ pub fn run(args: Args) -> Result<u8> {
         .doubts
         .extend(accounting::missed_threads(results.missed_threads));
 
-    let json = output::json(&results)?;
+    let json = render::json(&results)?;
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
     let gap = if args.interval.is_some() { "\n" } else { "" };
     let printed = output::print(if args.json {
         json
     } else {
-        gap.to_owned() + &results.table()
+        gap.to_owned() + &render::counts::text(&results)
     });
     output::warn_of(&results.doubts);
     saved.and(printed).map(|()| exit_status)

@@ -2,16 +2,14 @@
 
 //! `watch`: read some files every N events.
 
-use crate::accounting::{self, problems};
-use crate::events::Sampling;
-use crate::named::Named;
 use crate::number::{quantity, seconds};
-use crate::output::{self, cannot_read, say};
-use crate::session::{Session, TICK};
-use crate::signals::Signals;
-use crate::table::Table;
-use crate::target::TargetArgs;
-use crate::{system, text};
+use crate::render::{self, table::Table, text};
+use crate::results::accounting::{self, problems};
+use crate::results::named::Named;
+use crate::run::output::{self, cannot_read, say};
+use crate::run::session::{Session, TICK};
+use crate::run::{events::Sampling, signals::Signals, target::TargetArgs};
+use crate::system;
 use anyhow::{ensure, Context, Result};
 use pmu_notify::{Monitor, Record, Sample, Target};
 use pmu_notify_profile::perf_data::{Overflows, GUEST, NO_ADDRESS};
@@ -161,7 +159,7 @@ impl<'a> Watcher<'a> {
             readings: Named(readings),
         };
         if self.args.json {
-            return output::json(&line);
+            return render::json(&line);
         }
         let times = [line.event_time_ns, line.read_time_ns]
             .map(seconds)
@@ -264,7 +262,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     output::warn_of(&totals.doubts);
     if args.json {
-        output::print(output::json(&totals)?)?;
+        output::print(render::json(&totals)?)?;
     }
     output::check().map(|()| status)
 }

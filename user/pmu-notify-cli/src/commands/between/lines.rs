@@ -2,11 +2,10 @@
 
 //! A line for every pass and every mark.
 
-use super::results::{is_too_small, TOO_SMALL};
-use crate::named::Named;
 use crate::number::{grouped, seconds};
-use crate::output::{self, warn};
-use crate::table::Table;
+use crate::render::{self, region::figure, table::Table};
+use crate::results::named::Named;
+use crate::run::output::{self, warn};
 use anyhow::Result;
 use pmu_notify::{Event, Monitor, Record};
 use pmu_notify_profile::symbols::{Kallsyms, KALLSYMS};
@@ -116,15 +115,13 @@ impl<'a> Lines<'a> {
 
     fn text(&self, line: Line) -> Result<String> {
         let Some(table) = &self.table else {
-            return output::json(&line);
+            return render::json(&line);
         };
         let ids = [line.cpu, line.pid, line.tid].map(|id| id.to_string());
         let values = line.values.0.iter().zip(&self.spreads);
         let values = values.map(|((_, value), &spread)| match *value {
             None => "missed".into(),
-            Some(value) if line.kind == "pass" && is_too_small(value as f64, spread) => {
-                TOO_SMALL.into()
-            }
+            Some(value) if line.kind == "pass" => figure(value, spread),
             Some(value) => grouped(value),
         });
         let cells = [line.kind.into(), seconds(line.time_ns)]

@@ -2,27 +2,23 @@
 
 //! `between`: the distribution of counter deltas in a region of kernel code.
 
-pub(super) mod doubts;
-mod histogram;
 mod lines;
-mod results;
 mod user_space;
 
-use crate::child::find_program;
-use crate::events::{self, explain, Buffer};
-use crate::number::{self, grouped, quantity};
-use crate::origin::Origin;
-use crate::output::{self, warn, Destination, Progress};
-use crate::session::{Session, TICK};
-use crate::signals::Signals;
-use crate::target::{self, Cpus};
+use crate::number::{self, grouped, quantity, Cpus};
+use crate::render::region::{figures, summary};
+use crate::render::{self, histogram};
+use crate::results::origin::Origin;
+use crate::results::region::{BetweenResults, RegionResult};
+use crate::run::events::{self, explain, Buffer};
+use crate::run::output::{self, warn, Progress};
+use crate::run::session::{Session, TICK};
+use crate::run::{child::find_program, destination::Destination, signals::Signals, target};
 use anyhow::{anyhow, ensure, Context, Result};
 use lines::Lines;
 use pmu_notify::{Builder, Count, ErrorKind, Event, Monitor, Region, Regions, Target};
 use pmu_notify_profile::printable;
 use pmu_notify_profile::saved::{Doubt, Doubts};
-use results::RegionResult;
-use serde::Serialize;
 use std::ffi::OsString;
 use std::fs;
 use std::os::fd::AsFd;
@@ -86,7 +82,7 @@ pub struct Args {
     #[arg(short, long, value_parser = target::id, conflicts_with = "all_cpus", help_heading = "Target")]
     pid: Option<u32>,
     /// Only the passes on these CPUs, such as 0,2-5
-    #[arg(short = 'C', long = "cpu", value_name = "CPUS", value_parser = target::cpus, help_heading = "Target")]
+    #[arg(short = 'C', long = "cpu", value_name = "CPUS", value_parser = number::cpus, help_heading = "Target")]
     cpus: Option<Cpus>,
     /// The passes of every task
     #[arg(short, long, help_heading = "Target")]
@@ -102,20 +98,6 @@ struct Run {
     missed_a_cpu: bool,
     interrupted: bool,
     status: u8,
-}
-
-#[derive(Serialize)]
-struct Results {
-    target: String,
-    #[serde(flatten)]
-    origin: Origin,
-    runs: u64,
-    seconds: f64,
-    interrupted: bool,
-    exit_status: u8,
-    lost_lines: u64,
-    doubts: Doubts,
-    regions: [RegionResult; 1],
 }
 
 impl Args {
@@ -254,7 +236,7 @@ impl Runner<'_> {
     }
 
     /// Makes every run. An error in one but the first comes beside the results of those before it.
-    fn run_all(mut self) -> Result<(Results, Result<()>)> {
+    fn run_all(mut self) -> Result<(BetweenResults, Result<()>)> {
         let origin = Origin::now(&self.args.command);
         let (mut runs, mut outcome) = (Vec::new(), Ok(()));
         let (mut interrupted, mut exit_status) = (false, 0);
@@ -299,7 +281,7 @@ impl Runner<'_> {
             let message = format!("{lines} lost, though not from the figures; raise --buffer-size");
             doubts.add(Doubt::new("lost_lines", message));
         }
-        let results = Results {
+        let results = BetweenResults {
             target: self.args.describe_target(),
             origin,
             runs: count as u64,
@@ -316,22 +298,9 @@ impl Runner<'_> {
 
 fn text(args: &Args, region: &RegionResult) -> String {
     let gap = if args.passes { "\n" } else { "" };
-    let mut text = format!("{gap}{}: {}\n", printable(&region.name), region.summary());
-    if region
-        .events
-        .0
-        .iter()
-        .any(|(_, deltas)| deltas.min.is_some())
-    {
-        text += &format!("\n{}", region.table());
-        for note in region
-            .events
-            .0
-            .iter()
-            .filter_map(|(event, it)| it.note(event))
-        {
-            text += &format!("\n{}\n", printable(&note));
-        }
+    let mut text = format!("{gap}{}: {}\n", printable(&region.name), summary(region));
+    if region.events.0.iter().any(|(_, it)| it.min.is_some()) {
+        text += &format!("\n{}", figures(region));
         for (event, deltas) in region.events.0.iter().filter(|_| args.histogram) {
             text += &format!("\n{}", histogram::table(event, deltas));
         }
@@ -363,7 +332,7 @@ pub fn run(args: Args) -> Result<u8> {
     let (results, outcome) = runner.run_all()?;
 
     let [region] = &results.regions;
-    let json = output::json(&results)?;
+    let json = render::json(&results)?;
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
     let drawn = picture.map_or(Ok(()), |file| file.save(&histogram::picture(region)));
     let printed = output::print(if args.json { json } else { text(&args, region) });

@@ -1,25 +1,15 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! `compare`: whether saved runs differ, and whether by more than a threshold.
-//!
-//! [`saved`] reads the files, [`comparison`] pairs what is in them, [`change`] estimates each
-//! difference, [`gate`] judges it, and [`show`] puts the result in words.
 
-mod change;
-mod comparison;
-mod gate;
-mod saved;
-mod show;
 #[cfg(test)]
 mod tests;
 
-use crate::number;
-use crate::output::{self, warn};
-use anyhow::{bail, ensure, Result};
-use change::Statistic;
+use crate::comparison::{change::Statistic, pairing::Question, saved::Saved};
+use crate::run::output::{self, cannot_read, warn};
+use crate::{number, render};
+use anyhow::{bail, ensure, Context, Result};
 use clap::ValueEnum;
-use comparison::Question;
-use saved::Saved;
 use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
@@ -98,7 +88,8 @@ fn load(paths: &[PathBuf]) -> Result<Vec<Saved>> {
         let new = fs::canonicalize(path).map_or(true, |real| seen.insert(real));
         ensure!(new, "{} is given twice for one side", path.display());
     }
-    paths.iter().map(|path| Saved::load(path)).collect()
+    let load = |path: &PathBuf| Saved::load(path).with_context(|| cannot_read(path));
+    paths.iter().map(load).collect()
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -117,7 +108,7 @@ pub fn run(args: Args) -> Result<u8> {
     let comparison = question.answer([&before, &after])?;
     comparison.cautions().for_each(warn);
     output::print(if args.json {
-        output::json(&comparison)?
+        render::json(&comparison)?
     } else if args.markdown {
         comparison.markdown()
     } else {

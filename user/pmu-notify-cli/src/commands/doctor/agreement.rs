@@ -2,9 +2,9 @@
 
 //! Counts the same work with the module and with `perf_event_open`, at once.
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::number::grouped;
-use crate::perf_event;
+use crate::run::stock;
 use crate::system::page_size;
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, ErrorKind, Event, Target};
@@ -69,7 +69,7 @@ fn check(name: &str, work: fn()) -> Result<Option<Finding>> {
             flags: flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV,
             ..Attr::default()
         };
-        perf_event::open(attr, 0, -1)
+        stock::open(attr, 0, -1)
     });
     let stock = stock.collect::<io::Result<Vec<File>>>();
     let Ok(stock) = stock else {

@@ -3,7 +3,7 @@
 //! From facts to findings, each with its fix.
 
 use super::facts::{Device, Facts};
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 
 const OLDEST_KERNEL: (u32, u32) = (6, 12);
 
@@ -178,7 +178,7 @@ fn watchdog(facts: &Facts) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Status;
+    use super::super::finding::Status;
     use super::*;
     use std::fs;
 

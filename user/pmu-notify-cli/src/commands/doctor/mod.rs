@@ -5,11 +5,13 @@
 mod agreement;
 mod checks;
 mod facts;
+mod finding;
 
-use crate::output;
-use crate::table::Table;
+use crate::render::{self, table::Table};
+use crate::run::output;
 use anyhow::Result;
 use facts::{Device, Facts};
+use finding::{Check, Status};
 use serde::Serialize;
 
 /// Find what keeps pmu_notify from working here, and check its counts against perf's
@@ -25,64 +27,10 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    Warning,
-    Problem,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    status: Status,
-    detail: String,
-    fix: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    #[serde(flatten)]
-    finding: Finding,
-}
-
 #[derive(Serialize)]
 struct Diagnosis {
     ok: bool,
     checks: Vec<Check>,
-}
-
-impl Finding {
-    fn ok(detail: impl Into<String>) -> Self {
-        Finding {
-            status: Status::Ok,
-            detail: detail.into(),
-            fix: None,
-        }
-    }
-
-    fn warning(detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Finding {
-            status: Status::Warning,
-            detail: detail.into(),
-            fix: Some(fix.into()),
-        }
-    }
-
-    fn problem(detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Finding {
-            status: Status::Problem,
-            ..Self::warning(detail, fix)
-        }
-    }
-
-    fn of(self, name: &'static str) -> Check {
-        Check {
-            name,
-            finding: self,
-        }
-    }
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -97,7 +45,7 @@ pub fn run(args: Args) -> Result<u8> {
         .iter()
         .all(|check| check.finding.status != Status::Problem);
     if args.json {
-        output::print(output::json(&Diagnosis { ok, checks })?)?;
+        output::print(render::json(&Diagnosis { ok, checks })?)?;
     } else {
         let mut table = Table::new(["check", "status", "detail"]);
         for Check { name, finding } in &checks {

@@ -2,15 +2,15 @@
 
 //! `report`: what a recording holds.
 
-mod flame;
 #[cfg(test)]
 mod tests;
-mod top;
 
-use crate::accounting;
 use crate::number::{self, grouped, quantity};
-use crate::output::{self, cannot_read, warn, Destination, Progress};
-use crate::signals::Signals;
+use crate::render::{self, flame, top};
+use crate::results::accounting;
+use crate::run::destination::{self, Destination};
+use crate::run::output::{self, cannot_read, warn, Progress};
+use crate::run::signals::Signals;
 use anyhow::{bail, Context, Result};
 use pmu_notify_profile::perf_data::{Note, Overflows, Reader};
 use pmu_notify_profile::saved::{Doubt, Doubts};
@@ -141,7 +141,7 @@ pub fn run(args: Args) -> Result<u8> {
     let size = file.metadata()?.len();
     let mut reader = Reader::new(file).with_context(|| cannot_read(path))?;
     if let Some(graph) = &args.flame_graph {
-        output::refuse_to_overwrite(graph, path)?;
+        destination::refuse_to_overwrite(graph, path)?;
     }
     let graph = args
         .flame_graph
@@ -226,7 +226,7 @@ pub fn run(args: Args) -> Result<u8> {
         }
     }
     if args.json {
-        output::print(output::json(&report)?)?;
+        output::print(render::json(&report)?)?;
     } else if !args.folded {
         let section = |event: &EventReport| {
             format!(

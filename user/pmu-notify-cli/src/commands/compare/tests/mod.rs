@@ -6,8 +6,8 @@ mod files;
 mod gate;
 mod simulation;
 
-use super::comparison::Comparison;
 use super::*;
+use crate::comparison::pairing::Comparison;
 use crate::statistics::buckets::{self, Bucket};
 use serde_json::{json, Value};
 

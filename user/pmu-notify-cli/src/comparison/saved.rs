@@ -3,10 +3,8 @@
 //! Reads a saved `stat` or `between` run. Keys that it does not need are ignored.
 
 use super::change::Run;
-use crate::commands::between::doubts::{of_detachment, of_misses, of_no_calibration};
-use crate::named::Named;
-use crate::origin::Origin;
-use crate::output::cannot_read;
+use crate::results::region_doubts::{of_detachment, of_misses, of_no_calibration};
+use crate::results::{named::Named, origin::Origin};
 use crate::statistics::buckets;
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify_profile::saved::{check_format, Doubt, Doubts};
@@ -294,14 +292,11 @@ impl Document {
 
 impl Saved {
     pub fn load(path: &Path) -> Result<Self> {
-        let load = || {
-            let mut bytes = Vec::new();
-            File::open(path)?.take(SIZE_LIMIT).read_to_end(&mut bytes)?;
-            let too_large = bytes.len() as u64 == SIZE_LIMIT && bytes.starts_with(b"{");
-            ensure!(!too_large, "it is too large; keep only its last line");
-            Self::parse(&path.to_string_lossy(), &bytes)
-        };
-        load().with_context(|| cannot_read(path))
+        let mut bytes = Vec::new();
+        File::open(path)?.take(SIZE_LIMIT).read_to_end(&mut bytes)?;
+        let too_large = bytes.len() as u64 == SIZE_LIMIT && bytes.starts_with(b"{");
+        ensure!(!too_large, "it is too large; keep only its last line");
+        Self::parse(&path.to_string_lossy(), &bytes)
     }
 
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 //! What every picture shares.
 
-use crate::text::xml;
+use super::text::xml;
 
 /// The width of a character of the 12-pixel monospaced font.
 pub const CHARACTER_WIDTH: f64 = 7.3;

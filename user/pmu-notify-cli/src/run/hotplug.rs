@@ -2,7 +2,7 @@
 
 //! Noticing that CPUs have gone or come.
 
-use crate::session::TICK;
+use super::session::TICK;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};

@@ -2,12 +2,11 @@
 
 //! A distribution's picture, in a terminal or an SVG.
 
-use super::results::{is_too_small, Deltas, RegionResult, TOO_SMALL};
+use super::region::{figure, summary, TOO_SMALL};
+use super::{svg, table::Table, text::xml};
 use crate::number::grouped;
+use crate::results::region::{is_too_small, Deltas, RegionResult};
 use crate::statistics::buckets::{passes, Bucket};
-use crate::svg;
-use crate::table::Table;
-use crate::text::xml;
 
 const BARS: usize = 16;
 
@@ -82,19 +81,13 @@ pub fn picture(region: &RegionResult) -> String {
     const WIDTH: u32 = 760;
     let (mut body, mut y) = (String::new(), 60);
     for (event, deltas) in &region.events.0 {
-        let figures = [
-            ("min", deltas.min),
-            ("median", deltas.median),
-            ("p99", deltas.p99),
-            ("max", deltas.max),
-        ];
-        let figures = figures
-            .iter()
-            .filter_map(|(name, value)| Some(format!("{name} {}", deltas.show((*value)?))));
-        let heading = format!(
-            "{event} per pass: {}",
-            figures.collect::<Vec<_>>().join(", ")
-        );
+        let names = ["min", "median", "p99", "max"].into_iter();
+        let values = names.zip([deltas.min, deltas.median, deltas.p99, deltas.max]);
+        let spread = deltas.calibration.overhead_spread;
+        let show =
+            |(name, value): (_, Option<i64>)| Some(format!("{name} {}", figure(value?, spread)));
+        let figures: Vec<String> = values.filter_map(show).collect();
+        let heading = format!("{event} per pass: {}", figures.join(", "));
         y += 20;
         body += &format!(
             "<text x=\"16\" y=\"{y}\" font-weight=\"bold\">{}</text>\n",
@@ -120,7 +113,7 @@ pub fn picture(region: &RegionResult) -> String {
         }
         y += 6;
     }
-    svg::document(WIDTH, y + 10, &region.name, &region.summary(), &body)
+    svg::document(WIDTH, y + 10, &region.name, &summary(region), &body)
 }
 
 #[cfg(test)]

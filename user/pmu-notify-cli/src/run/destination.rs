@@ -2,8 +2,8 @@
 
 //! Files that are replaced whole or not at all.
 
-use super::{cannot_write, stall};
-use anyhow::{ensure, Context, Result};
+use super::{output::cannot_write, stall};
+use anyhow::{bail, ensure, Context, Result};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -78,6 +78,15 @@ fn draft(target: &Path, mode: u32) -> io::Result<NamedTempFile> {
         draft.as_file().set_permissions(kept)?;
     }
     Ok(draft)
+}
+
+/// Refuses an output that is the input under another name, or the same one.
+pub fn refuse_to_overwrite(output: &Path, input: &Path) -> Result<()> {
+    let real = |path| fs::canonicalize(path).ok();
+    if real(output).is_some() && real(output) == real(input) {
+        bail!("{} is the input too; choose another name", output.display());
+    }
+    Ok(())
 }
 
 /// A file that is checked before a run, so that a bad path fails early, and written after it.

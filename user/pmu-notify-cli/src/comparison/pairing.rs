@@ -5,8 +5,8 @@
 use super::change::{Run, Sides, Statistic};
 use super::gate::{hindrances, Evidence, Finding, Obstacle, Rules, Verdict};
 use super::saved::{Kind, Saved};
-use crate::named::Named;
 use crate::number::decimal;
+use crate::results::named::Named;
 use anyhow::{bail, ensure, Result};
 use pmu_notify_profile::saved::Doubt;
 use serde::Serialize;

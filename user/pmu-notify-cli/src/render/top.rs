@@ -2,8 +2,8 @@
 
 //! The functions, addresses and threads with the most samples.
 
+use super::table::Table;
 use crate::number::grouped;
-use crate::table::Table;
 use pmu_notify_profile::stacks::Top;
 
 fn base_name(path: &str) -> &str {

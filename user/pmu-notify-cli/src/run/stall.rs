@@ -5,7 +5,7 @@
 //! Such requests are blocked during a run, so they do not end a `write`; and the descriptor is
 //! shared with other programs, so it cannot be made non-blocking. A timer ends the call instead.
 
-use crate::signals;
+use super::signals;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};

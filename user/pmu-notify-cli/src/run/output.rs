@@ -1,18 +1,11 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Standard output, messages, progress and files.
+//! Standard output, messages and progress.
 
-mod destination;
-mod stall;
-
-pub use destination::{Destination, Unpublished};
-pub use pmu_notify_profile::saved::json;
-pub use stall::Stalled;
-
-use anyhow::{bail, Context, Result};
+use super::stall::{self, Stalled};
+use anyhow::{Context, Result};
 use pmu_notify_profile::{printable, saved::Doubts};
 use std::fmt::Display;
-use std::fs;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -132,13 +125,4 @@ pub fn cannot_write(path: &Path) -> String {
 /// The context of an error in reading a file.
 pub fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
-}
-
-/// Refuses an output that is the input under another name, or the same one.
-pub fn refuse_to_overwrite(output: &Path, input: &Path) -> Result<()> {
-    let real = |path| fs::canonicalize(path).ok();
-    if real(output).is_some() && real(output) == real(input) {
-        bail!("{} is the input too; choose another name", output.display());
-    }
-    Ok(())
 }

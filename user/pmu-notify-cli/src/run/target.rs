@@ -2,36 +2,11 @@
 
 //! What to measure: a command, a process, a thread or CPUs.
 
-use crate::{number, system};
+use crate::number::{self, Cpus};
+use crate::system;
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::Target;
 use std::ffi::OsString;
-
-/// Far above any kernel's `NR_CPUS`. It bounds a range.
-const MAX_CPU: u32 = 65535;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Cpus(pub Vec<u32>);
-
-/// Parses a list such as `0,2-5`.
-pub fn cpus(text: &str) -> Result<Cpus, String> {
-    let cpu = |text: &str| text.trim().parse().ok().filter(|&cpu| cpu <= MAX_CPU);
-    let range = |part: &str| {
-        let (first, last) = part.split_once(['-', '\u{2013}']).unwrap_or((part, part));
-        Some(cpu(first)?..=cpu(last)?).filter(|range| !range.is_empty())
-    };
-    let ranges: Option<Vec<_>> = text
-        .trim()
-        .trim_end_matches(',')
-        .split(',')
-        .map(range)
-        .collect();
-    let ranges = ranges.ok_or("write CPUs and rising ranges, such as 0,2-5")?;
-    let mut cpus: Vec<u32> = ranges.into_iter().flatten().collect();
-    cpus.sort_unstable();
-    cpus.dedup();
-    Ok(Cpus(cpus))
-}
 
 /// Parses the id of a process or a thread.
 pub fn id(text: &str) -> Result<u32, String> {
@@ -68,7 +43,7 @@ pub struct TargetArgs {
     #[arg(short, long, value_parser = id, conflicts_with_all = ["cpus", "all_cpus"])]
     tid: Option<u32>,
     /// Whatever runs on these CPUs, such as 0,2-5
-    #[arg(short = 'C', long = "cpu", value_name = "CPUS", value_parser = cpus)]
+    #[arg(short = 'C', long = "cpu", value_name = "CPUS", value_parser = number::cpus)]
     cpus: Option<Cpus>,
     /// Whatever runs on any CPU
     #[arg(short, long)]
@@ -116,26 +91,6 @@ impl TargetArgs {
             (.., Some(cpus)) => cpus.to_string(),
             _ if self.all_cpus => "all CPUs".into(),
             _ => command_line(&self.command),
-        }
-    }
-}
-
-impl std::fmt::Display for Cpus {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let list: Vec<String> = self.0.iter().map(u32::to_string).collect();
-        write!(f, "CPU {}", list.join(","))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn lists_of_cpus() {
-        assert_eq!(cpus(" 4, 0-2 ,1,\n"), Ok(Cpus(vec![0, 1, 2, 4])));
-        for text in ["", "3-1", "1,,2", "a", "-1", "0-4294967295"] {
-            assert!(cpus(text).is_err(), "{text}");
         }
     }
 }

@@ -2,12 +2,12 @@
 
 //! One run of a measurement: from its start until the command, the target or the user ends it.
 
-use crate::child::Child;
-use crate::events::explain;
-use crate::output::{self, say, Progress};
-use crate::signals::{Interruption, Signals};
+use super::child::Child;
+use super::events::explain;
+use super::output::{self, say, Progress};
+use super::signals::{Interruption, Signals};
+use super::target::TargetArgs;
 use crate::system;
-use crate::target::TargetArgs;
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, Monitor, Target};
 use std::ffi::OsString;

@@ -5,8 +5,8 @@
 //! The module's counters make no such records, so a stock dummy event on each CPU does.
 
 use super::hotplug::{incarnation, Hotplug};
-use crate::output::warn;
-use crate::perf_event;
+use super::output::warn;
+use super::stock;
 use crate::system::{self, page_size};
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::Target;
@@ -182,7 +182,7 @@ impl Sideband {
 
     /// `None` if the CPU is offline.
     fn follow(&self, cpu: u32) -> Result<Option<Ring>> {
-        match perf_event::open(self.attr, self.pid, cpu as i32) {
+        match stock::open(self.attr, self.pid, cpu as i32) {
             Ok(file) => Ring::map(file)
                 .map(Some)
                 .context("cannot map perf's buffer; raise 'ulimit -l'"),

@@ -2,23 +2,18 @@
 
 //! `record`: samples into a perf.data file.
 
-mod hotplug;
-mod sideband;
-
-use crate::accounting::{self, problems};
-use crate::events::Sampling;
 use crate::number::{decimal, grouped};
-use crate::output::{self, cannot_write, say, warn, Unpublished};
-use crate::session::{Opened, Session, TICK};
-use crate::signals::Signals;
-use crate::system;
-use crate::target::TargetArgs;
+use crate::results::accounting::{self, problems};
+use crate::run::output::{self, cannot_write, say, warn};
+use crate::run::session::{Opened, Session, TICK};
+use crate::run::{destination::Unpublished, events::Sampling, sideband::Sideband};
+use crate::run::{signals::Signals, target::TargetArgs};
+use crate::{render, system};
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, ErrorKind, Event, Monitor, Record, Sample, Target};
 use pmu_notify_profile::perf_data::{field, flag, Attr, Mode, Note, NotedEvent, SampleOut, Writer};
 use pmu_notify_profile::saved::{Doubt, Doubts};
 use pmu_notify_profile::{existing, printable};
-use sideband::Sideband;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -257,7 +252,7 @@ pub fn run(args: Args) -> Result<u8> {
         ));
     }
     if args.json {
-        output::stream(output::json(&note)?);
+        output::stream(render::json(&note)?);
     }
     finished.with_context(|| {
         format!(

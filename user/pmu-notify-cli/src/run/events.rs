@@ -2,8 +2,8 @@
 
 //! Choosing events, their periods and their buffers.
 
+use super::output::say;
 use crate::number;
-use crate::output::say;
 use crate::system::page_size;
 use anyhow::{anyhow, ensure, Result};
 use pmu_notify::{Builder, Category, ErrorKind, Event, Info, Support, Target};

@@ -2,9 +2,9 @@
 
 //! The flame graph.
 
+use super::svg::{self, CHARACTER_WIDTH};
+use super::text::xml;
 use crate::number::quantity;
-use crate::svg::{self, CHARACTER_WIDTH};
-use crate::text::xml;
 use pmu_notify_profile::printable;
 use pmu_notify_profile::stacks::{Folded, Function, Weight};
 use std::rc::Rc;

@@ -1,19 +1,13 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! What a region gathered, as JSON and as a table.
+//! What a region gathered.
 
-use super::doubts;
-use crate::named::Named;
-use crate::number::{decimal, grouped, quantity};
+use super::{named::Named, origin::Origin, region_doubts as doubts};
 use crate::statistics::buckets::{self, Bucket};
-use crate::table::Table;
 use anyhow::{Context, Result};
 use pmu_notify::{Distribution, Event, Miss, Monitor, NoSlot};
-use pmu_notify_profile::saved::Doubt;
+use pmu_notify_profile::saved::{Doubt, Doubts};
 use serde::Serialize;
-
-/// What stands for a value within the spread of the calibration.
-pub const TOO_SMALL: &str = "too small";
 
 /// Whether a value cannot be told from nothing, given the spread of its calibration.
 pub fn is_too_small(value: f64, spread: Option<u64>) -> bool {
@@ -23,22 +17,10 @@ pub fn is_too_small(value: f64, spread: Option<u64>) -> bool {
 /// The cost of measuring one pass.
 #[derive(Clone, Copy, Serialize)]
 pub struct Calibration {
-    overhead: Option<i64>,
+    pub overhead: Option<i64>,
     pub overhead_spread: Option<u64>,
     final_overhead: Option<i64>,
-    overhead_moved: bool,
-}
-
-impl Calibration {
-    /// "258", "1,562 ± 40" or "258 (moved)".
-    fn show(&self) -> Option<String> {
-        let overhead = grouped(self.overhead?);
-        Some(match self.overhead_spread {
-            _ if self.overhead_moved => format!("{overhead} (moved)"),
-            Some(spread @ 1..) => format!("{overhead} ± {}", grouped(spread)),
-            _ => overhead,
-        })
-    }
+    pub overhead_moved: bool,
 }
 
 /// One event's deltas, with the cost of measuring taken out. `None` stands for no pass.
@@ -48,15 +30,15 @@ pub struct Deltas {
     missed: u64,
     pub min: Option<i64>,
     pub median: Option<i64>,
-    p90: Option<i64>,
+    pub p90: Option<i64>,
     pub p99: Option<i64>,
     pub max: Option<i64>,
-    mean: Option<f64>,
+    pub mean: Option<f64>,
     stddev: Option<f64>,
     sum: i64,
     #[serde(flatten)]
     pub calibration: Calibration,
-    raw_median: Option<i64>,
+    pub raw_median: Option<i64>,
     /// Of the median.
     too_small: bool,
     pub histogram: Vec<Bucket>,
@@ -67,14 +49,28 @@ pub struct RegionResult {
     pub name: String,
     pub passes: u64,
     pub missed: u64,
-    missed_by_cause: Named<u64>,
+    pub missed_by_cause: Named<u64>,
     no_slot_by_cause: Named<u64>,
-    marks: u64,
+    pub marks: u64,
     detached: bool,
     pub events: Named<Deltas>,
     /// Each run alone, if this is the sum of several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    runs: Vec<RegionResult>,
+    pub runs: Vec<RegionResult>,
+}
+
+#[derive(Serialize)]
+pub struct BetweenResults {
+    pub target: String,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub runs: u64,
+    pub seconds: f64,
+    pub interrupted: bool,
+    pub exit_status: u8,
+    pub lost_lines: u64,
+    pub doubts: Doubts,
+    pub regions: [RegionResult; 1],
 }
 
 impl Deltas {
@@ -146,23 +142,6 @@ impl Deltas {
             calibration,
         )
     }
-
-    /// One of its figures, as it is shown.
-    pub fn show(&self, value: i64) -> String {
-        match is_too_small(value as f64, self.calibration.overhead_spread) {
-            true => TOO_SMALL.into(),
-            false => grouped(value),
-        }
-    }
-
-    /// What "too small" means here, if some pass is.
-    pub fn note(&self, event: &str) -> Option<String> {
-        let spread = self.calibration.overhead_spread;
-        is_too_small(self.min? as f64, spread).then(|| {
-            let spread = grouped(spread.unwrap_or(0));
-            format!("Up to {spread} {event} are too small to measure: the overhead varies by that much.")
-        })
-    }
 }
 
 impl RegionResult {
@@ -225,71 +204,6 @@ impl RegionResult {
             events: first.events.0.iter().enumerate().map(event).collect(),
             runs,
         })
-    }
-
-    /// "100 passes, 2 missed (2 no end)".
-    pub fn summary(&self) -> String {
-        let mut text = quantity(self.passes, "pass", "passes");
-        if !self.runs.is_empty() {
-            text += &format!(" in {} runs", grouped(self.runs.len() as u64));
-        }
-        text += &format!(", {} missed", grouped(self.missed));
-        let causes = self
-            .missed_by_cause
-            .0
-            .iter()
-            .filter(|(_, count)| *count > 0);
-        let causes: Vec<String> = causes
-            .map(|(cause, count)| format!("{} {}", grouped(*count), cause.replace('_', " ")))
-            .collect();
-        if !causes.is_empty() {
-            text += &format!(" ({})", causes.join(", "));
-        }
-        if self.marks > 0 {
-            text += &format!(", {}", quantity(self.marks, "mark", "marks"));
-        }
-        if self
-            .events
-            .0
-            .iter()
-            .any(|(_, it)| it.calibration.overhead_moved)
-        {
-            text += "; the overhead moved";
-        }
-        text
-    }
-
-    pub fn table(&self) -> Table {
-        let mut table = Table::new([
-            "event",
-            ">min",
-            ">median",
-            ">p90",
-            ">p99",
-            ">max",
-            ">mean",
-            ">overhead",
-            ">raw median",
-        ]);
-        for (event, it) in &self.events.0 {
-            let percentiles = [it.min, it.median, it.p90, it.p99, it.max]
-                .map(|value| value.map(|value| it.show(value)));
-            let mean = |mean| match is_too_small(mean, it.calibration.overhead_spread) {
-                true => TOO_SMALL.into(),
-                false => decimal(mean),
-            };
-            let rest = [
-                it.mean.map(mean),
-                it.calibration.show(),
-                it.raw_median.map(grouped),
-            ];
-            let figures = percentiles
-                .into_iter()
-                .chain(rest)
-                .map(|cell| cell.unwrap_or("-".into()));
-            table.row([event.clone()].into_iter().chain(figures));
-        }
-        table
     }
 
     /// Whatever makes the figures doubtful.

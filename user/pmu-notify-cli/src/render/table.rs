@@ -2,7 +2,7 @@
 
 //! Columns of text for a terminal.
 
-use crate::text::markdown;
+use super::text::markdown;
 use pmu_notify_profile::printable;
 use std::fmt;
 

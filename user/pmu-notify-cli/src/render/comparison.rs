@@ -2,11 +2,10 @@
 
 //! A comparison in words and tables, for a terminal or as Markdown.
 
-use super::comparison::{Comparison, Judged, Row};
-use super::gate::{Obstacle, Verdict};
+use super::{table::Table, text};
+use crate::comparison::gate::{Obstacle, Verdict};
+use crate::comparison::pairing::{Comparison, Judged, Row};
 use crate::number::{decimal, grouped};
-use crate::table::Table;
-use crate::text;
 use pmu_notify_profile::printable;
 use std::collections::BTreeMap;
 

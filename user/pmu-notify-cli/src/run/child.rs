@@ -2,7 +2,7 @@
 
 //! A command that waits, just short of `exec`, until its monitor is ready.
 
-use crate::signals::Signals;
+use super::signals::Signals;
 use anyhow::{Context, Result};
 use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, Read, Write};
@@ -192,7 +192,7 @@ impl Drop for Child {
         self.gate = None;
         self.signal(libc::SIGTERM);
         if self.wait_briefly().is_none() {
-            crate::output::warn(format_args!(
+            super::output::warn(format_args!(
                 "the command, process {}, is still running",
                 self.pid
             ));

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! What a run found. Serialised, these types are the JSON that is printed and saved.
+
+pub mod accounting;
+pub mod counts;
+pub mod named;
+pub mod origin;
+pub mod region;
+pub mod region_doubts;

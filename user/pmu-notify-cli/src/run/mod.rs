@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Running a measurement: its target, its events, its command, signals, and where output goes.
+
+pub mod child;
+pub mod destination;
+pub mod events;
+pub mod hotplug;
+pub mod output;
+pub mod session;
+pub mod sideband;
+pub mod signals;
+pub mod stall;
+pub mod stock;
+pub mod target;
