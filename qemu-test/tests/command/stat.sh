@@ -49,6 +49,22 @@ test_repeats_have_a_spread() {
 	assert_near "$(json '.events[] | .max - .min')" 1000 40
 }
 
+test_repeats_outlive_one_that_cannot_start() {
+	printf '#!/bin/sh\nfault-pages 500; echo >>runs; [ $(wc -l <runs) != 2 ] || rm "$0"\n' >twice
+	chmod +x twice
+	assert_status 127 pmu-notify stat -e page-faults:u -r 5 -o saved.json -- ./twice
+	assert_match "$(cat stdout)" '^\./twice: 2 runs of '
+	assert_match "$(cat stderr)" '^warning: run 3 could not be made$'
+	assert_match "$(cat stderr)" "cannot run './twice'"
+	holds '[.doubts[].kind] == ["stopped"] and (.events[].values | length == 2 and min > 500)' saved.json
+}
+
+test_repeats_outlive_one_that_is_interrupted() {
+	assert_status 143 pmu-notify stat --json -e page-faults:u -r 5 -- sh -c \
+		'echo >>runs; [ $(wc -l <runs) != 3 ] || { kill $PPID; exec sleep 100; }; fault-pages 500'
+	holds '[.doubts[].kind] == ["interrupted"] and (.events[].values | length == 2 and min > 500)'
+}
+
 test_intervals_add_up() {
 	assert_status 0 pmu-notify stat --json -I 20ms -e page-faults:u -- \
 		sh -c 'fault-pages 300; sleep 0.1; fault-pages 300'

@@ -228,11 +228,10 @@ pub fn run(args: Args) -> Result<u8> {
     }
     note.lost_mappings = sideband.lost().context("cannot count the lost mappings")?;
     note.mapping_gaps = sideband.gaps;
-    let interrupted = session.interrupted() && session.command_pid().is_some();
-    let status = session.finish();
-    note.exit_status = Some(status);
-    note.doubts
-        .extend(Doubts::of_ending(interrupted, status).iter().cloned());
+    let ending = session.finish();
+    note.exit_status = Some(ending.status);
+    let doubts = Doubts::of_ending(ending.interrupted, ending.status);
+    note.doubts.extend(doubts.iter().cloned());
     accounting::find_doubts(&mut note);
     let size = megabytes(writer.size());
     let finished = writer.finish(&mut note, &system::machine());
@@ -260,7 +259,7 @@ pub fn run(args: Args) -> Result<u8> {
             cannot_write(path)
         )
     })?;
-    output::check().map(|()| status)
+    output::check().map(|()| ending.status)
 }
 
 fn megabytes(bytes: u64) -> String {

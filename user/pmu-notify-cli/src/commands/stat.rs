@@ -7,11 +7,11 @@ use crate::render::{self, table::Table};
 use crate::results::counts::{EventResult, StatResults};
 use crate::results::{accounting, named::Named, origin::Origin};
 use crate::run::output::{self, Progress};
+use crate::run::repeat::{Run, Runs};
 use crate::run::session::{Opened, Session, TICK};
 use crate::run::{destination::Destination, events, signals::Signals, target::TargetArgs};
 use anyhow::Result;
 use pmu_notify::{Builder, Count, Counts, Event, Info, Monitor};
-use pmu_notify_profile::saved::Doubts;
 use serde::Serialize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -55,12 +55,10 @@ pub struct Args {
     target: TargetArgs,
 }
 
-struct Run {
+/// What one run counted.
+struct Counted {
     counts: Vec<Count>,
-    seconds: f64,
     missed_threads: u64,
-    interrupted: bool,
-    status: u8,
 }
 
 /// Prints the counts since the interval before.
@@ -154,8 +152,8 @@ fn measure(
     events: &[Event],
     signals: &Signals,
     progress: &mut Progress,
-    done: usize,
-) -> Result<Run> {
+    number: u64,
+) -> Result<Run<Counted>> {
     let mut session = Session::new(signals, &args.target.command, args.json)?;
     session.saving(args.output.is_some());
     let monitors = open(args, events, &mut session)?;
@@ -164,7 +162,7 @@ fn measure(
     let mut due = args.interval.unwrap_or(Duration::MAX);
     loop {
         progress.show(|| match args.repeat {
-            Some(runs) => format!("run {} of {}", done + 1, grouped(runs)),
+            Some(runs) => format!("run {number} of {}", grouped(runs)),
             None => "counting".into(),
         });
         if !session.wait(&[], due.saturating_sub(session.elapsed()).min(TICK))? {
@@ -182,12 +180,14 @@ fn measure(
     if let Some(intervals) = &mut intervals {
         intervals.print(elapsed, &counts)?;
     }
+    let missed_threads = monitors[0].monitor.stats()?.missed_threads;
     Ok(Run {
-        counts,
+        figures: Counted {
+            counts,
+            missed_threads,
+        },
         seconds: elapsed.as_secs_f64(),
-        missed_threads: monitors[0].monitor.stats()?.missed_threads,
-        interrupted: session.interrupted() && session.command_pid().is_some(),
-        status: session.finish(),
+        ending: session.finish(),
     })
 }
 
@@ -198,46 +198,31 @@ pub fn run(args: Args) -> Result<u8> {
     let origin = Origin::now(&args.target.command);
     let signals = Signals::catch()?;
 
-    let (mut runs, mut exit_status, mut progress) = (Vec::new(), 0, Progress::new());
-    let mut interrupted = false;
-    for _ in 0..args.repeat.unwrap_or(1) {
-        let run = measure(&args, &events, &signals, &mut progress, runs.len())?;
-        interrupted = run.interrupted;
-        if run.status != 0 {
-            exit_status = run.status;
-        }
-        // Part of a run would spoil the mean of whole ones.
-        if !interrupted || runs.is_empty() {
-            runs.push(run);
-        }
-        if interrupted {
-            break;
-        }
+    let mut progress = Progress::new();
+    let measure = |number| measure(&args, &events, &signals, &mut progress, number);
+    let runs = Runs::make(args.repeat, measure)?;
+
+    let figures = || runs.kept.iter().map(|run| &run.figures);
+    let (mut doubts, mut by_event) = (runs.doubts(), Vec::new());
+    for (index, name) in events.iter().map(Event::to_string).enumerate() {
+        let result = EventResult::new(&Vec::from_iter(figures().map(|it| it.counts[index])));
+        let problems = result.problems.iter();
+        doubts.extend(problems.map(|it| accounting::problem(&name, it)));
+        by_event.push((name, result));
     }
-    let result = |(index, event): (usize, &Event)| {
-        let counts: Vec<Count> = runs.iter().map(|run| run.counts[index]).collect();
-        (event.to_string(), EventResult::new(&counts))
-    };
-    let mut results = StatResults {
+    let missed_threads = figures().map(|it| it.missed_threads).sum();
+    doubts.extend(accounting::missed_threads(missed_threads));
+    let results = StatResults {
         target: args.target.describe(),
         origin,
-        runs: runs.len() as u64,
-        interrupted: runs.iter().any(|run| run.interrupted),
-        exit_status,
-        seconds: runs.iter().map(|run| run.seconds).sum::<f64>() / runs.len() as f64,
-        missed_threads: runs.iter().map(|run| run.missed_threads).sum(),
-        doubts: Doubts::of_ending(interrupted, exit_status),
-        events: events.iter().enumerate().map(result).collect(),
+        runs: runs.kept.len() as u64,
+        interrupted: runs.kept[0].ending.interrupted,
+        exit_status: runs.ending.status,
+        seconds: runs.seconds(),
+        missed_threads,
+        doubts,
+        events: Named(by_event),
     };
-    for (name, result) in &results.events.0 {
-        let problems = result.problems.iter();
-        results
-            .doubts
-            .extend(problems.map(|it| accounting::problem(name, it)));
-    }
-    results
-        .doubts
-        .extend(accounting::missed_threads(results.missed_threads));
 
     let json = render::json(&results)?;
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
@@ -248,5 +233,6 @@ pub fn run(args: Args) -> Result<u8> {
         gap.to_owned() + &render::counts::text(&results)
     });
     output::warn_of(&results.doubts);
-    saved.and(printed).map(|()| exit_status)
+    let done = saved.and(runs.outcome).and(printed);
+    done.map(|()| results.exit_status)
 }

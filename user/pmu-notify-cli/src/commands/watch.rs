@@ -241,10 +241,9 @@ pub fn run(args: Args) -> Result<u8> {
     let counts = monitor.stop()?;
     watcher.drain(monitor)?;
 
-    let interrupted = session.interrupted() && session.command_pid().is_some();
-    let status = session.finish();
+    let ending = session.finish();
     let mut totals = Totals {
-        doubts: Doubts::of_ending(interrupted, status),
+        doubts: Doubts::of_ending(ending.interrupted, ending.status),
         failed_readings: watcher.failed_readings,
         events: Named(Vec::new()),
     };
@@ -264,5 +263,5 @@ pub fn run(args: Args) -> Result<u8> {
     if args.json {
         output::print(render::json(&totals)?)?;
     }
-    output::check().map(|()| status)
+    output::check().map(|()| ending.status)
 }

@@ -7,6 +7,7 @@ pub mod destination;
 pub mod events;
 pub mod hotplug;
 pub mod output;
+pub mod repeat;
 pub mod session;
 pub mod sideband;
 pub mod signals;

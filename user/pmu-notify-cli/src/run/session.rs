@@ -40,6 +40,15 @@ pub struct Opened {
     pub on_exec: bool,
 }
 
+/// How a run's command ended.
+#[derive(Clone, Copy, Default)]
+pub struct Ending {
+    /// Whether a signal, or the loss of our reader, cut it short.
+    pub interrupted: bool,
+    /// Its exit status; 0 if there is no command, or the target ended first.
+    pub status: u8,
+}
+
 impl<'a> Session<'a> {
     /// Prepares the command, if there is one. With `data_on_stdout`, it gets standard error instead.
     pub fn new(signals: &'a Signals, command: &[OsString], data_on_stdout: bool) -> Result<Self> {
@@ -202,26 +211,21 @@ impl<'a> Session<'a> {
         Ok(false)
     }
 
-    /// Whether a signal, or the loss of its reader, ended the run.
-    pub fn interrupted(&self) -> bool {
-        self.interruption.is_some()
-    }
-
-    /// Ends the command, and gives its exit status; 0 if there is none, or the target ended first.
-    pub fn finish(mut self) -> u8 {
-        let Some(child) = &mut self.child else {
-            return 0;
+    /// Ends the command.
+    pub fn finish(mut self) -> Ending {
+        let (interrupted, status) = match (&mut self.child, self.interruption) {
+            (None, _) => (false, 0),
+            (Some(child), None) => (false, child.status().unwrap_or(0)),
+            (Some(child), Some(it)) => {
+                if !it.from_terminal {
+                    child.signal(it.signal);
+                }
+                (true, child.wait_briefly().unwrap_or(128 + it.signal as u8))
+            }
         };
-        let Some(Interruption {
-            signal,
-            from_terminal,
-        }) = self.interruption
-        else {
-            return child.status().unwrap_or(0);
-        };
-        if !from_terminal {
-            child.signal(signal);
+        Ending {
+            interrupted,
+            status,
         }
-        child.wait_briefly().unwrap_or(128 + signal as u8)
     }
 }

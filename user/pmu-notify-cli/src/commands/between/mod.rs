@@ -12,13 +12,14 @@ use crate::results::origin::Origin;
 use crate::results::region::{BetweenResults, RegionResult};
 use crate::run::events::{self, explain, Buffer};
 use crate::run::output::{self, warn, Progress};
+use crate::run::repeat::{Run, Runs};
 use crate::run::session::{Session, TICK};
 use crate::run::{child::find_program, destination::Destination, signals::Signals, target};
 use anyhow::{anyhow, ensure, Context, Result};
 use lines::Lines;
 use pmu_notify::{Builder, Count, ErrorKind, Event, Monitor, Region, Regions, Target};
 use pmu_notify_profile::printable;
-use pmu_notify_profile::saved::{Doubt, Doubts};
+use pmu_notify_profile::saved::Doubt;
 use std::ffi::OsString;
 use std::fs;
 use std::os::fd::AsFd;
@@ -92,12 +93,10 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-struct Run {
+/// What one run gathered.
+struct Gathered {
     region: RegionResult,
-    seconds: f64,
     missed_a_cpu: bool,
-    interrupted: bool,
-    status: u8,
 }
 
 impl Args {
@@ -196,7 +195,7 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    fn run(&mut self, number: u64) -> Result<Run> {
+    fn run(&mut self, number: u64) -> Result<Run<Gathered>> {
         let (args, events) = (self.args, self.events);
         let mut session = Session::new(self.signals, &args.command, args.json)?;
         session.saving(args.output.is_some() || args.svg.is_some());
@@ -226,54 +225,29 @@ impl Runner<'_> {
         let seconds = session.elapsed().as_secs_f64();
         let missed_a_cpu = monitor.stop()?.iter().any(Count::is_incomplete);
         lines.iter_mut().try_for_each(|it| it.drain(&monitor))?;
+        let region = RegionResult::read(&monitor, self.region.to_string(), events)?;
         Ok(Run {
-            region: RegionResult::read(&monitor, self.region.to_string(), events)?,
+            figures: Gathered {
+                region,
+                missed_a_cpu,
+            },
             seconds,
-            missed_a_cpu,
-            interrupted: session.interrupted() && !args.command.is_empty(),
-            status: session.finish(),
+            ending: session.finish(),
         })
     }
 
     /// Makes every run. An error in one but the first comes beside the results of those before it.
     fn run_all(mut self) -> Result<(BetweenResults, Result<()>)> {
         let origin = Origin::now(&self.args.command);
-        let (mut runs, mut outcome) = (Vec::new(), Ok(()));
-        let (mut interrupted, mut exit_status) = (false, 0);
-        for number in 1..=self.args.repeat.unwrap_or(1) {
-            let run = match self.run(number) {
-                Ok(run) => run,
-                Err(error) if runs.is_empty() => return Err(error),
-                Err(error) => {
-                    outcome = Err(error);
-                    break;
-                }
-            };
-            interrupted = run.interrupted;
-            if run.status != 0 {
-                exit_status = run.status;
-            }
-            // Part of a run would spoil the figures of whole ones.
-            if !interrupted || runs.is_empty() {
-                runs.push(run);
-            }
-            if interrupted {
-                break;
-            }
-        }
-
-        let mut doubts = Doubts::of_ending(interrupted, exit_status);
-        if outcome.is_err() {
-            let message = format!("run {} could not be made", runs.len() + 1);
-            doubts.add(Doubt::new("stopped", message));
-        }
-        if runs.iter().any(|run| run.missed_a_cpu) {
+        let runs = Runs::make(self.args.repeat, |number| self.run(number))?;
+        let mut doubts = runs.doubts();
+        if runs.kept.iter().any(|run| run.figures.missed_a_cpu) {
             let message = "a CPU came online meanwhile, and its first passes may be in no figure";
             doubts.add(Doubt::new("cpu_online", message));
         }
-        let (count, seconds) = (runs.len(), runs.iter().map(|run| run.seconds).sum::<f64>());
-        let region = RegionResult::sum(runs.into_iter().map(|run| run.region).collect());
-        let region = region.context("there was no run")?;
+        let (count, seconds) = (runs.kept.len() as u64, runs.seconds());
+        let regions = runs.kept.into_iter().map(|run| run.figures.region);
+        let region = RegionResult::sum(regions.collect()).context("there was no run")?;
         doubts.extend(region.doubts());
         let lost_lines = self.lines.map_or(0, |lines| lines.lost);
         if lost_lines > 0 {
@@ -284,15 +258,15 @@ impl Runner<'_> {
         let results = BetweenResults {
             target: self.args.describe_target(),
             origin,
-            runs: count as u64,
-            seconds: seconds / count as f64,
-            interrupted,
-            exit_status,
+            runs: count,
+            seconds,
+            interrupted: runs.ending.interrupted,
+            exit_status: runs.ending.status,
             lost_lines,
             doubts,
             regions: [region],
         };
-        Ok((results, outcome))
+        Ok((results, runs.outcome))
     }
 }
 
