@@ -85,7 +85,7 @@ impl<'a> Intervals<'a> {
 
     fn print(&mut self, elapsed: Duration, counts: &[Count]) -> Result<()> {
         #[derive(Serialize)]
-        struct Line {
+        struct IntervalLine {
             seconds: f64,
             /// `None` where the counter has been evicted.
             interval: Named<Option<u64>>,
@@ -112,7 +112,7 @@ impl<'a> Intervals<'a> {
                     .map(Event::to_string)
                     .zip(deltas)
                     .collect();
-                render::json(&Line { seconds, interval })?
+                render::json(&IntervalLine { seconds, interval })?
             }
         });
         Ok(())

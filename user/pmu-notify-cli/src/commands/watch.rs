@@ -47,7 +47,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct SampleLine<'a> {
     event: &'a str,
     event_time_ns: u64,
     read_time_ns: u64,
@@ -147,7 +147,7 @@ impl<'a> Watcher<'a> {
             });
             readings.push((name.clone(), reading.ok()));
         }
-        let line = Line {
+        let line = SampleLine {
             event: &self.events[sample.event()],
             event_time_ns: sample.time(),
             read_time_ns: system::now(clock),

@@ -37,7 +37,7 @@ impl Statistic {
 
 /// One event in one run. A run of `stat` is one pass, with only a sum.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Run {
+pub struct Figures {
     pub passes: f64,
     pub median: Option<f64>,
     pub p99: Option<f64>,
@@ -51,7 +51,7 @@ pub struct Run {
     pub spread: Option<f64>,
 }
 
-impl Run {
+impl Figures {
     /// What to add to a pass, so that it is less `overhead` rather than less its own.
     fn shift(&self, overhead: f64) -> f64 {
         self.overhead.unwrap_or(0.0) - overhead
@@ -110,7 +110,7 @@ impl Run {
 /// The runs of one event, before and after.
 #[derive(Clone, Copy)]
 pub struct Sides<'a> {
-    pub runs: [&'a [Run]; 2],
+    pub runs: [&'a [Figures]; 2],
     /// The overhead to take from each side's raw passes.
     pub overheads: [f64; 2],
     /// The share of the runs at each end that is left out of a side's figure.
@@ -119,7 +119,7 @@ pub struct Sides<'a> {
 
 impl<'a> Sides<'a> {
     /// Both sides, less one overhead: the median of all that were calibrated.
-    pub fn new(runs: [&'a [Run]; 2]) -> Self {
+    pub fn new(runs: [&'a [Figures]; 2]) -> Self {
         let all = runs.into_iter().flatten();
         let mut overheads: Vec<f64> = all.filter_map(|run| run.overhead).collect();
         overheads.sort_by(f64::total_cmp);
@@ -131,12 +131,12 @@ impl<'a> Sides<'a> {
         }
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &'a Run> {
+    pub fn all(&self) -> impl Iterator<Item = &'a Figures> {
         self.runs.into_iter().flatten()
     }
 
     /// The two runs, if there is one on each side.
-    pub fn lone(&self) -> Option<[&'a Run; 2]> {
+    pub fn lone(&self) -> Option<[&'a Figures; 2]> {
         match self.runs {
             [[before], [after]] => Some([before, after]),
             _ => None,
@@ -153,7 +153,7 @@ impl<'a> Sides<'a> {
     pub fn exact_overheads(&self) -> Option<[f64; 2]> {
         let [before, after] = self.runs.map(|runs| {
             let overhead = runs.first()?.overhead?;
-            let exact = |run: &Run| run.overhead == Some(overhead) && run.spread == Some(0.0);
+            let exact = |run: &Figures| run.overhead == Some(overhead) && run.spread == Some(0.0);
             runs.iter().all(exact).then_some(overhead)
         });
         Some([before?, after?]).filter(|[before, after]| before != after)
@@ -162,7 +162,7 @@ impl<'a> Sides<'a> {
     /// What each run of each side gives.
     fn values(&self, statistic: Statistic) -> [Vec<f64>; 2] {
         [0, 1].map(|side| {
-            let value = |run: &Run| run.value(statistic, self.overheads[side]);
+            let value = |run: &Figures| run.value(statistic, self.overheads[side]);
             self.runs[side].iter().filter_map(value).collect()
         })
     }
@@ -192,7 +192,7 @@ impl<'a> Sides<'a> {
             // No pass is a number too, unless there is none at all.
             Statistic::Total | Statistic::Passes => return self.all().any(|run| run.passes > 0.0),
         };
-        let enough = |runs: &[Run]| runs.iter().filter(|run| run.passes >= needed).count();
+        let enough = |runs: &[Figures]| runs.iter().filter(|run| run.passes >= needed).count();
         self.runs.iter().all(|runs| 2 * enough(runs) > runs.len())
     }
 

@@ -6,7 +6,7 @@
 //! if the estimate is not, and the runs rule out a rise of twice the threshold. So however noisy
 //! they are, the same code is seldom called worse, and a rise of twice the threshold seldom passes.
 
-use super::change::{Run, Sides, Statistic};
+use super::change::{Figures, Sides, Statistic};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -63,7 +63,7 @@ pub struct Evidence<'a> {
 
 /// What became of one statistic.
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Finding {
+pub struct Change {
     pub before: Option<f64>,
     pub after: Option<f64>,
     pub difference: Option<f64>,
@@ -74,13 +74,13 @@ pub struct Finding {
     pub cannot_tell: Option<Obstacle>,
 }
 
-impl Finding {
+impl Change {
     pub fn new([before, after]: [Option<f64>; 2], interval: Option<[f64; 2]>) -> Self {
         let difference = before.zip(after).map(|(before, after)| after - before);
         let percent = difference
             .zip(before)
             .map(|(change, base)| 100.0 * change / base.abs());
-        Finding {
+        Change {
             before,
             after,
             difference,
@@ -99,11 +99,12 @@ impl Evidence<'_> {
         const COUNTS_OF_WORK: [&str; 4] = ["instructions", "inst_retired", "branches", "faults"];
         let event = self.event.to_ascii_lowercase();
         let overhead = self.sides.overheads[0];
-        let exactly_calibrated =
-            |run: &Run| run.spread == Some(0.0) && run.overhead == Some(overhead) && overhead > 0.0;
+        let exactly_calibrated = |run: &Figures| {
+            run.spread == Some(0.0) && run.overhead == Some(overhead) && overhead > 0.0
+        };
         COUNTS_OF_WORK.iter().any(|word| event.contains(word))
             || self.sides.all().all(exactly_calibrated)
-            || self.sides.spread() == 0.0 && self.sides.all().all(Run::is_steady)
+            || self.sides.spread() == 0.0 && self.sides.all().all(Figures::is_steady)
     }
 
     /// The size within which a value of this statistic cannot be told from nothing.
@@ -135,22 +136,22 @@ impl Evidence<'_> {
         }
     }
 
-    pub fn examine(&self, statistic: Statistic, rules: Rules) -> Finding {
-        let mut finding = self.examine_as_given(statistic, rules);
+    pub fn examine(&self, statistic: Statistic, rules: Rules) -> Change {
+        let mut change = self.examine_as_given(statistic, rules);
         if let Some(overheads) = self.sides.exact_overheads() {
             let mut own = *self;
             own.sides.overheads = overheads;
             let other = own.examine_as_given(statistic, rules);
-            let outcome = |it: &Finding| (it.over_threshold, it.cannot_tell);
-            if outcome(&other) != outcome(&finding) {
-                finding.over_threshold = false;
-                finding.cannot_tell = Some(Obstacle::OverheadsDiffer);
+            let outcome = |it: &Change| (it.over_threshold, it.cannot_tell);
+            if outcome(&other) != outcome(&change) {
+                change.over_threshold = false;
+                change.cannot_tell = Some(Obstacle::OverheadsDiffer);
             }
         }
-        finding
+        change
     }
 
-    fn examine_as_given(&self, statistic: Statistic, rules: Rules) -> Finding {
+    fn examine_as_given(&self, statistic: Statistic, rules: Rules) -> Change {
         let mut obstacle = self.obstacle(statistic);
         let interval = obstacle
             .is_none()
@@ -167,25 +168,25 @@ impl Evidence<'_> {
         if self.doubtful {
             obstacle = Some(Obstacle::DoubtfulRun);
         }
-        let mut finding = Finding::new(self.sides.figures(statistic), interval);
+        let mut change = Change::new(self.sides.figures(statistic), interval);
         if self.too_small(statistic)[0] {
-            finding.percent = None;
+            change.percent = None;
         }
-        finding.cannot_tell = obstacle;
-        if let (None, Some(before), Some(after)) = (obstacle, finding.before, finding.after) {
+        change.cannot_tell = obstacle;
+        if let (None, Some(before), Some(after)) = (obstacle, change.before, change.after) {
             if statistic == Statistic::P99 && self.tail_is_new([before, after], rules.shared_alpha)
             {
-                finding.verdict = Verdict::Higher;
+                change.verdict = Verdict::Higher;
             }
             if let Some(threshold) = rules.threshold {
                 let allowed = threshold * before.abs().max(self.floor(statistic)) / 100.0;
-                let higher = finding.verdict == Verdict::Higher;
+                let higher = change.verdict == Verdict::Higher;
                 let worse = self.is_worse(statistic, [before, after], higher, allowed, rules);
-                finding.over_threshold = worse == Ok(true);
-                finding.cannot_tell = worse.err();
+                change.over_threshold = worse == Ok(true);
+                change.cannot_tell = worse.err();
             }
         }
-        finding
+        change
     }
 
     /// In one run, the few passes beyond p99 may be too few for an interval to show anything. But
@@ -235,16 +236,16 @@ impl Evidence<'_> {
     }
 }
 
-/// What keeps an event from passing, given the findings of its judged statistics in their order.
+/// What keeps an event from passing, given the changes of its judged statistics in their order.
 ///
 /// Those that were asked for by name must all be told. Of the default ones, the first that can be
 /// measured must; a tail or a mean that is only noisy would otherwise stop every comparison.
-pub fn hindrances(judged: &[(Statistic, &Finding)], by_name: bool) -> Vec<(Statistic, Obstacle)> {
+pub fn hindrances(judged: &[(Statistic, &Change)], by_name: bool) -> Vec<(Statistic, Obstacle)> {
     use Obstacle::*;
-    let measurable = |it: &Finding| !matches!(it.cannot_tell, Some(TooFewPasses | TooSmall));
+    let measurable = |it: &Change| !matches!(it.cannot_tell, Some(TooFewPasses | TooSmall));
     let first = judged.iter().position(|(_, it)| measurable(it));
-    let hindrance = |(index, &(statistic, finding)): (usize, &(Statistic, &Finding))| {
-        let obstacle = finding.cannot_tell?;
+    let hindrance = |(index, &(statistic, change)): (usize, &(Statistic, &Change))| {
+        let obstacle = change.cannot_tell?;
         let excused = matches!(obstacle, TooFewPasses | TooSmall | TooNoisy);
         (by_name || !excused || index == first.unwrap_or(0)).then_some((statistic, obstacle))
     };

@@ -2,8 +2,8 @@
 
 //! Pairs what two sets of files measured, and has each pair judged.
 
-use super::change::{Run, Sides, Statistic};
-use super::gate::{hindrances, Evidence, Finding, Obstacle, Rules, Verdict};
+use super::change::{Figures, Sides, Statistic};
+use super::gate::{hindrances, Change, Evidence, Obstacle, Rules, Verdict};
 use super::saved::{Kind, Saved};
 use crate::number::decimal;
 use crate::results::named::Named;
@@ -35,7 +35,7 @@ pub struct Row {
     pub event: String,
     /// The plain mean, but with the whole row's `over_threshold` and `cannot_tell`.
     #[serde(flatten)]
-    pub summary: Finding,
+    pub summary: Change,
     pub runs: [usize; 2],
     pub overhead: Option<f64>,
     pub statistics: Named<Judged>,
@@ -46,7 +46,7 @@ pub struct Row {
 #[derive(Serialize)]
 pub struct Judged {
     #[serde(flatten)]
-    pub finding: Finding,
+    pub change: Change,
     pub judged: bool,
     /// For each side, whether its figure is within the spread of the calibration.
     pub too_small: [bool; 2],
@@ -86,7 +86,7 @@ type Key = (Option<String>, String);
 #[derive(Default)]
 struct Series {
     event: String,
-    runs: Vec<Run>,
+    runs: Vec<Figures>,
     doubtful: bool,
 }
 
@@ -207,28 +207,28 @@ impl Row {
         let examine = |&statistic: &Statistic| {
             let judged = judged.contains(&statistic);
             let threshold = rules.threshold.filter(|_| judged);
-            let finding = evidence.examine(statistic, Rules { threshold, ..rules });
+            let change = evidence.examine(statistic, Rules { threshold, ..rules });
             Judged {
-                finding,
+                change,
                 judged,
                 too_small: evidence.too_small(statistic),
             }
         };
         let shown = kind.statistics();
         let all: Vec<Judged> = shown.iter().map(examine).collect();
-        let findings: Vec<_> = (shown.iter().zip(&all))
+        let changes: Vec<_> = (shown.iter().zip(&all))
             .filter(|(_, it)| it.judged)
-            .map(|(&statistic, it)| (statistic, &it.finding))
+            .map(|(&statistic, it)| (statistic, &it.change))
             .collect();
-        let hindrances = hindrances(&findings, !question.judge.is_empty());
+        let hindrances = hindrances(&changes, !question.judge.is_empty());
 
         let (sides, mean) = (evidence.sides, kind.mean());
         let plain = Sides { trim: 0.0, ..sides };
         let interval = plain.interval(mean, rules.shared_alpha);
-        let summary = Finding {
-            over_threshold: all.iter().any(|it| it.finding.over_threshold),
+        let summary = Change {
+            over_threshold: all.iter().any(|it| it.change.over_threshold),
             cannot_tell: hindrances.first().map(|&(_, obstacle)| obstacle),
-            ..Finding::new(plain.figures(mean), interval)
+            ..Change::new(plain.figures(mean), interval)
         };
         let calibrated = sides.all().any(|run| run.overhead.is_some());
         Row {
@@ -236,7 +236,7 @@ impl Row {
             region_after,
             event: evidence.event.into(),
             summary,
-            runs: sides.runs.map(<[Run]>::len),
+            runs: sides.runs.map(<[Figures]>::len),
             overhead: calibrated.then_some(sides.overheads[0]),
             statistics: shown.iter().map(|it| it.name().into()).zip(all).collect(),
             hindrances,
@@ -258,7 +258,7 @@ impl Row {
         };
         let (event, mut warnings) = (&self.event, Vec::new());
         let passes = self.statistics.0.iter().find(|(name, _)| name == "passes");
-        if let Some((_, Judged { finding: it, .. })) = passes {
+        if let Some((_, Judged { change: it, .. })) = passes {
             let differ = matches!(it.verdict, Verdict::Higher | Verdict::Lower)
                 || it.percent.is_some_and(|percent| percent.abs() > 10.0);
             if let (true, Some(before), Some(after)) = (differ, it.before, it.after) {

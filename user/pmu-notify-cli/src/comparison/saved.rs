@@ -2,7 +2,7 @@
 
 //! Reads a saved `stat` or `between` run. Keys that it does not need are ignored.
 
-use super::change::Run;
+use super::change::Figures;
 use crate::results::region_doubts::{of_detachment, of_misses, of_no_calibration};
 use crate::results::{named::Named, origin::Origin};
 use crate::statistics::buckets;
@@ -40,7 +40,7 @@ impl fmt::Display for Kind {
 pub struct Measurement {
     pub region: Option<String>,
     pub event: String,
-    pub runs: Vec<Run>,
+    pub runs: Vec<Figures>,
 }
 
 /// A file of one or more runs.
@@ -55,14 +55,14 @@ pub struct Saved {
 }
 
 #[derive(Deserialize)]
-struct Counts {
+struct SavedCounts {
     values: Vec<f64>,
     #[serde(default)]
     problems: Vec<String>,
 }
 
 #[derive(Deserialize)]
-struct Deltas {
+struct SavedDeltas {
     passes: f64,
     #[serde(deserialize_with = "Option::deserialize")]
     median: Option<f64>,
@@ -80,22 +80,22 @@ struct Deltas {
 }
 
 #[derive(Deserialize)]
-struct Region {
+struct SavedRegion {
     name: String,
     passes: f64,
     missed_by_cause: Named<f64>,
     #[serde(default)]
     detached: bool,
-    events: Named<Deltas>,
+    events: Named<SavedDeltas>,
     /// Each run alone, if there were several.
     #[serde(default)]
-    runs: Vec<Region>,
+    runs: Vec<SavedRegion>,
 }
 
 #[derive(Deserialize)]
 struct Document {
-    regions: Option<Vec<Region>>,
-    events: Option<Named<Counts>>,
+    regions: Option<Vec<SavedRegion>>,
+    events: Option<Named<SavedCounts>>,
     target: Option<String>,
     #[serde(default)]
     interrupted: bool,
@@ -171,8 +171,8 @@ fn find_run(text: &str) -> Result<&str> {
     }
 }
 
-impl Deltas {
-    fn run(&self) -> Option<Run> {
+impl SavedDeltas {
+    fn run(&self) -> Option<Figures> {
         let bucket = |&[low, high, count]: &[f64; 3]| (low as i64, high as i64, count as u64);
         let buckets = buckets::merge(self.histogram.iter().map(bucket));
         let figures = [self.median, self.p99, self.mean];
@@ -183,7 +183,7 @@ impl Deltas {
             && figures.iter().all(|it| it.is_some() == (self.passes > 0.0))
             && spreads.iter().flatten().all(|spread| *spread >= 0.0)
             && numbers.flatten().chain([&self.sum]).all(|it| fits(*it));
-        possible.then_some(Run {
+        possible.then_some(Figures {
             passes: self.passes,
             median: self.median,
             p99: self.p99,
@@ -202,13 +202,13 @@ fn fits(number: f64) -> bool {
     number.abs() <= u64::MAX as f64
 }
 
-impl Region {
+impl SavedRegion {
     fn measurement(&self, event: &str) -> Result<Measurement> {
         let runs = match &self.runs[..] {
             [] => std::slice::from_ref(self),
             runs => runs,
         };
-        let run = |run: &Region| run.events.0.iter().find(|it| it.0 == event)?.1.run();
+        let run = |run: &SavedRegion| run.events.0.iter().find(|it| it.0 == event)?.1.run();
         let runs = runs.iter().map(run).collect::<Option<_>>();
         Ok(Measurement {
             region: Some(self.name.clone()),
@@ -251,7 +251,7 @@ impl Document {
             };
             shown.extend(counts.problems.iter().map(doubt));
         }
-        shown.extend(self.regions.iter().flatten().flat_map(Region::doubts));
+        shown.extend(self.regions.iter().flatten().flat_map(SavedRegion::doubts));
 
         let mut doubts = self.doubts.clone().unwrap_or_default();
         let subject = |it: &Doubt| (it.kind.clone(), it.region.clone(), it.event.clone());
@@ -266,10 +266,10 @@ impl Document {
             for (event, counts) in self.events.iter().flat_map(|events| &events.0) {
                 let possible = counts.values.iter().all(|value| fits(*value));
                 ensure!(possible, "it is damaged: '{event}' has an impossible count");
-                let run = |&sum: &f64| Run {
+                let run = |&sum: &f64| Figures {
                     passes: 1.0,
                     sum,
-                    ..Run::default()
+                    ..Figures::default()
                 };
                 measurements.push(Measurement {
                     region: None,

@@ -52,7 +52,7 @@ fn some_of(names: &[String], separator: &str) -> String {
 
 impl Judged {
     fn cells(&self) -> impl Iterator<Item = String> {
-        let it = &self.finding;
+        let it = &self.change;
         let verdict = match (it.verdict, it.cannot_tell.map(Obstacle::words)) {
             _ if it.over_threshold => "higher, over the threshold".into(),
             (Verdict::Higher, Some(why)) => format!("higher, but cannot tell: {why}"),
@@ -135,16 +135,10 @@ impl Comparison {
         let (mut worse, mut passed) = (Vec::new(), Vec::new());
         let mut hindered = BTreeMap::<Obstacle, Vec<String>>::new();
         for row in &self.rows {
-            for (
-                statistic,
-                Judged {
-                    finding, judged, ..
-                },
-            ) in &row.statistics.0
-            {
-                if finding.over_threshold {
+            for (statistic, Judged { change, judged, .. }) in &row.statistics.0 {
+                if change.over_threshold {
                     worse.push(row.name_of(statistic));
-                } else if *judged && finding.cannot_tell.is_none() {
+                } else if *judged && change.cannot_tell.is_none() {
                     passed.push(row.name_of(statistic));
                 }
             }

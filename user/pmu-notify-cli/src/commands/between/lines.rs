@@ -14,7 +14,7 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 #[derive(Serialize)]
-struct Line {
+struct PassLine {
     kind: &'static str,
     time_ns: u64,
     cpu: u32,
@@ -83,9 +83,9 @@ impl<'a> Lines<'a> {
         Some(format!("{name}+{offset:#x}"))
     }
 
-    fn line(&mut self, record: Record) -> Option<Line> {
+    fn line(&mut self, record: Record) -> Option<PassLine> {
         match record {
-            Record::Pass(pass) => Some(Line {
+            Record::Pass(pass) => Some(PassLine {
                 kind: "pass",
                 time_ns: pass.time(),
                 cpu: pass.cpu(),
@@ -95,7 +95,7 @@ impl<'a> Lines<'a> {
                 ip: None,
                 place: None,
             }),
-            Record::Mark(mark) => Some(Line {
+            Record::Mark(mark) => Some(PassLine {
                 kind: "mark",
                 time_ns: mark.time(),
                 cpu: mark.cpu(),
@@ -113,7 +113,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    fn text(&self, line: Line) -> Result<String> {
+    fn text(&self, line: PassLine) -> Result<String> {
         let Some(table) = &self.table else {
             return render::json(&line);
         };
