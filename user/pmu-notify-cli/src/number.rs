@@ -42,6 +42,11 @@ pub fn positive(text: &str) -> Result<u64, String> {
     }
 }
 
+/// A [`positive`] number of tasks to make room for. The module refuses more than it can hold.
+pub fn room(text: &str) -> Result<u32, String> {
+    Ok(positive(text)?.try_into().unwrap_or(u32::MAX))
+}
+
 /// Parses a time of 1 ms or more. A bare number is in milliseconds, as in perf.
 pub fn duration(text: &str) -> Result<Duration, String> {
     const FORMS: &str = "write a time such as 500ms or 2s; a bare number is in milliseconds";

@@ -72,9 +72,8 @@ struct Intervals<'a> {
 impl<'a> Intervals<'a> {
     fn begin(events: &'a [Event], json: bool) -> Self {
         let names = events.iter().map(|event| format!(">{event}"));
-        let widths = [9].into_iter().chain(std::iter::repeat(14));
-        let table = (!json)
-            .then(|| Table::new([">seconds".into()].into_iter().chain(names)).widths(widths));
+        let headings = [">seconds".into()].into_iter().chain(names);
+        let table = (!json).then(|| Table::new(headings).widths(&[9], 14));
         table.iter().for_each(output::stream);
         Intervals {
             events,
@@ -194,7 +193,7 @@ fn measure(
 pub fn run(args: Args) -> Result<u8> {
     args.target.chosen()?;
     let events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
-    let destination = args.output.as_deref().map(Destination::open).transpose()?;
+    let destination = Destination::open(args.output.as_deref())?;
     let origin = Origin::now(&args.target.command);
     let signals = Signals::catch()?;
 

@@ -3,7 +3,7 @@
 //! `watch`: read some files every N events.
 
 use crate::number::{quantity, seconds};
-use crate::render::{self, table::Table, text};
+use crate::render::{self, table::Table, text::csv_line};
 use crate::results::accounting::{self, problems};
 use crate::results::named::Named;
 use crate::run::output::{self, cannot_read, say};
@@ -97,14 +97,6 @@ const COLUMNS: [&str; 7] = [
     "event",
 ];
 
-fn csv_line<S: AsRef<str>>(cells: impl Iterator<Item = S>) -> String {
-    cells
-        .map(|cell| text::csv(cell.as_ref()))
-        .collect::<Vec<_>>()
-        .join(",")
-        + "\n"
-}
-
 impl<'a> Watcher<'a> {
     fn new(args: &'a Args, events: Vec<String>) -> Self {
         let files: Vec<String> = args
@@ -117,7 +109,7 @@ impl<'a> Watcher<'a> {
             .map(String::from)
             .chain(files.iter().map(|file| format!(">{file}")));
         let longest = events.iter().map(String::len).max().unwrap_or(0);
-        let table = Table::new(headings).widths([17, 17, 3, 7, 7, 18, longest]);
+        let table = Table::new(headings).widths(&[17, 17, 3, 7, 7, 18, longest], 0);
         Watcher {
             args,
             events,

@@ -2,7 +2,7 @@
 
 //! A comparison in words and tables, for a terminal or as Markdown.
 
-use super::{table::Table, text};
+use super::{region::TOO_SMALL, table::Table, text};
 use crate::comparison::gate::{Obstacle, Verdict};
 use crate::comparison::pairing::{Comparison, Judged, Row};
 use crate::number::{decimal, grouped};
@@ -62,7 +62,7 @@ impl Judged {
             (_, None) => "no difference".to_owned(),
         };
         let figure = |value: Option<f64>, too_small: bool| match value {
-            Some(_) if too_small => Some("too small".into()),
+            Some(_) if too_small => Some(TOO_SMALL.into()),
             _ => value.map(decimal),
         };
         let measurable = self.too_small != [true; 2];

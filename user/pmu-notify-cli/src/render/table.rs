@@ -32,8 +32,10 @@ impl Table {
         table
     }
 
-    /// Makes room for rows that [`Table::line`] will print as they come.
-    pub fn widths(mut self, widths: impl IntoIterator<Item = usize>) -> Self {
+    /// Makes room for rows that [`Table::line`] will print as they come: so much in the first
+    /// columns, and `rest` in each of the others.
+    pub fn widths(mut self, first: &[usize], rest: usize) -> Self {
+        let widths = first.iter().copied().chain(std::iter::repeat(rest));
         for (width, least) in self.widths.iter_mut().zip(widths) {
             *width = least.max(*width);
         }

@@ -31,7 +31,7 @@ pub fn markdown(text: &str) -> String {
 }
 
 /// For one CSV field. What a spreadsheet would run as a formula gets a leading `'`.
-pub fn csv(text: &str) -> String {
+fn csv(text: &str) -> String {
     let mut field = printable(text).into_owned();
     let is_number = field.parse::<f64>().is_ok_and(f64::is_finite);
     if field.trim_start().starts_with(['=', '+', '-', '@']) && !is_number {
@@ -41,6 +41,11 @@ pub fn csv(text: &str) -> String {
         field = format!("\"{}\"", field.replace('"', "\"\""));
     }
     field
+}
+
+/// A line of CSV, with its newline.
+pub fn csv_line<S: AsRef<str>>(cells: impl Iterator<Item = S>) -> String {
+    Vec::from_iter(cells.map(|cell| csv(cell.as_ref()))).join(",") + "\n"
 }
 
 #[cfg(test)]

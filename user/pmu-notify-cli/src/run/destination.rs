@@ -98,16 +98,17 @@ pub struct Destination {
 impl Destination {
     const MODE: u32 = 0o666;
 
-    /// Makes sure that `path` can be written, and leaves what is there alone.
+    /// Makes sure that `path`, if there is one, can be written, and leaves what is there alone.
     ///
     /// A named pipe waits here for its reader, so call this before signals are caught.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: Option<&Path>) -> Result<Option<Self>> {
+        let Some(path) = path else { return Ok(None) };
         let place = Place::of(path).with_context(|| cannot_write(path))?;
         if let Place::File(target) = &place {
             draft(target, Self::MODE).with_context(|| cannot_write(path))?;
         }
         let name = path.to_owned();
-        Ok(Destination { name, place })
+        Ok(Some(Destination { name, place }))
     }
 
     /// Writes the whole content. On failure an earlier file of that name is unharmed.

@@ -113,7 +113,7 @@ impl<'a> Session<'a> {
             .context("there is no target")?;
         let builder = builder
             .children(matches!(target, Target::Process(_)))
-            .max_threads(args.max_threads());
+            .max_threads(args.max_threads.unwrap_or(0));
         let monitor = builder.target(target.clone()).open().map_err(explain)?;
         Ok(Opened {
             monitor,

@@ -49,8 +49,8 @@ pub struct TargetArgs {
     #[arg(short, long)]
     all_cpus: bool,
     /// The live threads to make room for [default: 4096]
-    #[arg(long, value_name = "N", value_parser = number::positive, conflicts_with_all = ["tid", "cpus", "all_cpus"])]
-    max_threads: Option<u64>,
+    #[arg(long, value_name = "N", value_parser = number::room, conflicts_with_all = ["tid", "cpus", "all_cpus"])]
+    pub max_threads: Option<u32>,
     /// The command to measure. With another target, it only sets how long to measure
     #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
@@ -75,12 +75,6 @@ impl TargetArgs {
             }
             _ => return Ok(None),
         }))
-    }
-
-    /// The room for threads, as the library takes it.
-    pub fn max_threads(&self) -> u32 {
-        self.max_threads
-            .map_or(0, |threads| threads.try_into().unwrap_or(u32::MAX))
     }
 
     /// The target in words.

@@ -38,23 +38,19 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     /// Prints the heading.
-    pub fn begin(events: &'a [Event], json: bool) -> Result<Self> {
+    pub fn begin(events: &'a [Event], json: bool) -> Self {
         let fixed = ["kind", ">time", ">cpu", ">pid", ">tid"].map(String::from);
-        let headings = fixed
-            .into_iter()
-            .chain(events.iter().map(|event| format!(">{event}")));
-        let widths = [4, 17, 3, 7, 7]
-            .into_iter()
-            .chain(events.iter().map(|_| 14));
-        let table = (!json).then(|| Table::new(headings.chain([String::new()])).widths(widths));
+        let names = events.iter().map(|event| format!(">{event}"));
+        let headings = fixed.into_iter().chain(names).chain([String::new()]);
+        let table = (!json).then(|| Table::new(headings).widths(&[4, 17, 3, 7, 7], 14));
         table.iter().for_each(output::stream);
-        Ok(Lines {
+        Lines {
             events,
             table,
             kallsyms: OnceCell::new(),
             spreads: Vec::new(),
             lost: 0,
-        })
+        }
     }
 
     /// Prepares for the lines of a monitor that has its region.
@@ -139,12 +135,8 @@ impl<'a> Lines<'a> {
             return Ok(());
         }
         lines.sort_by_key(|line| line.time_ns);
-        output::stream(
-            lines
-                .into_iter()
-                .map(|line| self.text(line))
-                .collect::<Result<String>>()?,
-        );
+        let texts = lines.into_iter().map(|line| self.text(line));
+        output::stream(texts.collect::<Result<String>>()?);
         Ok(())
     }
 }

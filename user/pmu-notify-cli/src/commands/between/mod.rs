@@ -77,8 +77,8 @@ pub struct Args {
     #[arg(long, requires = "second")]
     recursive: bool,
     /// The tasks to make room for that are asleep in mid-pass [default: 4096]
-    #[arg(long, value_name = "N", value_parser = number::positive)]
-    max_sleepers: Option<u64>,
+    #[arg(long, value_name = "N", value_parser = number::room)]
+    max_sleepers: Option<u32>,
     /// Only the passes of this process and its descendants
     #[arg(short, long, value_parser = target::id, conflicts_with = "all_cpus", help_heading = "Target")]
     pid: Option<u32>,
@@ -166,9 +166,7 @@ impl Args {
             .map_or(Target::AllCpus, |cpus| Target::Cpus(cpus.0.clone()));
         let monitor = builder.target(cpus).open().map_err(explain)?;
 
-        let sleepers = self
-            .max_sleepers
-            .map_or(0, |tasks| tasks.try_into().unwrap_or(u32::MAX));
+        let sleepers = self.max_sleepers.unwrap_or(0);
         let mut regions = Regions::new().region(region).max_sleepers(sleepers);
         if let Some(pid) = self.pid {
             target::check_process(pid)?;
@@ -201,7 +199,7 @@ impl Runner<'_> {
         session.saving(args.output.is_some() || args.svg.is_some());
         let monitor = args.open(&mut session, events, self.region.clone())?;
         if args.passes && self.lines.is_none() {
-            self.lines = Some(Lines::begin(events, args.json)?);
+            self.lines = Some(Lines::begin(events, args.json));
         }
         let lines = &mut self.lines;
         lines.iter_mut().try_for_each(|it| it.follow(&monitor))?;
@@ -292,8 +290,8 @@ pub fn run(args: Args) -> Result<u8> {
         "--svg and -o name the same file"
     );
     let events = events::choose(&args.events, &["instructions", "cycles"], false)?;
-    let destination = args.output.as_deref().map(Destination::open).transpose()?;
-    let picture = args.svg.as_deref().map(Destination::open).transpose()?;
+    let destination = Destination::open(args.output.as_deref())?;
+    let picture = Destination::open(args.svg.as_deref())?;
     let signals = Signals::catch()?;
     let runner = Runner {
         args: &args,

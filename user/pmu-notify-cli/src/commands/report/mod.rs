@@ -78,14 +78,12 @@ struct Report {
 
 impl EventReport {
     fn summary(&self) -> String {
-        let period = self
-            .period
-            .map(|period| format!(", one every {}", grouped(period)));
-        format!(
-            "{}{}",
-            accounting::summary(&self.overflows),
-            period.unwrap_or_default()
-        )
+        let period = self.period.map(|it| format!(", one every {}", grouped(it)));
+        accounting::summary(&self.overflows) + &period.unwrap_or_default()
+    }
+
+    fn heading(&self) -> String {
+        format!("{}: {}", printable(&self.name), self.summary())
     }
 }
 
@@ -143,11 +141,7 @@ pub fn run(args: Args) -> Result<u8> {
     if let Some(graph) = &args.flame_graph {
         destination::refuse_to_overwrite(graph, path)?;
     }
-    let graph = args
-        .flame_graph
-        .as_deref()
-        .map(Destination::open)
-        .transpose()?;
+    let graph = Destination::open(args.flame_graph.as_deref())?;
 
     // A pipe, which has no size, may block for ever, so there Ctrl-C keeps its usual meaning.
     let signals = (size > 0).then(Signals::catch).transpose()?;
@@ -169,17 +163,11 @@ pub fn run(args: Args) -> Result<u8> {
     let names = reader.event_names();
     let chosen = choose(&names, &profile, args.event.as_deref())?;
     let mut resolver = Resolver::new(&profile, kallsyms);
-    let rows = args
-        .top
-        .unwrap_or(if args.json { u64::MAX } else { DEFAULT_ROWS });
+    let rows = args.top.or((!args.json).then_some(DEFAULT_ROWS));
+    let rows = rows.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX);
     let note = reader.note.as_ref();
     let describe = |&index: &usize| {
-        let top = Top::new(
-            &profile,
-            index,
-            &mut resolver,
-            rows.try_into().unwrap_or(usize::MAX),
-        );
+        let top = Top::new(&profile, index, &mut resolver, rows);
         let noted = note.map(|note| &note.events[index]);
         let mut overflows = match noted {
             Some(event) if note.is_some_and(Note::has_ended) => event.overflows,
@@ -217,33 +205,15 @@ pub fn run(args: Args) -> Result<u8> {
             graph.save(&flame::graph(&folded, &event.name, &event.summary()))?;
         }
         if args.folded {
-            output::say(format_args!(
-                "{}: {}",
-                printable(&event.name),
-                event.summary()
-            ));
+            output::say(event.heading());
             output::print(folded.lines())?;
         }
     }
     if args.json {
         output::print(render::json(&report)?)?;
     } else if !args.folded {
-        let section = |event: &EventReport| {
-            format!(
-                "{}: {}\n{}",
-                printable(&event.name),
-                event.summary(),
-                top::tables(&event.top)
-            )
-        };
-        output::print(
-            report
-                .events
-                .iter()
-                .map(section)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )?;
+        let section = |it: &EventReport| format!("{}\n{}", it.heading(), top::tables(&it.top));
+        output::print(Vec::from_iter(report.events.iter().map(section)).join("\n"))?;
     }
     Ok(u8::from(!report.complete))
 }
