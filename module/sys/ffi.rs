@@ -334,11 +334,8 @@ unsafe extern "C" {
     pub(crate) fn pmn_sites_unlock();
     pub(crate) static pmn_exec_id_offset: usize;
     pub(crate) static pmn_exec_lock_offset: usize;
+    pub(crate) static pmn_actions_offset: usize;
     pub(crate) safe fn pmn_current() -> *mut task_struct;
-    pub(crate) fn pmn_task_next_thread(
-        task: *mut task_struct,
-        thread: *mut task_struct,
-    ) -> *mut task_struct;
     pub(crate) safe fn pmn_pid_ns_get() -> *mut pid_namespace;
     pub(crate) fn pmn_pid_ns_put(ns: *mut pid_namespace);
     pub(crate) fn pmn_caller_capable(capability: i32) -> bool;

@@ -10,7 +10,7 @@ use core::{
     ptr::{self, NonNull},
     sync::atomic::{
         AtomicPtr,
-        Ordering::{AcqRel, Relaxed},
+        Ordering::{AcqRel, Acquire, Relaxed},
     },
 };
 use kernel::{
@@ -23,10 +23,17 @@ use kernel::{
 /// the structs whose fields this module reads.
 pub(crate) fn check_bindings() -> Result {
     // SAFETY: They are constants.
-    let in_c = unsafe { [ffi::pmn_exec_id_offset, ffi::pmn_exec_lock_offset] };
+    let in_c = unsafe {
+        [
+            ffi::pmn_exec_id_offset,
+            ffi::pmn_exec_lock_offset,
+            ffi::pmn_actions_offset,
+        ]
+    };
     let in_rust = [
         offset_of!(bindings::task_struct, self_exec_id),
         offset_of!(bindings::signal_struct, exec_update_lock),
+        offset_of!(bindings::sighand_struct, action),
     ];
     if in_c != in_rust {
         pr_err!("the kernel's Rust bindings do not match its C headers\n");
@@ -96,14 +103,19 @@ impl Task {
 
     /// The threads of this task's process. One that comes or goes meanwhile may be missed.
     pub(crate) fn threads<'a>(&'a self, _rcu: &'a Rcu) -> impl Iterator<Item = &'a Task> {
-        // SAFETY: A thread on the list keeps a reference until a grace period after it has left,
-        // and the list's head lives as long as `self`.
-        let next = |thread| unsafe {
-            ffi::pmn_task_next_thread(self.as_raw(), thread)
-                .cast::<Task>()
-                .as_ref()
+        // SAFETY: The process lasts as long as the task.
+        let head = unsafe { &raw mut (*self.process()).thread_head };
+        // SAFETY: The list is made for RCU's readers. Each link but the head is in a thread, which
+        // keeps a reference until a grace period after it has left.
+        let after = move |link: *mut bindings::list_head| unsafe {
+            let next = AtomicPtr::from_ptr(&raw mut (*link).next).load(Acquire);
+            (next != head).then_some(next)
         };
-        core::iter::successors(next(ptr::null_mut()), move |thread| next(thread.as_raw()))
+        core::iter::successors(after(head), move |link| after(*link)).map(|link| {
+            let thread = link.wrapping_byte_sub(offset_of!(ffi::task_struct, thread_node));
+            // SAFETY: As above.
+            unsafe { Task::from_raw(thread.cast()) }
+        })
     }
 
     /// Runs `body` while the task's process cannot change credentials by exec. Sleeps.

@@ -70,7 +70,7 @@ __rust_safe struct pmn_user_regs pmn_user_regs(void)
 	struct pt_regs *regs = task_pt_regs(current);
 	struct pmn_user_regs user = {
 		.ip = instruction_pointer(regs),
-		.frame = frame_pointer(regs),
+		.frame = in_compat_syscall() ? 0 : frame_pointer(regs),
 		.syscall = syscall_get_nr(current, regs),
 		.compat = in_compat_syscall(),
 		.from_user = !(current->flags & (PF_KTHREAD | PF_USER_WORKER)) && current->mm &&
@@ -78,12 +78,8 @@ __rust_safe struct pmn_user_regs pmn_user_regs(void)
 	};
 
 #if defined(CONFIG_X86)
-	if (!user_64bit_mode(regs))
-#else
-	if (is_compat_task())
-#endif
-		user.frame = 0;
-#if defined(CONFIG_ARM64)
+	user.frame = user_64bit_mode(regs) ? frame_pointer(regs) : 0;
+#elif defined(CONFIG_ARM64)
 	user.x8 = regs->regs[8];
 #elif defined(CONFIG_RISCV)
 	if (regs->cause != EXC_SYSCALL)

@@ -4,21 +4,14 @@
 #include <linux/sched/signal.h>
 #include <linux/security.h>
 
-/* The last fields that Rust reads of each, to check that its bindings agree with this compiler. */
+/* Rust reads no field past these, and checks that its bindings agree with this compiler. */
 const size_t pmn_exec_id_offset = offsetof(struct task_struct, self_exec_id);
 const size_t pmn_exec_lock_offset = offsetof(struct signal_struct, exec_update_lock);
+const size_t pmn_actions_offset = offsetof(struct sighand_struct, action);
 
 __rust_safe struct task_struct *pmn_current(void)
 {
 	return current;
-}
-
-/* Under RCU: the thread of @task's process that follows @thread, or the first. */
-struct task_struct *pmn_task_next_thread(struct task_struct *task, struct task_struct *thread)
-{
-	if (thread)
-		return __next_thread(thread);
-	return list_first_or_null_rcu(&task->signal->thread_head, struct task_struct, thread_node);
 }
 
 /* The caller's pid namespace, or NULL for the initial one. */
