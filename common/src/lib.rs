@@ -17,6 +17,8 @@ pub mod alarm;
 pub mod budget;
 pub mod checks;
 pub mod histogram;
+pub mod overhead;
+pub mod passes;
 pub mod refusal;
 pub mod ring;
 pub mod spec;
