@@ -31,6 +31,8 @@ mod common {
     pub(crate) mod budget;
     pub(crate) mod checks;
     pub(crate) mod histogram;
+    pub(crate) mod overhead;
+    pub(crate) mod passes;
     pub(crate) mod refusal;
     pub(crate) mod ring;
     pub(crate) mod spec;
@@ -83,6 +85,7 @@ module! {
 impl sys::Upcalls for sys::Module {
     type File = monitor::Monitor;
     type Overflows = counter::overflow::Counter;
+    type Points = region::Tracker;
     type Tasks = registry::Registry;
     type Hotplug = registry::Registry;
 }

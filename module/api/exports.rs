@@ -6,12 +6,13 @@
 
 use crate::{
     abi::{self, pmu_notify_event},
+    common::passes::{Counts, Missing},
     common::{ring::pair, spec::Spec},
     config::{event::PLATFORM, Config, Delivery, Target, MAX_COUNTERS},
     delivery::handler::Subscription,
     monitor::{registry::Registry, session::Session, Monitor},
     support::refusal::Refusal,
-    sys::{self, mutex, Callback, Counts, Here, Missing, Mutex, Row, Shared, GFP, NO_COUNTS},
+    sys::{self, mutex, Callback, CpuCounters, Here, Mutex, Shared, GFP, NO_COUNTS},
 };
 use core::sync::atomic::{
     fence, AtomicU64,
@@ -45,13 +46,13 @@ impl Drop for Owned {
 pub(crate) struct Client {
     subscription: Mutex<Option<Subscription>>,
     session: Shared<Session>,
-    rows: KVVec<Row>,
+    rows: KVVec<CpuCounters>,
     _owned: Option<Owned>,
 }
 
 impl Client {
     fn new(session: Shared<Session>, owned: Option<Owned>) -> Result<Self> {
-        let row = |cpu| Row::new(&session.group.parts.peeks, cpu, session.group.width);
+        let row = |cpu| CpuCounters::new(&session.group.parts.peeks, cpu, session.group.width);
         Ok(Self {
             subscription: mutex!(None)?,
             rows: sys::table(sys::cpu_ids(), row)?,

@@ -5,19 +5,15 @@
 use super::{
     source::{Feed, Kind},
     tracker::Cost,
-    trials::{self, Findings},
+    trials,
 };
 use crate::{
-    abi::{self, pmu_notify_result},
+    common::overhead::Overhead,
     support::refusal::{Outcome, Refusal},
     sys::{self, Site},
 };
 use core::sync::atomic::Ordering::Relaxed;
 use kernel::prelude::*;
-
-/// A change of up to this part of the overhead is no move. Another fprobe that shares a slot of the
-/// kernel's table with ours costs that much.
-const SLACK_DIVISOR: u64 = 64;
 
 /// Regions of one shape cost the same.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,56 +22,6 @@ pub(super) struct Shape {
     pub(super) end: Option<Kind>,
     /// The region's mode when closed.
     pub(super) mode: u32,
-}
-
-/// What measuring adds to one counter.
-pub(super) struct Overhead {
-    pass: Findings,
-    mark: u64,
-    checks: Checks,
-}
-
-/// What the stops since the last reset have found.
-#[derive(Clone, Copy)]
-struct Checks {
-    last: u64,
-    spread: u64,
-    /// `PMU_NOTIFY_RESULT_*`.
-    state: u32,
-}
-
-impl Checks {
-    fn none(pass: &Findings) -> Self {
-        Self {
-            last: pass.inside,
-            spread: pass.spread,
-            state: 0,
-        }
-    }
-}
-
-impl Overhead {
-    fn check(&mut self, found: Option<Findings>) {
-        let (first, checks) = (&self.pass, &mut self.checks);
-        let Some(found) = found else {
-            checks.state |= abi::PMU_NOTIFY_RESULT_UNCHECKED;
-            return;
-        };
-        let change = found.inside.abs_diff(first.inside);
-        let noise = found.spread.saturating_add(first.spread);
-        if change.saturating_sub(noise) > first.inside / SLACK_DIVISOR {
-            checks.state |= abi::PMU_NOTIFY_RESULT_MOVED;
-        }
-        checks.last = found.inside;
-        checks.spread = checks.spread.max(found.spread).max(change);
-    }
-
-    pub(super) fn describe(&self, result: &mut pmu_notify_result) {
-        result.overhead = self.pass.inside as i64;
-        result.final_overhead = self.checks.last as i64;
-        result.overhead_spread = self.checks.spread;
-        result.state |= self.checks.state;
-    }
 }
 
 pub(super) struct Calibration {
@@ -104,8 +50,7 @@ impl Calibration {
                 Some(marks) => (*marks.get(counter)?)?,
                 None => 0,
             };
-            let checks = Checks::none(&pass);
-            Some(Overhead { pass, mark, checks })
+            Some(Overhead::new(pass, mark))
         };
         let counters = sys::table(width, |counter| Ok(overhead(counter)))?;
         Ok(Self { shape, counters })
@@ -138,8 +83,6 @@ impl Calibration {
     }
 
     pub(super) fn reset(&mut self) {
-        for overhead in self.counters.iter_mut().flatten() {
-            overhead.checks = Checks::none(&overhead.pass);
-        }
+        self.counters.iter_mut().flatten().for_each(Overhead::reset);
     }
 }

@@ -2,11 +2,10 @@
 
 //! Events that have a counter for each kind of core, and passes that move from one kind to another.
 
-use super::stack::Frame;
 use crate::{
+    common::passes::{Frame, Missing},
     config::MAX_COUNTERS,
     support::refusal::{Outcome, Refusal},
-    sys::Missing,
 };
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -39,7 +38,8 @@ impl CoreKinds {
         let left = |at: &usize| !before.is_absent(*at) && now.is_absent(*at);
         for to in (0..MAX_COUNTERS).filter(arrived) {
             if let Some(from) = self.peers(to).find(left) {
-                frame.start()[to].store(frame.start()[from].load(Relaxed), Relaxed);
+                let gathered = frame.start()[from % MAX_COUNTERS].load(Relaxed);
+                frame.start()[to].store(gathered, Relaxed);
                 frame.set(frame.region(), frame.missing().with_copy(from, to));
             }
         }

@@ -2,7 +2,7 @@
 
 //! From what the CPUs have tallied to the cause of each missed pass.
 
-use super::lane::{Lane, Tally};
+use super::cpu::{CpuState, Tally};
 use crate::abi::{self, pmu_notify_result};
 
 /// Takes as much of `wanted` from `stock` as there is.
@@ -21,10 +21,10 @@ fn fill<const N: usize>(by_cause: &mut [u64], counts: [(u32, u64); N]) {
 }
 
 /// Fills in the misses and marks of `result`. `withheld` is as `Source::withheld` has it.
-pub(super) fn describe(lanes: &[Lane], withheld: [u64; 3], result: &mut pmu_notify_result) {
+pub(super) fn describe(cpus: &[CpuState], withheld: [u64; 3], result: &mut pmu_notify_result) {
     let (region, counter) = (result.region as usize, result.counter as usize);
     let total = |tally| {
-        let parts = lanes.iter().map(|lane| lane.tally(region, tally));
+        let parts = cpus.iter().map(|cpu| cpu.tally(region, tally));
         parts.fold(0, u64::wrapping_add)
     };
     let [no_room, too_deep, reentered] = withheld;

@@ -3,28 +3,26 @@
 //! Regions: the events between two points in kernel code.
 //!
 //! ```text
-//!   request ──► source (marker, probe, tracepoint) ──► tracker ──► lane: stacks, histograms, ring
+//!   request ──► source (marker, probe, tracepoint) ──► tracker ──► cpu: stacks, histograms, ring
 //!                  ▲                                      │
-//!    calibration ─► trials            kinds ◄─ sleepers ◄─┴─► family
+//!    calibration ─► trials            kinds ◄─ sleepers ◄─┴─► processes
 //! ```
 //!
 //! The counters follow CPUs. A pass is charged its own task's events only, because the tracker also
 //! hears of every context switch. This file has what may sleep, under the monitor's mutex.
 
 mod calibration;
-mod family;
+mod cpu;
 mod kinds;
-mod lane;
 mod misses;
+mod processes;
 mod request;
 mod sleepers;
 mod source;
-mod stack;
 mod tracker;
 mod trials;
 
-pub(crate) use family::Family;
-pub(crate) use lane::Counters;
+pub(crate) use cpu::Counters;
 pub(crate) use request::{Request, FLAGS};
 pub(crate) use tracker::Tracker;
 
@@ -39,12 +37,12 @@ use crate::{
 };
 use calibration::{Calibration, Shape};
 use core::{array, sync::atomic::Ordering::Relaxed};
-use family::FamilyHooks;
+use cpu::Tally;
 use kernel::{prelude::*, sync::Arc};
-use lane::Tally;
+use processes::{ProcessHooks, Processes};
 use request::Wanted;
 use source::{Feed, Source};
-use tracker::{FILTERED, OPEN, RECORDS, RESTARTS, WIDE};
+use tracker::{FILTERED, OPEN, RECORDS, RESTARTS};
 
 /// Calls of a function that can be under way on each CPU, besides those that sleep.
 const CALLS_PER_CPU: usize = 2 * abi::PMU_NOTIFY_MAX_DEPTH as usize;
@@ -117,7 +115,7 @@ pub(crate) struct Regions {
     width: usize,
     calls: u32,
     _switches: SchedHook<Tracker>,
-    _family: Option<FamilyHooks>,
+    _process_hooks: Option<ProcessHooks>,
 }
 
 impl Regions {
@@ -134,19 +132,19 @@ impl Regions {
                 .unless(!records || counters.rings.is_some())?;
         }
         let (count, sleepers) = (request.regions.len(), request.max_sleepers);
-        let (family, hooks) = request.filter.map(Family::new).transpose()?.unzip();
-        let tracker = Shared::new(Tracker::new(counters, ledger, request, family)?)?;
+        let (processes, hooks) = request.filter.map(Processes::new).transpose()?.unzip();
+        let tracker = Shared::new(Tracker::new(counters, ledger, request, processes)?)?;
         let running = counters.target.lanes().saturating_mul(CALLS_PER_CPU);
         let mut this = Self {
             attached: KVVec::with_capacity(count, GFP)?,
             calibrations: KVVec::new(),
             _switches: SchedHook::switches(&tracker)?,
-            _family: hooks,
+            _process_hooks: hooks,
             tracker,
             width: counters.width,
             calls: sleepers.saturating_add(running.min(MAX_RUNNING_CALLS)) as u32,
         };
-        let mode = bit(request.filter.is_some(), FILTERED) | bit(counters.width > 1, WIDE);
+        let mode = bit(request.filter.is_some(), FILTERED);
         for (wanted, region) in request.regions.iter().zip(this.tracker.regions.iter()) {
             // Each probe takes a while.
             if sys::caller_is_killed() {
@@ -214,15 +212,15 @@ impl Regions {
         sys::wait_for_points();
         tracker.follows_tasks.store(false, Relaxed);
         sys::wait_for_points();
-        for lane in tracker.lanes.iter() {
-            for stack in &lane.stacks {
-                lane.abandon(stack, Tally::NoEnd);
+        for cpu in tracker.cpus.iter() {
+            for stack in &cpu.stacks {
+                cpu.abandon(stack, Tally::NoEnd);
             }
         }
-        if let Some(lane) = tracker.lanes.first() {
+        if let Some(cpu) = tracker.cpus.first() {
             tracker
                 .sleepers
-                .drain(|region| lane.count(region, Tally::NoEnd));
+                .drain(|region| cpu.count(region, Tally::NoEnd));
         }
     }
 
@@ -232,9 +230,9 @@ impl Regions {
             self.close();
         }
         self.tracker
-            .lanes
+            .cpus
             .iter()
-            .for_each(|lane| lane.forget_results());
+            .for_each(|cpu| cpu.forget_results());
         self.attached
             .iter_mut()
             .for_each(|own| own.withheld = [0; 3]);
@@ -271,10 +269,10 @@ impl Regions {
         } else {
             own.withheld
         };
-        misses::describe(&self.tracker.lanes, withheld, result);
+        misses::describe(&self.tracker.cpus, withheld, result);
 
-        let lanes = self.tracker.lanes.iter();
-        let parts = lanes.filter_map(|lane| lane.histograms(index).nth(counter));
+        let cpus = self.tracker.cpus.iter();
+        let parts = cpus.filter_map(|cpu| cpu.histograms(index).nth(counter));
         result.sum = parts
             .clone()
             .fold(0, |sum, part| sum.wrapping_add(part.sum()));

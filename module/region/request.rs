@@ -2,7 +2,7 @@
 
 //! The regions that a user asks for: copied in, checked for sense, and against the caller's rights.
 
-use super::family::Filter;
+use super::processes::Filter;
 use crate::{
     abi::{self, pmu_notify_attach, pmu_notify_marker_name, pmu_notify_point, pmu_notify_region},
     support::refusal::{Outcome, Refusal},

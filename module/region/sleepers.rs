@@ -5,10 +5,14 @@
 //! An open hash table, in which each slot has cache lines of its own. A pass is put there by the
 //! CPU that its task leaves, and taken by the next to run it; the scheduler orders the two.
 
-use super::{kinds::CoreKinds, stack::Stack};
+use super::{cpu::Stack, kinds::CoreKinds};
 use crate::{
-    common::{histogram::bump, ring::WORD},
-    sys::{self, Counts, Missing, Task, Words},
+    common::{
+        histogram::bump,
+        passes::{Counts, Missing, DEPTH},
+        ring::WORD,
+    },
+    sys::{self, Task, Words},
 };
 use core::sync::atomic::{
     AtomicU64,
@@ -69,7 +73,7 @@ impl Sleepers {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn slot(&self, index: usize) -> Option<Slot<'_>> {
         let lines = self.lines.get(index.wrapping_mul(self.lines_per_slot)..)?;
         let ([key, reach, head], rest) = lines.as_flattened().split_first_chunk()?;
@@ -83,14 +87,14 @@ impl Sleepers {
     }
 
     /// The `step`th place to look for `key`.
-    #[inline(always)]
+    #[inline]
     fn place(&self, key: u64, step: u64) -> Option<Slot<'_>> {
         let hash = (key ^ key >> 17).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let index = (hash >> 44).wrapping_add(step.wrapping_mul(hash >> 24 | 1));
         self.slot(index as usize & self.slots.wrapping_sub(1))
     }
 
-    #[inline(always)]
+    #[inline]
     fn find(&self, key: u64) -> Option<Slot<'_>> {
         (0..self.place(key, 0)?.reach.load(Relaxed))
             .filter_map(|step| self.place(key, step))
@@ -128,7 +132,7 @@ impl Sleepers {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn holds(&self, task: &Task) -> bool {
         self.find(key(task, 0)).is_some()
     }
@@ -141,10 +145,8 @@ impl Sleepers {
         kinds: CoreKinds,
         read: impl FnOnce() -> (&'a Counts, Missing),
     ) {
-        while let Some(slot) = self.find(key(task, stack.depth())) {
-            let Some(frame) = stack.push() else {
-                break;
-            };
+        for slot in (0..DEPTH).map_while(|depth| self.find(key(task, depth))) {
+            let frame = stack.push(|_| {});
             frame.head().store(slot.head.load(Relaxed), Relaxed);
             for (start, count) in frame.start().iter().zip(slot.counts) {
                 start.store(count.load(Relaxed), Relaxed);

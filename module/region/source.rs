@@ -4,11 +4,11 @@
 
 use super::{
     request::{Point, Symbol},
-    Tracker,
+    tracker::Tracker,
 };
 use crate::{
     support::refusal::{Outcome, Refusal},
-    sys::{self, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace},
+    sys::{self, Hook, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace},
 };
 use kernel::{bindings, prelude::*};
 
@@ -19,6 +19,12 @@ pub(super) struct Feed<'a> {
     pub(super) region: usize,
     /// How many calls of a function can be under way at once.
     pub(super) calls: u32,
+}
+
+impl Feed<'_> {
+    fn hook(self) -> Hook {
+        Hook::new(self.tracker, self.region)
+    }
 }
 
 /// Two sources of one kind cost the same.
@@ -49,8 +55,8 @@ impl Traces {
             .map_err(|error| explain(error, Refusal::TRACEPOINT, Refusal::TRACEPOINT))?;
         let any = |test: fn(&Trace) -> bool| this.by_cpu.iter().flatten().any(test);
         // The user can name the same place to us, and have it calibrated.
-        Refusal::PROBE_EVENT.unless(!any(Trace::is_kernel_probe))?;
-        this.is_dynamic = any(Trace::is_dynamic);
+        Refusal::PROBE_EVENT.unless(!any(|trace| trace.is_kernel_probe))?;
+        this.is_dynamic = any(|trace| trace.is_dynamic);
         Ok(this)
     }
 
@@ -59,7 +65,7 @@ impl Traces {
             if !sys::cpu_online(cpu) || slot.as_ref().is_some_and(|trace| !trace.is_detached()) {
                 continue;
             }
-            match Trace::new(feed.tracker, feed.region, self.role, self.id, cpu) {
+            match Trace::new(feed.hook(), self.role, self.id, cpu) {
                 Ok(trace) => *slot = Some(trace),
                 // It has just gone again.
                 Err(error) if error == ENODEV => {}
@@ -85,7 +91,7 @@ impl Source {
         };
         match point {
             Point::Marker(name) => {
-                let listener = Listener::new(feed.tracker, feed.region, Some(name))?;
+                let listener = Listener::new(feed.hook(), name)?;
                 Refusal::MARKER.unless(wait || listener.matches() != 0)?;
                 Refusal::AMBIGUOUS.unless(listener.matches() <= 1)?;
                 Ok(Self::Marker(listener))
@@ -97,7 +103,7 @@ impl Source {
     }
 
     fn probe(feed: Feed<'_>, role: Role, location: Location<'_>) -> Outcome<Self> {
-        let probe = Probe::new(feed.tracker, feed.region, role, location, feed.calls);
+        let probe = Probe::new(feed.hook(), role, location, feed.calls);
         probe.map(Self::Probe).map_err(|cause| match cause {
             NoProbe::Outside => Refusal::OFFSET,
             NoProbe::Misplaced => Refusal::UNPROBEABLE,
@@ -109,13 +115,9 @@ impl Source {
     /// One of this kind, at the place in `sites` that has its role.
     pub(super) fn twin(feed: Feed<'_>, kind: Kind, sites: Sites) -> Outcome<Self> {
         match kind.site {
-            Site::Marker => Ok(Self::Marker(Listener::new(
-                feed.tracker,
-                feed.region,
-                None,
-            )?)),
+            Site::Marker => Ok(Self::Marker(Listener::for_calibration(feed.hook())?)),
             Site::Tracepoint => {
-                Traces::new(feed, kind.role, sites.place(kind.role)).map(Self::Traces)
+                Traces::new(feed, kind.role, Sites::tracepoint(kind.role)).map(Self::Traces)
             }
             _ => Self::probe(feed, kind.role, Location::Calibration(sites)),
         }
@@ -125,7 +127,7 @@ impl Source {
     pub(super) fn kind(&self) -> Option<Kind> {
         let (site, role) = match self {
             Self::Marker(_) => (Site::Marker, Role::Function),
-            Self::Probe(probe) => (probe.facts().site, probe.role()),
+            Self::Probe(probe) => (probe.site(), probe.role()),
             Self::Traces(traces) if traces.is_dynamic => return None,
             Self::Traces(traces) => (Site::Tracepoint, traces.role),
         };
@@ -136,22 +138,16 @@ impl Source {
     pub(super) fn is_detached(&self) -> bool {
         match self {
             Self::Marker(listener) => !listener.is_linked(),
-            Self::Probe(probe) => probe.facts().gone,
+            Self::Probe(probe) => probe.is_gone(),
             Self::Traces(_) => false,
         }
     }
 
-    /// The hits that the kernel has kept from us: for want of room for sleeping tasks, for want of
-    /// room for nested calls, and in another probe's handler.
+    /// As `Probe::withheld` has it.
     pub(super) fn withheld(&self) -> [u64; 3] {
-        let Self::Probe(probe) = self else {
-            return [0; 3];
-        };
-        let facts = probe.facts();
-        // An fprobe keeps calls on a stack in each task, and a kretprobe in one pool.
-        match probe.role() {
-            Role::Function => [0, facts.no_slot, facts.reentered],
-            _ => [facts.no_slot, 0, facts.reentered],
+        match self {
+            Self::Probe(probe) => probe.withheld(),
+            Self::Marker(_) | Self::Traces(_) => [0; 3],
         }
     }
 

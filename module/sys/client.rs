@@ -4,10 +4,11 @@
 //!
 //! A `struct pmu_notify_monitor` is a boxed [`Client`], from the call that returns it until the put.
 
-use super::{ffi, Counts, Here, GFP};
+use super::{ffi, Here, GFP};
 use crate::{
     abi::pmu_notify_event,
     api::exports::{Client, Interval},
+    common::passes::Counts,
     delivery::handler::Notice,
 };
 use core::{ffi::c_void, mem::size_of, ptr, slice};

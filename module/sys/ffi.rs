@@ -11,7 +11,7 @@
     unused_imports
 )]
 
-use crate::abi::{pmu_notify_event, pmu_notify_marker_name, pmu_notify_value};
+use crate::abi::{pmu_notify_event, pmu_notify_value};
 use core::ffi::c_void;
 pub(crate) use kernel::bindings::{
     file, file_operations, mutex, poll_table_struct, raw_spinlock, task_struct, tracepoint,
@@ -21,12 +21,14 @@ pub(crate) use kernel::bindings::{
 macro_rules! opaque { ($($name:ident),*) => {
 $(#[repr(C)] pub(crate) struct $name([u8; 0]);)* }; }
 
-opaque! { eventfd_ctx, irq_work, miscdevice, module, perf_event, pid_namespace, pmn_listener, pmn_probe, pmn_trace, pmu_notify_monitor, pt_regs }
+opaque! { eventfd_ctx, fprobe, irq_work, kprobe, kretprobe, miscdevice, module, notifier_block, perf_event, pid_namespace, pmn_listener, pmn_probe, pmu_notify_marker, pmu_notify_monitor, pt_regs }
 
 pub(crate) const PMN_OVERFLOW_IN_GUEST: u32 = 536870912;
 pub(crate) const PMN_OVERFLOW_RESUMED: u32 = 1073741824;
 pub(crate) const PMN_OVERFLOW_EXITING: u32 = 2147483648;
 pub(crate) const PMN_IRQ_WORK_WORDS: u32 = 4;
+pub(crate) const PMN_LISTENER_WORDS: u32 = 5;
+pub(crate) const PMN_DESCRIPTION_SIZE: u32 = 1024;
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum pmn_peek {
@@ -36,36 +38,10 @@ pub(crate) enum pmn_peek {
 }
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum pmn_role {
-    Begin = 0,
-    End = 1,
-    Function = 2,
-    Kretprobe = 3,
-}
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum pmn_saved {
     Nothing = 0,
     Ip = 1,
     All = 2,
-}
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum pmn_news {
-    Switch = 0,
-    Fork = 1,
-    Exec = 2,
-}
-#[repr(u32)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum pmn_site {
-    None = 0,
-    Marker = 1,
-    Mark = 2,
-    Traced = 3,
-    Stepped = 4,
-    Emulated = 5,
-    Tracepoint = 6,
 }
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -121,7 +97,7 @@ pub(crate) struct pmn_event_fields {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub(crate) struct pmn_hook {
-    pub(crate) tracker: *mut c_void,
+    pub(crate) handler: *mut c_void,
     pub(crate) region: usize,
 }
 #[repr(C)]
@@ -131,14 +107,16 @@ pub(crate) struct pmn_here {
     pub(crate) level: usize,
 }
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct pmn_facts {
     pub(crate) address: u64,
-    pub(crate) no_slot: u64,
-    pub(crate) reentered: u64,
-    pub(crate) site: pmn_site,
+    pub(crate) by_ftrace: bool,
+    pub(crate) emulated: bool,
     pub(crate) at_entry: bool,
     pub(crate) gone: bool,
+    pub(crate) kprobe_misses: u64,
+    pub(crate) kretprobe_misses: u64,
+    pub(crate) fprobe_misses: u64,
 }
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -149,12 +127,6 @@ pub(crate) struct pmn_user_regs {
     pub(crate) x8: i32,
     pub(crate) compat: bool,
     pub(crate) from_user: bool,
-}
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(crate) struct pmn_reading {
-    pub(crate) count: u64,
-    pub(crate) missing: u32,
 }
 
 unsafe extern "C" {
@@ -173,6 +145,10 @@ unsafe extern "C" {
     pub(crate) safe fn pmn_in_nmi() -> bool;
     pub(crate) safe fn pmn_cpu_ids() -> u32;
     pub(crate) safe fn pmn_cond_resched();
+    pub(crate) safe fn pmn_pmu_identify();
+    pub(crate) safe fn pmn_order_reads();
+    pub(crate) fn pmn_pmu_paused(event: *mut perf_event, level: usize) -> bool;
+    pub(crate) fn pmn_count_by_register(event: *mut perf_event, level: usize) -> i64;
     pub(crate) static mut __this_module: module;
     pub(crate) static pmn_file_operations: file_operations;
     pub(crate) static mut pmn_device: miscdevice;
@@ -247,14 +223,14 @@ unsafe extern "C" {
         work: *mut irq_work,
         run: Option<unsafe extern "C" fn(work: *mut irq_work)>,
     );
-    pub(crate) fn pmn_markers_list(names: *mut c_void) -> i32;
-    pub(crate) fn pmn_listener_free(self_: *mut pmn_listener);
-    pub(crate) fn pmn_listener_new(
-        hook: *const pmn_hook,
-        name: *const pmu_notify_marker_name,
-    ) -> *mut pmn_listener;
-    pub(crate) fn pmn_listener_matches(self_: *mut pmn_listener) -> u32;
-    pub(crate) fn pmn_listener_linked(self_: *mut pmn_listener) -> bool;
+    pub(crate) fn unregister_tracepoint_module_notifier(nb: *mut notifier_block) -> i32;
+    pub(crate) fn pmn_watch_begin(watch: *mut notifier_block) -> i32;
+    pub(crate) fn pmn_marker_link(
+        marker: *mut pmu_notify_marker,
+        self_: *mut pmn_listener,
+        hook: pmn_hook,
+    );
+    pub(crate) fn pmn_marker_unlink(marker: *mut pmu_notify_marker, self_: *mut pmn_listener);
     pub(crate) fn pmn_words_new(size: usize, cpu: i32) -> *mut c_void;
     pub(crate) safe fn pmn_area_new(size: usize) -> *mut c_void;
     pub(crate) fn pmn_vma_restrict(
@@ -280,32 +256,28 @@ unsafe extern "C" {
     ) -> i32;
     pub(crate) fn pmn_put_bytes(to: *mut c_void, from: *const c_void, size: usize) -> i32;
     pub(crate) fn pmn_here() -> pmn_here;
-    pub(crate) safe fn pmn_wait_for_points();
-    pub(crate) fn pmn_run_on_cpu(cpu: i32, errand: *mut c_void, milliseconds: u32);
-    pub(crate) fn pmn_probe_new(
-        hook: *const pmn_hook,
-        symbol: *const u8,
-        length: usize,
-        value: usize,
-    ) -> *mut pmn_probe;
-    pub(crate) fn pmn_probe_arm(probe: *mut pmn_probe, role: pmn_role, calls: u32) -> i32;
-    pub(crate) fn pmn_probe_free(probe: *mut pmn_probe);
-    pub(crate) fn pmn_probe_facts(probe: *mut pmn_probe, facts: *mut pmn_facts);
+    pub(crate) safe fn pmn_caller_killed() -> bool;
     pub(crate) safe fn pmn_probes_locked_down() -> bool;
+    pub(crate) fn unregister_kprobe(p: *mut kprobe);
+    pub(crate) fn unregister_kretprobe(rp: *mut kretprobe);
+    pub(crate) fn unregister_fprobe(fp: *mut fprobe) -> i32;
+    pub(crate) fn pmn_probe_new(
+        hook: pmn_hook,
+        symbol: *const u8,
+        offset: u32,
+        address: u64,
+    ) -> *mut pmn_probe;
+    pub(crate) fn pmn_probe_free(probe: *mut pmn_probe);
+    pub(crate) fn pmn_probe_arm_kprobe(probe: *mut pmn_probe, begins: bool) -> i32;
+    pub(crate) fn pmn_probe_arm_kretprobe(probe: *mut pmn_probe, calls: u32) -> i32;
+    pub(crate) fn pmn_probe_arm_fprobe(probe: *mut pmn_probe) -> i32;
+    pub(crate) fn pmn_probe_facts(probe: *mut pmn_probe) -> pmn_facts;
     pub(crate) fn stack_trace_save(store: *mut usize, size: u32, skipnr: u32) -> u32;
     pub(crate) fn pmn_interrupted_ip(regs: *mut pt_regs) -> u64;
     pub(crate) fn pmn_user_regs_saved(regs: *mut pt_regs) -> pmn_saved;
     pub(crate) safe fn pmn_user_regs() -> pmn_user_regs;
     pub(crate) safe fn pmn_strip_signature(return_address: u64) -> u64;
     pub(crate) safe fn pmn_is_user_address(address: u64) -> bool;
-    pub(crate) safe fn pmn_row_init();
-    pub(crate) fn pmn_row_read(event: *mut perf_event, level: usize) -> pmn_reading;
-    pub(crate) fn pmn_sched_hook_add(news: pmn_news, data: *mut c_void) -> i32;
-    pub(crate) fn pmn_sched_hook_remove(news: pmn_news, data: *mut c_void);
-    pub(crate) safe fn pmn_caller_killed() -> bool;
-    pub(crate) fn pmn_task_process(task: *mut task_struct) -> u32;
-    pub(crate) fn pmn_task_thread(task: *mut task_struct) -> u32;
-    pub(crate) fn pmn_family_gather(family: *mut c_void, root: u32);
     pub(crate) safe fn pmn_current_if_staying() -> *mut task_struct;
     pub(crate) fn pmn_signals_pending() -> usize;
     pub(crate) fn pmn_signal_queued(
@@ -323,15 +295,23 @@ unsafe extern "C" {
         overrun: i32,
         ip: u64,
     ) -> i32;
-    pub(crate) safe fn pmn_sites_visit(first: pmn_site, last: pmn_site);
-    pub(crate) safe fn pmn_sites_place(
-        first: pmn_site,
-        last: pmn_site,
-        end: bool,
-        entry: bool,
-    ) -> u64;
-    pub(crate) fn pmn_sites_lock();
-    pub(crate) fn pmn_sites_unlock();
+    pub(crate) static mut pmn_sites_mutex: mutex;
+    pub(crate) static mut __pmu_notify_marker_calibration: pmu_notify_marker;
+    pub(crate) static pmn_site_ss_offsets: [u32; 2usize];
+    pub(crate) static pmn_site_se_offsets: [u32; 2usize];
+    pub(crate) static pmn_site_es_offsets: [u32; 2usize];
+    pub(crate) static pmn_site_ee_offsets: [u32; 2usize];
+    pub(crate) fn pmn_site_marker();
+    pub(crate) fn pmn_site_mark();
+    pub(crate) fn pmn_site_traced_first();
+    pub(crate) fn pmn_site_traced_last();
+    pub(crate) fn pmn_site_tracepoint_first();
+    pub(crate) fn pmn_site_tracepoint_last();
+    pub(crate) safe fn pmn_site_tracepoint_id(last: bool) -> u64;
+    pub(crate) fn pmn_site_ss();
+    pub(crate) fn pmn_site_se();
+    pub(crate) fn pmn_site_es();
+    pub(crate) fn pmn_site_ee();
     pub(crate) static pmn_exec_id_offset: usize;
     pub(crate) static pmn_exec_lock_offset: usize;
     pub(crate) static pmn_actions_offset: usize;
@@ -341,27 +321,15 @@ unsafe extern "C" {
     pub(crate) fn pmn_caller_capable(capability: i32) -> bool;
     pub(crate) safe fn pmn_caller_may_see_kernel() -> bool;
     pub(crate) safe fn pmn_locked_down() -> bool;
-    pub(crate) fn pmn_text_describe(description: *mut u8, address: usize) -> i32;
+    pub(crate) fn sprint_symbol(buffer: *mut u8, address: usize) -> i32;
     pub(crate) safe fn pmn_text_find_ftrace_site(address: usize) -> i32;
-    pub(crate) fn pmn_module_hold(name: *const u8) -> *mut module;
-    pub(crate) fn pmn_module_release(module: *mut module);
-    pub(crate) fn pmn_module_symbol(
-        module: *mut module,
-        index: u32,
-        address: *mut u64,
-        is_function: *mut bool,
-        length: *mut usize,
-    ) -> *const u8;
-    pub(crate) fn pmn_trace_new(
-        hook: *const pmn_hook,
-        role: pmn_role,
-        id: u64,
-        cpu: i32,
-    ) -> *mut pmn_trace;
-    pub(crate) fn pmn_trace_is_dynamic(trace: *mut pmn_trace) -> bool;
-    pub(crate) fn pmn_trace_is_kernel_probe(trace: *mut pmn_trace) -> bool;
-    pub(crate) fn pmn_trace_detached(trace: *mut pmn_trace) -> bool;
-    pub(crate) fn pmn_trace_free(trace: *mut pmn_trace);
+    pub(crate) fn pmn_trace_new(hook: pmn_hook, begins: bool, id: u64, cpu: i32)
+        -> *mut perf_event;
+    pub(crate) fn pmn_trace_origin(
+        event: *mut perf_event,
+        dynamic: *mut bool,
+        kernel_probe: *mut bool,
+    );
 }
 
 // Each callback has the type that the shim declares.
@@ -387,14 +355,8 @@ const _: unsafe extern "C" fn(*mut c_void, *mut perf_event, bool) =
     super::event_instance::pmn_on_parting;
 const _: unsafe extern "C" fn(*mut work_struct) = super::rcu_shared::pmn_on_reclaim;
 const _: unsafe extern "C" fn(*mut work_struct) = super::hotplug::pmn_on_refresh;
-const _: unsafe extern "C" fn(*mut c_void, *const pmu_notify_marker_name) =
-    super::marker::pmn_on_marker_listed;
-const _: unsafe extern "C" fn(*const pmn_hook, pmn_here) -> bool = super::point::pmn_on_begin;
-const _: unsafe extern "C" fn(*const pmn_hook, pmn_here) = super::point::pmn_on_end;
-const _: unsafe extern "C" fn(*const pmn_hook, pmn_here, usize) = super::point::pmn_on_mark;
-const _: unsafe extern "C" fn(*mut c_void) = super::point::pmn_on_errand;
-const _: unsafe extern "C" fn(*mut c_void, pmn_here, *mut task_struct, bool) =
-    super::sched::pmn_on_switch;
-const _: unsafe extern "C" fn(*mut c_void, u32, u32) = super::sched::pmn_on_family_fork;
-const _: unsafe extern "C" fn(*mut c_void, u32) = super::sched::pmn_on_family_exec;
-const _: unsafe extern "C" fn(*mut c_void, u32) = super::sched::pmn_on_family_member;
+const _: unsafe extern "C" fn(*mut c_void, *mut tracepoint, *const u8, bool) =
+    super::marker::pmn_on_tracepoint;
+const _: unsafe extern "C" fn(pmn_hook, pmn_here) -> bool = super::point::pmn_on_begin;
+const _: unsafe extern "C" fn(pmn_hook, pmn_here) = super::point::pmn_on_end;
+const _: unsafe extern "C" fn(pmn_hook, pmn_here, u64) = super::point::pmn_on_mark;

@@ -1,89 +1,240 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The markers that `include/linux/pmu_notify.h` puts into other code.
+//!
+//! A marker starts with a tracepoint, by which the kernel tells of it as its module comes and goes.
 
-use super::{checked, ffi, Hook, Shared, GFP};
-use crate::{abi::pmu_notify_marker_name as MarkerName, region::Tracker};
-use core::{
-    ffi::c_void,
-    ptr::{self, NonNull},
-};
-use kernel::{error::to_result, prelude::*};
+use super::{c_string, ffi, mutex, Hook, Mutex, Shared, GFP};
+use crate::abi::pmu_notify_marker_name as MarkerName;
+use core::{ffi::c_void, ptr::NonNull, sync::atomic::AtomicUsize};
+use kernel::{bindings, error::to_result, prelude::*, types::Opaque};
 
-struct Names(Result<KVVec<MarkerName>>);
+/// What the name of a marker's tracepoint starts with. It stands for the marker's layout.
+const PREFIX: &[u8] = b"pmu_notify_v1_";
+
+type Marker = NonNull<ffi::pmu_notify_marker>;
+
+/// Follows one marker through its module's loading and unloading.
+///
+/// # Invariants
+///
+/// If there is a `marker`, it is loaded, and `node` is in its list with `hook`. Else `node` is in no
+/// list, and no CPU is at it.
+struct Follower {
+    /// An empty module matches any.
+    name: MarkerName,
+    hook: Hook,
+    /// Room for a `struct pmn_listener`, which CPUs may be at for a grace period after we drop it.
+    node: Shared<[AtomicUsize; ffi::PMN_LISTENER_WORDS as usize]>,
+    marker: Option<Marker>,
+    /// How many markers have had the name so far.
+    matches: u32,
+}
+
+// SAFETY: The shim locks a marker's list, so any thread may link and unlink.
+unsafe impl Send for Follower {}
+
+impl Follower {
+    fn new(hook: Hook, name: MarkerName) -> Result<Self> {
+        // INVARIANT: There is no marker, and the node is new.
+        Ok(Self {
+            name,
+            hook,
+            node: Shared::new(Default::default())?,
+            marker: None,
+            matches: 0,
+        })
+    }
+
+    fn node(&self) -> *mut ffi::pmn_listener {
+        self.node.as_ptr().cast_mut().cast()
+    }
+
+    /// # Safety
+    ///
+    /// `marker` must stay loaded until it is given to `part`, or `self` is dropped.
+    unsafe fn meet(&mut self, marker: Marker) {
+        self.matches = self.matches.saturating_add(1);
+        if self.marker.is_none() {
+            // SAFETY: The marker is loaded. By the invariant of `Follower` the node is unused, and
+            // we keep it and the hook until after the unlink.
+            unsafe { ffi::pmn_marker_link(marker.as_ptr(), self.node(), self.hook.as_raw()) };
+            // INVARIANT: The node is in its list, and the caller keeps it loaded.
+            self.marker = Some(marker);
+        }
+    }
+
+    fn part(&mut self, marker: Marker) {
+        if self.marker == Some(marker) {
+            // SAFETY: By the invariant of `Follower`, the marker is loaded and has the node. The
+            // wait takes nothing.
+            unsafe {
+                ffi::pmn_marker_unlink(marker.as_ptr(), self.node());
+                bindings::synchronize_rcu();
+            }
+            // INVARIANT: CPUs walk the list with interrupts off, so they have all left the node.
+            self.marker = None;
+        }
+    }
+
+    fn wants(&self, name: &MarkerName) -> bool {
+        name.name == self.name.name && (self.name.module[0] == 0 || name.module == self.name.module)
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        if let Some(marker) = self.marker {
+            // SAFETY: By the invariant of `Follower`, the marker is loaded and has the node.
+            unsafe { ffi::pmn_marker_unlink(marker.as_ptr(), self.node()) };
+        }
+    }
+}
+
+/// What a [`Watch`] does with the markers that it hears of.
+enum Job {
+    List(Result<KVVec<MarkerName>>),
+    Follow(Follower),
+    Done,
+}
+
+#[repr(C)]
+struct Notifier {
+    block: Opaque<bindings::notifier_block>,
+    job: Mutex<Job>,
+}
+
+/// Hears of each marker that is loaded, and then of those that come and go. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// The pointer is a `KBox` that this owns. The kernel may share it until the drop.
+struct Watch(NonNull<Notifier>);
+
+// SAFETY: The job is behind its mutex, and only the kernel touches the block, under its own lock.
+unsafe impl Send for Watch {}
+
+impl Watch {
+    /// It hears nothing yet.
+    fn idle(job: Job) -> Result<Self> {
+        let (block, job) = (Opaque::uninit(), mutex!(job)?);
+        let notifier = KBox::new(Notifier { block, job }, GFP)?;
+        // INVARIANT: The box is ours.
+        Ok(Self(NonNull::from(KBox::leak(notifier))))
+    }
+
+    fn new(job: Job) -> Result<Self> {
+        let this = Self::idle(job)?;
+        // SAFETY: The notifier starts with a block that is new, and our drop unregisters it.
+        to_result(unsafe { ffi::pmn_watch_begin(this.0.as_ptr().cast()) })?;
+        Ok(this)
+    }
+
+    fn job(&self) -> &Mutex<Job> {
+        // SAFETY: By the invariant of `Watch`, the notifier lives until the drop.
+        &unsafe { self.0.as_ref() }.job
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // A follower lets go first, as it would wait when the kernel replays each module as going.
+        // It does so under the lock, which keeps its marker's module from going meanwhile.
+        *self.job().lock() = Job::Done;
+        // SAFETY: By the invariant of `Watch` the box is ours, and once the block is unregistered
+        // the kernel has finished with it. One that was never registered is only refused.
+        unsafe {
+            ffi::unregister_tracepoint_module_notifier(self.0.as_ptr().cast());
+            drop(KBox::from_raw(self.0.as_ptr()));
+        }
+    }
+}
+
+/// As much of `text` as leaves room for a NUL.
+fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
+    let byte = |at: usize| text.get(at).filter(|_| at < N.wrapping_sub(1)).copied();
+    core::array::from_fn(|at| byte(at).unwrap_or(0))
+}
 
 /// # Safety
 ///
-/// `names` must be those of a call of `markers` that is under way, and `name` readable.
+/// `watch` must be the notifier of a live [`Watch`], and `module` the name of the tracepoint's
+/// module. A tracepoint that is `coming` must stay until a call says that it is not, or the watch is
+/// dropped.
 #[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_marker_listed(names: *mut c_void, name: *const MarkerName) {
-    // SAFETY: `markers` has lent its names to the shim, which uses them in one thread at a time.
-    let (names, mut name) = unsafe { (&mut *names.cast::<Names>(), *name) };
-    if name.module.starts_with(b"vmlinux\0") {
-        name.module.fill(0);
-    }
-    if names
-        .0
-        .as_mut()
-        .is_ok_and(|all| all.push(name, GFP).is_err())
-    {
-        names.0 = Err(ENOMEM);
+pub(super) unsafe extern "C" fn pmn_on_tracepoint(
+    watch: *mut c_void,
+    tracepoint: *mut ffi::tracepoint,
+    module: *const u8,
+    coming: bool,
+) {
+    // SAFETY: The watch and the module outlast this call, and both names end with a NUL.
+    let (notifier, name, module) = unsafe {
+        let name = (*tracepoint).name.cast();
+        (&*watch.cast::<Notifier>(), c_string(name), c_string(module))
+    };
+    let (Some(name), Some(marker)) = (name.strip_prefix(PREFIX), NonNull::new(tracepoint)) else {
+        return;
+    };
+    let named = |module| MarkerName {
+        name: padded(name),
+        module: padded(module),
+    };
+    match &mut *notifier.job.lock() {
+        Job::List(list) if coming => {
+            let name = named(if module == b"vmlinux" { b"" } else { module });
+            if list.as_mut().is_ok_and(|all| all.push(name, GFP).is_err()) {
+                *list = Err(ENOMEM);
+            }
+        }
+        Job::Follow(follower) if !coming => follower.part(marker.cast()),
+        // SAFETY: The prefix shows that the tracepoint starts a marker. We hear of its going,
+        // unless the watch is dropped first, which drops the follower.
+        Job::Follow(follower) if follower.wants(&named(module)) => unsafe {
+            follower.meet(marker.cast())
+        },
+        _ => {}
     }
 }
 
 /// Every marker, in the kernel and its modules.
 pub(crate) fn markers() -> Result<KVVec<MarkerName>> {
-    let mut names = Names(Ok(KVVec::new()));
-    // SAFETY: The shim uses `names` in one thread at a time, and not after it has returned.
-    to_result(unsafe { ffi::pmn_markers_list((&raw mut names).cast()) })?;
-    names.0
+    let watch = Watch::new(Job::List(Ok(KVVec::new())))?;
+    let job = core::mem::replace(&mut *watch.job().lock(), Job::Done);
+    match job {
+        Job::List(names) => names,
+        _ => Err(EINVAL),
+    }
 }
 
-/// Tells a tracker of one marker, whenever that is loaded.
-///
-/// # Invariants
-///
-/// `raw` came from `pmn_listener_new`, with a hook to `_tracker`.
-pub(crate) struct Listener {
-    raw: NonNull<ffi::pmn_listener>,
-    _tracker: Shared<Tracker>,
-}
-
-// SAFETY: The shim does its own locking.
-unsafe impl Send for Listener {}
+/// Tells a hook of one marker, whenever that is loaded. Dropping it sleeps.
+pub(crate) struct Listener(Watch);
 
 impl Listener {
-    /// An empty module matches any. Without a name, it is the marker for calibration.
-    pub(crate) fn new(
-        tracker: &Shared<Tracker>,
-        region: usize,
-        name: Option<&MarkerName>,
-    ) -> Result<Self> {
-        let name = name.map_or(ptr::null(), ptr::from_ref);
-        Ok(Self {
-            // SAFETY: We keep the tracker until the listener is freed.
-            raw: checked(unsafe {
-                ffi::pmn_listener_new(Hook::new(tracker, region).as_raw(), name)
-            })?,
-            _tracker: tracker.clone(),
-        })
+    /// An empty module matches any.
+    pub(crate) fn new(hook: Hook, name: &MarkerName) -> Result<Self> {
+        Watch::new(Job::Follow(Follower::new(hook, *name)?)).map(Self)
+    }
+
+    /// Listens to the marker that is there for calibration.
+    pub(crate) fn for_calibration(hook: Hook) -> Result<Self> {
+        let (name, module) = (padded(b""), padded(b""));
+        let mut follower = Follower::new(hook, MarkerName { name, module })?;
+        let marker = NonNull::new(&raw mut ffi::__pmu_notify_marker_calibration);
+        // SAFETY: The marker is in this module.
+        unsafe { follower.meet(marker.ok_or(EINVAL)?) };
+        Watch::idle(Job::Follow(follower)).map(Self)
     }
 
     /// How many markers have had the name so far.
     pub(crate) fn matches(&self) -> u32 {
-        // SAFETY: By the invariant.
-        unsafe { ffi::pmn_listener_matches(self.raw.as_ptr()) }
+        match &*self.0.job().lock() {
+            Job::Follow(follower) => follower.matches,
+            _ => 0,
+        }
     }
 
     pub(crate) fn is_linked(&self) -> bool {
-        // SAFETY: By the invariant.
-        unsafe { ffi::pmn_listener_linked(self.raw.as_ptr()) }
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant.
-        unsafe { ffi::pmn_listener_free(self.raw.as_ptr()) };
+        matches!(&*self.0.job().lock(), Job::Follow(follower) if follower.marker.is_some())
     }
 }

@@ -9,7 +9,9 @@
 mod atomic_table;
 mod client;
 mod context;
+mod counters;
 mod device;
+mod errand;
 mod event;
 mod event_instance;
 mod ffi;
@@ -23,7 +25,6 @@ mod overflow;
 mod point;
 mod probe;
 mod rcu_shared;
-mod row;
 mod sched;
 mod signal;
 mod sites;
@@ -43,7 +44,9 @@ pub(crate) use client::Callback;
 pub(crate) use context::{
     cpu_ids, cpu_online, cpu_possible, now, ticks, yield_cpu, IrqOff, Rcu, TICK_NANOSECONDS,
 };
+pub(crate) use counters::{CpuCounters, NO_COUNTS};
 pub(crate) use device::Device;
+pub(crate) use errand::run_on_cpu;
 pub(crate) use event::{Event, Options, Peeks, Place};
 pub(crate) use event_instance::Instance;
 pub(crate) use file::FileOperations;
@@ -53,11 +56,10 @@ pub(crate) use lock::{mutex, Mutex, SpinLock};
 pub(crate) use marker::{markers, Listener};
 pub(crate) use mmap::{Area, Mapping, Word, PAGE_SIZE};
 pub(crate) use overflow::{is_user_address, Overflow, OverflowHandler};
-pub(crate) use point::{run_on_cpu, wait_for_points, Here, Hook};
+pub(crate) use point::{wait_for_points, Here, Hook, PointHandler};
 pub(crate) use probe::{probes_are_locked_down, Location, NoProbe, Probe, Role, HAS_PROBES};
 pub(crate) use rcu_shared::{reclaim, RcuCell, Reclaimer, Shared};
-pub(crate) use row::{Counts, Missing, Reading, Row, NO_COUNTS};
-pub(crate) use sched::{caller_is_killed, SchedHook, PID_LIMIT};
+pub(crate) use sched::{caller_is_killed, each_descendant, ProcessHandler, SchedHook, PID_LIMIT};
 pub(crate) use signal::{Entry, Outlook, Signal};
 pub(crate) use sites::{Site, Sites};
 pub(crate) use stack_vec::Buffer;
@@ -99,6 +101,17 @@ fn checked<T>(pointer: *mut T) -> Result<NonNull<T>> {
         return Err(Error::from_errno(errno as i32));
     }
     NonNull::new(pointer).ok_or(ENOMEM)
+}
+
+/// The bytes before the NUL.
+///
+/// # Safety
+///
+/// `start` must be a C string that does not change during `'a`.
+#[allow(clippy::disallowed_methods, reason = "Linux 6.12 lacks `CStrExt`")]
+unsafe fn c_string<'a>(start: *const u8) -> &'a [u8] {
+    // SAFETY: The caller vouches for the string.
+    unsafe { core::ffi::CStr::from_ptr(start.cast()) }.to_bytes()
 }
 
 /// A vector of `length` items, made by `item` from their indices.

@@ -1,43 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What every kind of point in kernel code has in common: the call into a region's tracker.
-//!
-//! The call comes with interrupts off, in any context up to NMI, and under any lock.
+//! What every kind of point in kernel code has in common: the call into its handler.
 
-use super::{ffi, IrqOff, Shared, Task};
-use crate::region::Tracker;
+use super::{ffi, upcalls::Points, IrqOff, Shared, Task};
 use core::{ffi::c_void, marker::PhantomData};
 
-/// Whom a probe tells. The shim copies it, so the probe's owner must keep the tracker until the
-/// probe is removed; the tracker then outlives the last call by its grace period.
-pub(crate) struct Hook<'a>(ffi::pmn_hook, PhantomData<&'a Tracker>);
+/// Hears of the points of its regions, which it knows by number.
+///
+/// Each call comes with interrupts off, in any context up to NMI, and under any lock. It must not
+/// sleep, allocate or take a lock.
+pub(crate) trait PointHandler: Send + Sync + 'static {
+    /// Returns whether the end is of interest.
+    fn begin(&self, region: usize, here: Here<'_>) -> bool;
+    fn end(&self, region: usize, here: Here<'_>);
+    fn mark(&self, region: usize, ip: u64, here: Here<'_>);
+    /// The CPU goes from the current task, which may be `dead`, to `next`.
+    fn switch(&self, next: &Task, dead: bool, here: Here<'_>);
+}
 
-impl<'a> Hook<'a> {
-    pub(super) fn new(tracker: &'a Shared<Tracker>, region: usize) -> Self {
-        let tracker = tracker.as_raw();
-        Self(ffi::pmn_hook { tracker, region }, PhantomData)
+/// Whom a point tells: one region of a handler.
+#[derive(Clone)]
+pub(crate) struct Hook {
+    handler: Shared<Points>,
+    region: usize,
+}
+
+impl Hook {
+    pub(crate) fn new(handler: &Shared<Points>, region: usize) -> Self {
+        let handler = handler.clone();
+        Self { handler, region }
     }
 
-    pub(super) fn as_raw(&self) -> *const ffi::pmn_hook {
-        &self.0
-    }
-
-    /// # Safety
-    ///
-    /// `hook` must be the shim's copy of a `Hook`, and interrupts must be off during `'a`.
-    #[inline(always)]
-    unsafe fn open(
-        hook: *const ffi::pmn_hook,
-        here: ffi::pmn_here,
-    ) -> (&'a Tracker, usize, Here<'a>) {
-        // SAFETY: The probe's owner keeps the tracker, which then lasts while interrupts are off.
-        unsafe {
-            (
-                Shared::borrow_raw((*hook).tracker),
-                (*hook).region,
-                Here::from_raw(here),
-            )
-        }
+    /// For the shim to copy into a point. Keep `self` until that is removed: the handler then
+    /// outlives the last call by its grace period.
+    pub(super) fn as_raw(&self) -> ffi::pmn_hook {
+        let (handler, region) = (self.handler.as_raw(), self.region);
+        ffi::pmn_hook { handler, region }
     }
 }
 
@@ -45,7 +43,7 @@ impl<'a> Hook<'a> {
 ///
 /// # Invariants
 ///
-/// Interrupts are off for `'a`. The shim passes one only then.
+/// Interrupts are off for `'a`.
 #[derive(Clone, Copy)]
 pub(crate) struct Here<'a> {
     pub(crate) cpu: usize,
@@ -56,98 +54,85 @@ pub(crate) struct Here<'a> {
 
 impl<'a> Here<'a> {
     pub(crate) fn new(_irq_off: &'a IrqOff) -> Self {
-        // SAFETY: The token shows that interrupts are off.
+        // SAFETY: The token shows that interrupts are off for `'a`.
         unsafe { Self::from_raw(ffi::pmn_here()) }
     }
 
     /// # Safety
     ///
     /// Interrupts must be off during `'a`.
-    #[inline(always)]
     pub(super) unsafe fn from_raw(ffi::pmn_here { cpu, level }: ffi::pmn_here) -> Self {
-        let _irq_off = PhantomData;
+        // INVARIANT: The caller keeps interrupts off.
         Self {
             cpu,
             level,
-            _irq_off,
+            _irq_off: PhantomData,
         }
     }
 
-    #[inline(always)]
     pub(crate) fn task(self) -> &'a Task {
-        // SAFETY: The current task is alive, and stays current while interrupts are off.
+        // SAFETY: The current task is alive, and stays current while interrupts are off, which the
+        // invariant of `Here` says they are for `'a`.
         unsafe { Task::from_raw(ffi::pmn_current()) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn with_irq_off<R>(self, body: impl FnOnce(&IrqOff) -> R) -> R {
-        // SAFETY: By the invariant.
+        // SAFETY: By the invariant of `Here`, interrupts are off for `'a`, which outlasts the token.
         body(&unsafe { IrqOff::assume() })
     }
 }
 
+/// What a callback has been given, as the handler takes it.
+///
 /// # Safety
 ///
-/// As for `Hook::open`.
-#[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_begin(
-    hook: *const ffi::pmn_hook,
+/// Interrupts must be off during `'a`, and have been since a moment when `handler` stood for a live
+/// `Shared<Points>`. That is so for a point or a probe which is removed before its owner lets go.
+pub(super) unsafe fn called<'a>(
+    handler: *mut c_void,
     here: ffi::pmn_here,
-) -> bool {
-    // SAFETY: The shim passes its copy of a hook, with interrupts off.
-    let (tracker, region, here) = unsafe { Hook::open(hook, here) };
-    tracker.begin(region, here)
+) -> (&'a Points, Here<'a>) {
+    // SAFETY: The handler is freed a grace period after its last reference, and none can end while
+    // the caller keeps interrupts off.
+    unsafe { (Shared::borrow_raw(handler), Here::from_raw(here)) }
 }
 
 /// # Safety
 ///
-/// As for `Hook::open`.
+/// As for [`called`].
 #[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_end(hook: *const ffi::pmn_hook, here: ffi::pmn_here) {
-    // SAFETY: The shim passes its copy of a hook, with interrupts off.
-    let (tracker, region, here) = unsafe { Hook::open(hook, here) };
-    tracker.end(region, here);
+pub(super) unsafe extern "C" fn pmn_on_begin(hook: ffi::pmn_hook, here: ffi::pmn_here) -> bool {
+    // SAFETY: The shim passes a point's hook, with interrupts off.
+    let (handler, here) = unsafe { called(hook.handler, here) };
+    handler.begin(hook.region, here)
 }
 
 /// # Safety
 ///
-/// As for `Hook::open`.
+/// As for [`called`].
 #[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_mark(
-    hook: *const ffi::pmn_hook,
-    here: ffi::pmn_here,
-    ip: usize,
-) {
-    // SAFETY: The shim passes its copy of a hook, with interrupts off.
-    let (tracker, region, here) = unsafe { Hook::open(hook, here) };
-    tracker.mark(region, ip as u64, here);
+pub(super) unsafe extern "C" fn pmn_on_end(hook: ffi::pmn_hook, here: ffi::pmn_here) {
+    // SAFETY: The shim passes a point's hook, with interrupts off.
+    let (handler, here) = unsafe { called(hook.handler, here) };
+    handler.end(hook.region, here);
+}
+
+/// # Safety
+///
+/// As for [`called`].
+#[no_mangle]
+pub(super) unsafe extern "C" fn pmn_on_mark(hook: ffi::pmn_hook, here: ffi::pmn_here, ip: u64) {
+    // SAFETY: The shim passes a point's hook, with interrupts off.
+    let (handler, here) = unsafe { called(hook.handler, here) };
+    handler.mark(hook.region, ip, here);
 }
 
 /// Waits until whatever was running with interrupts off, on any CPU, has ended. May sleep.
 pub(crate) fn wait_for_points() {
-    ffi::pmn_wait_for_points();
-}
-
-struct Errand<'a>(&'a mut (dyn FnMut() + Send));
-
-/// The scheduler gives ordinary tasks a turn each second, unless it has been told not to.
-const PATIENCE_MS: u32 = 2000;
-
-/// Runs `body` in a task on `cpu`, or elsewhere if that goes offline, and waits for it. It does not
-/// run if a real-time task keeps the CPU.
-pub(crate) fn run_on_cpu(cpu: usize, mut body: impl FnMut() + Send) {
-    if super::cpu_online(cpu) {
-        let mut errand = Errand(&mut body);
-        // SAFETY: The CPU exists, and the shim has finished with the errand when it returns.
-        unsafe { ffi::pmn_run_on_cpu(cpu as i32, (&raw mut errand).cast(), PATIENCE_MS) };
-    }
-}
-
-/// # Safety
-///
-/// `errand` must be that of a call of `run_on_cpu` that is under way.
-#[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_errand(errand: *mut c_void) {
-    // SAFETY: `run_on_cpu` has lent the errand, and waits for this call.
-    (unsafe { &mut *errand.cast::<Errand<'_>>() }.0)();
+    #[cfg(CONFIG_SMP)]
+    // SAFETY: It takes nothing, and only has each other CPU run an empty function.
+    unsafe {
+        kernel::bindings::kick_all_cpus_sync()
+    };
 }

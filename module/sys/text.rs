@@ -8,10 +8,8 @@
 //! it. Ftrace knows no Rust, which is neither kind.
 
 use super::{ffi, GFP};
-use core::{ffi::CStr, ptr::NonNull, slice};
-use kernel::prelude::*;
-
-const DESCRIPTION_SIZE: usize = 1024;
+use core::{ffi::CStr, mem::offset_of, ptr::NonNull};
+use kernel::{bindings, prelude::*};
 
 /// On every architecture, a function's ftrace site covers one of these offsets. Offset 0 would match
 /// any site up to the next symbol, such as that of a weak function which has lost its name.
@@ -26,56 +24,65 @@ const HASH_SIZE: u64 = 4 * cfg!(all(any(CONFIG_CFI, CONFIG_CFI_CLANG), not(CONFI
 ///
 /// # Invariants
 ///
-/// The pointer came from `pmn_module_hold`.
-struct HeldModule(NonNull<ffi::module>);
-
-/// One of a module's own symbols.
-struct ElfSymbol<'a> {
-    name: &'a [u8],
-    address: u64,
-    is_function: bool,
-}
+/// This holds a reference to a module's folder in sysfs. The module's memory outlasts that: its
+/// removal waits for the last reference, and does not fail.
+struct HeldModule(NonNull<bindings::kobject>);
 
 impl HeldModule {
     fn find(name: &CStr) -> Option<Self> {
-        // SAFETY: `name` ends with a NUL, and the shim does not keep it.
-        // INVARIANT: The pointer is that call's.
-        NonNull::new(unsafe { ffi::pmn_module_hold(name.to_bytes_with_nul().as_ptr()) }).map(Self)
+        // SAFETY: Our own folder's set was settled before any of our code ran. It is that of all
+        // modules, which is never freed, or null without sysfs. `name` ends with a NUL.
+        let folder = unsafe {
+            let all = NonNull::new(bindings::__this_module.mkobj.kobj.kset)?;
+            bindings::kset_find_obj(all.as_ptr(), name.to_bytes_with_nul().as_ptr().cast())
+        };
+        // INVARIANT: The search has taken a reference.
+        let held = Self(NonNull::new(folder)?);
+        held.module().and(Some(held))
     }
 
-    fn symbols(&self) -> impl Iterator<Item = ElfSymbol<'_>> {
-        (0..u32::MAX).map_while(|index| {
-            let (mut address, mut is_function, mut length) = (0, false, 0);
-            // SAFETY: The module is held, and its symbols were complete before sysfs showed it.
-            let name = unsafe {
-                ffi::pmn_module_symbol(
-                    self.0.as_ptr(),
-                    index,
-                    &mut address,
-                    &mut is_function,
-                    &mut length,
-                )
-            };
-            (!name.is_null()).then(|| ElfSymbol {
-                // SAFETY: It has that length, in the module's memory, which lasts as long as `self`.
-                name: unsafe { slice::from_raw_parts(name, length) },
-                address,
-                is_function,
+    /// `None` if it is built in.
+    fn module(&self) -> Option<NonNull<bindings::module>> {
+        let offset = offset_of!(bindings::module_kobject, kobj);
+        let outer = self.0.as_ptr().wrapping_byte_sub(offset);
+        // SAFETY: By the invariant of `HeldModule` this is a module's folder, which is part of a
+        // `module_kobject` that we keep alive.
+        NonNull::new(unsafe { (*outer.cast::<bindings::module_kobject>()).mod_ })
+    }
+
+    /// Whether `test` holds for one of its symbols, given the name and the entry.
+    #[cfg(CONFIG_KALLSYMS)]
+    fn has_symbol(&self, test: impl Fn(&[u8], &bindings::elf64_sym) -> bool) -> bool {
+        // SAFETY: By the invariant of `HeldModule` the module's memory stays. Its table of symbols
+        // was complete before sysfs showed it, and each entry gives the start of a C string.
+        self.module().is_some_and(|module| unsafe {
+            let all = &(*module.as_ptr()).core_kallsyms;
+            (0..all.num_symtab as usize).any(|index| {
+                let symbol = &*all.symtab.add(index);
+                let name = super::c_string(all.strtab.add(symbol.st_name as usize).cast());
+                test(name, symbol)
             })
         })
     }
 
+    #[cfg(not(CONFIG_KALLSYMS))]
+    fn has_symbol(&self, _: impl Fn(&[u8], &bindings::elf64_sym) -> bool) -> bool {
+        false
+    }
+
     /// For a `#[no_mangle]` function, whose name says nothing.
     fn has_rust_function_at(&self, address: u64) -> bool {
-        let is_there = |symbol: ElfSymbol<'_>| symbol.is_function && symbol.address == address;
-        self.symbols().any(|symbol| is_rust(symbol.name)) && self.symbols().any(is_there)
+        let is_function = |info: u8| u32::from(info & 0xf) == bindings::STT_FUNC;
+        self.has_symbol(|name, _| is_rust(name))
+            && self
+                .has_symbol(|_, symbol| symbol.st_value == address && is_function(symbol.st_info))
     }
 }
 
 impl Drop for HeldModule {
     fn drop(&mut self) {
-        // SAFETY: This gives up the one hold that `find` took.
-        unsafe { ffi::pmn_module_release(self.0.as_ptr()) };
+        // SAFETY: This gives up the reference that the invariant of `HeldModule` says we hold.
+        unsafe { bindings::kobject_put(self.0.as_ptr()) };
     }
 }
 
@@ -110,9 +117,9 @@ pub(super) struct Text {
 impl Text {
     /// Fails with `ENOENT` if there is no symbol there. May sleep.
     pub(super) fn at(address: u64) -> Result<Self> {
-        let mut buffer = KVec::from_elem(0u8, DESCRIPTION_SIZE, GFP)?;
+        let mut buffer = KVec::from_elem(0u8, ffi::PMN_DESCRIPTION_SIZE as usize, GFP)?;
         // SAFETY: The shim asserts that no description is longer than the buffer.
-        unsafe { ffi::pmn_text_describe(buffer.as_mut_ptr(), address as usize) };
+        unsafe { ffi::sprint_symbol(buffer.as_mut_ptr(), address as usize) };
         Self::parse(&mut buffer, address).ok_or(ENOENT)
     }
 

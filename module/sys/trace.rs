@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Tracepoints as the points of a region.
+//!
+//! kCFI forbids a probe that fits every tracepoint, so a perf event stands in for one.
 
-use super::{checked, ffi, Hook, Role, Shared};
-use crate::region::Tracker;
+use super::{checked, cpu_possible, ffi, Hook, Role};
 use core::ptr::NonNull;
 use kernel::prelude::*;
 
@@ -11,54 +12,45 @@ use kernel::prelude::*;
 ///
 /// # Invariants
 ///
-/// `raw` came from `pmn_trace_new`, with a hook to `_tracker`.
+/// `event` came from `pmn_trace_new`, with `_hook`, and is not released.
 pub(crate) struct Trace {
-    raw: NonNull<ffi::pmn_trace>,
-    _tracker: Shared<Tracker>,
+    event: NonNull<ffi::perf_event>,
+    /// A user has made it in tracefs, on top of a probe or of another event.
+    pub(crate) is_dynamic: bool,
+    /// That is a kprobe or an fprobe.
+    pub(crate) is_kernel_probe: bool,
+    _hook: Hook,
 }
 
 // SAFETY: Perf does its own locking.
 unsafe impl Send for Trace {}
 
 impl Trace {
-    pub(crate) fn new(
-        tracker: &Shared<Tracker>,
-        region: usize,
-        role: Role,
-        id: u64,
-        cpu: usize,
-    ) -> Result<Self> {
-        let cpu = i32::try_from(cpu).map_err(|_| EINVAL)?;
+    pub(crate) fn new(hook: Hook, role: Role, id: u64, cpu: usize) -> Result<Self> {
+        let cpu = cpu_possible(cpu).then_some(cpu as i32).ok_or(EINVAL)?;
+        // SAFETY: The CPU exists, and we keep the hook until the event is released.
+        let event = unsafe { ffi::pmn_trace_new(hook.as_raw(), role == Role::Begin, id, cpu) };
+        let (event, mut is_dynamic, mut is_kernel_probe) = (checked(event)?, false, false);
+        // SAFETY: The event is a tracepoint's, and keeps its trace event.
+        unsafe { ffi::pmn_trace_origin(event.as_ptr(), &mut is_dynamic, &mut is_kernel_probe) };
+        // INVARIANT: `event` is that call's.
         Ok(Self {
-            // SAFETY: We keep the tracker until the event is released.
-            raw: checked(unsafe {
-                ffi::pmn_trace_new(Hook::new(tracker, region).as_raw(), role, id, cpu)
-            })?,
-            _tracker: tracker.clone(),
+            event,
+            is_dynamic,
+            is_kernel_probe,
+            _hook: hook,
         })
     }
 
-    /// Whether a user has made it in tracefs, on top of a probe or of another event.
-    pub(crate) fn is_dynamic(&self) -> bool {
-        // SAFETY: The perf event lives until we drop it, and keeps its trace event.
-        unsafe { ffi::pmn_trace_is_dynamic(self.raw.as_ptr()) }
-    }
-
-    /// Whether that is a kprobe or an fprobe.
-    pub(crate) fn is_kernel_probe(&self) -> bool {
-        // SAFETY: The perf event lives until we drop it, and keeps its trace event.
-        unsafe { ffi::pmn_trace_is_kernel_probe(self.raw.as_ptr()) }
-    }
-
     pub(crate) fn is_detached(&self) -> bool {
-        // SAFETY: By the invariant.
-        unsafe { ffi::pmn_trace_detached(self.raw.as_ptr()) }
+        // SAFETY: By the invariant of `Trace`, the event is not released.
+        unsafe { ffi::pmn_event_detached(self.event.as_ptr()) }
     }
 }
 
 impl Drop for Trace {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
-        unsafe { ffi::pmn_trace_free(self.raw.as_ptr()) };
+        // SAFETY: By the invariant of `Trace`, the event is ours to release.
+        unsafe { ffi::perf_event_release_kernel(self.event.as_ptr()) };
     }
 }

@@ -33,11 +33,6 @@ int check(struct perf_event_attr *attr)
 }
 #endif
 
-#ifdef CHECK_GRAPH_FPROBE
-#include <linux/fprobe.h>
-static_assert(sizeof_field(struct fprobe, hlist_array));
-#endif
-
 #ifdef CHECK_CPC_DISABLE_COUNT
 static_assert(sizeof_field(struct perf_cpu_pmu_context, pmu_disable_count));
 #endif

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/completion.h>
-#include <linux/smp.h>
-#include <linux/workqueue.h>
+#include <linux/sched/signal.h>
 
-/* Whom a probe tells. */
+/* Whom a point tells. */
 struct pmn_hook {
-	void *tracker;
+	void *handler;
 	unsigned long region;
 };
 
@@ -16,9 +14,9 @@ struct pmn_here {
 	unsigned long level;
 };
 
-bool pmn_on_begin(const struct pmn_hook *hook, struct pmn_here here);
-void pmn_on_end(const struct pmn_hook *hook, struct pmn_here here);
-void pmn_on_mark(const struct pmn_hook *hook, struct pmn_here here, unsigned long ip);
+bool pmn_on_begin(struct pmn_hook hook, struct pmn_here here);
+void pmn_on_end(struct pmn_hook hook, struct pmn_here here);
+void pmn_on_mark(struct pmn_hook hook, struct pmn_here here, u64 ip);
 
 /* @count is the preempt count of the code that was probed. It costs the same in each context. */
 static __always_inline struct pmn_here here(unsigned long count)
@@ -29,13 +27,13 @@ static __always_inline struct pmn_here here(unsigned long count)
 	return (struct pmn_here){ raw_smp_processor_id(), level + !!(count & NMI_MASK) };
 }
 
-static __always_inline bool fire_begin(const struct pmn_hook *hook, unsigned long count)
+static __always_inline bool fire_begin(struct pmn_hook hook, unsigned long count)
 {
 	guard(irqsave)();
 	return pmn_on_begin(hook, here(count));
 }
 
-static __always_inline void fire_end(const struct pmn_hook *hook, unsigned long count)
+static __always_inline void fire_end(struct pmn_hook hook, unsigned long count)
 {
 	guard(irqsave)();
 	pmn_on_end(hook, here(count));
@@ -46,36 +44,7 @@ struct pmn_here pmn_here(void)
 	return here(preempt_count());
 }
 
-__rust_safe void pmn_wait_for_points(void)
+__rust_safe bool pmn_caller_killed(void)
 {
-	kick_all_cpus_sync();
-}
-
-void pmn_on_errand(void *errand);
-
-struct errand_work {
-	struct work_struct work;
-	struct completion begun;
-	void *errand;
-};
-
-static void run_errand(struct work_struct *work)
-{
-	struct errand_work *self = container_of(work, struct errand_work, work);
-
-	complete(&self->begun);
-	pmn_on_errand(self->errand);
-}
-
-/* work_on_cpu(), but for giving up if the errand has not begun in time. */
-void pmn_run_on_cpu(int cpu, void *errand, unsigned int milliseconds)
-{
-	struct errand_work self = { .errand = errand };
-
-	INIT_WORK_ONSTACK(&self.work, run_errand);
-	init_completion(&self.begun);
-	queue_work_on(cpu, system_highpri_wq, &self.work);
-	wait_for_completion_timeout(&self.begun, msecs_to_jiffies(milliseconds));
-	cancel_work_sync(&self.work);
-	destroy_work_on_stack(&self.work);
+	return fatal_signal_pending(current);
 }

@@ -19,11 +19,10 @@
 #include "task.c"
 
 /* Regions and direct calls. Each needs some of what comes before it. */
-#include "row.c"
+#include "counters.c"
 #include "point.c"
 #include "client.c"
 #include "marker.c"
 #include "probe.c"
-#include "sched.c"
 #include "text.c"
 #include "trace.c"

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/elf.h>
 #include <linux/ftrace.h>
 #include <linux/kallsyms.h>
-#include <linux/kobject.h>
 
-/* DESCRIPTION_SIZE in text.rs. */
-static_assert(KSYM_SYMBOL_LEN <= 1024);
+#define PMN_DESCRIPTION_SIZE 1024
+static_assert(KSYM_SYMBOL_LEN <= PMN_DESCRIPTION_SIZE);
 
-int pmn_text_describe(char *description, unsigned long address)
-{
-	return sprint_symbol(description, address);
-}
+int sprint_symbol(char *buffer, unsigned long address);
 
 /* ftrace_location() is not exported, but a filter takes only what that finds. */
 __rust_safe int pmn_text_find_ftrace_site(unsigned long address)
@@ -25,42 +20,4 @@ __rust_safe int pmn_text_find_ftrace_site(unsigned long address)
 #else
 	return -EOPNOTSUPP;
 #endif
-}
-
-/* A module's memory outlasts its folder in sysfs. Its removal waits, and does not fail. */
-struct module *pmn_module_hold(const char *name)
-{
-#ifdef CONFIG_SYSFS
-	struct kobject *folder = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, name);
-	struct module *module = folder ? container_of(folder, struct module_kobject, kobj)->mod : NULL;
-
-	if (module)
-		return module;
-	kobject_put(folder);
-#endif
-	return NULL;
-}
-
-void pmn_module_release(struct module *module)
-{
-	kobject_put(&module->mkobj.kobj);
-}
-
-/* Returns the name of one of its symbols, or NULL after the last. */
-const char *pmn_module_symbol(struct module *module, unsigned int index, u64 *address,
-			      bool *is_function, size_t *length)
-{
-#ifdef CONFIG_KALLSYMS
-	const struct mod_kallsyms *all = &module->core_kallsyms;
-
-	if (index < all->num_symtab) {
-		const char *name = all->strtab + all->symtab[index].st_name;
-
-		*address = all->symtab[index].st_value;
-		*is_function = ELF_ST_TYPE(all->symtab[index].st_info) == STT_FUNC;
-		*length = strlen(name);
-		return name;
-	}
-#endif
-	return NULL;
 }

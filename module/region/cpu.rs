@@ -2,15 +2,15 @@
 
 //! What one CPU keeps for a monitor's regions. Only that CPU writes it while they are open.
 
-use super::stack::{Frame, Stack};
 use crate::{
     common::{
         histogram::{self, bump, Histogram},
+        passes::{self, Counts, Frame, Missing, DEPTH, FRAME_WORDS},
         ring::WORD,
     },
     config::{Target, MAX_COUNTERS},
     delivery::rings::{Ring, Rings},
-    sys::{self, Counts, Here, Missing, Peeks, Row, Words},
+    sys::{self, CpuCounters, Grid, Here, Peeks, Words},
 };
 use core::sync::atomic::{
     compiler_fence, AtomicU64, AtomicUsize,
@@ -27,6 +27,8 @@ pub(crate) struct Counters<'a> {
     pub(crate) width: usize,
     pub(crate) rings: Option<&'a Rings>,
 }
+
+pub(super) type Stack = passes::Stack<Grid<DEPTH, FRAME_WORDS>>;
 
 /// Task, softirq, interrupt and NMI.
 const LEVELS: usize = 4;
@@ -70,17 +72,17 @@ impl Tally {
 
 /// Aligned, because each CPU writes its own.
 #[repr(C, align(64))]
-pub(super) struct Lane {
+pub(super) struct CpuState {
     /// 0, or one more than the level at which a point is being handled.
     busy: AtomicUsize,
     /// The CPU is in the monitor's target. Elsewhere no pass begins, and none has a value.
     pub(super) targeted: bool,
-    pub(super) row: Row,
+    pub(super) counters: CpuCounters,
     /// Region by region, one for each counter.
     histograms: Words<{ histogram::WORDS }>,
     tallies: Words<{ Tally::WORDS }>,
     pub(super) ring: Option<Arc<Ring>>,
-    /// Scratch for whoever has made the lane busy.
+    /// Scratch for whoever has made the CPU busy.
     pub(super) now: Counts,
     /// The same, for `unobserved`. What clearing them on the stack costs depends on its alignment.
     readings: [Counts; 3],
@@ -90,7 +92,7 @@ pub(super) struct Lane {
     pub(super) stacks: [Stack; LEVELS],
 }
 
-impl Lane {
+impl CpuState {
     /// What `new` allocates for the regions' results.
     pub(super) fn bytes(counters: Counters<'_>, targeted: bool, regions: usize) -> usize {
         let histograms = if targeted { counters.width } else { 0 };
@@ -107,11 +109,11 @@ impl Lane {
     ) -> Result<Self> {
         let width = counters.width;
         let histograms = if targeted { regions } else { 0 }.saturating_mul(width);
-        let stack = || Stack::new(cpu);
+        let stack = || Grid::new(cpu).map(Stack::new);
         Ok(Self {
             busy: AtomicUsize::new(0),
             targeted,
-            row: Row::new(counters.peeks, cpu, width)?,
+            counters: CpuCounters::new(counters.peeks, cpu, width)?,
             histograms: Words::new(histograms, Some(cpu))?,
             tallies: Words::new(regions, Some(cpu))?,
             ring: counters.rings.and_then(|all| all.of_lane(cpu)).cloned(),
@@ -123,7 +125,6 @@ impl Lane {
     }
 
     /// Whether a point is being handled, which this one has interrupted or was called from.
-    #[inline(always)]
     pub(super) fn is_busy(&self) -> bool {
         self.busy.load(Relaxed) != 0
     }
@@ -133,8 +134,8 @@ impl Lane {
         self.busy.load(Relaxed) > here.level
     }
 
-    /// Keeps other points away from the stacks and histograms. The lane must not be busy.
-    #[inline(always)]
+    /// Keeps other points away from the stacks and histograms. The CPU must not be busy.
+    #[inline]
     pub(super) fn occupy<R>(&self, here: Here<'_>, body: impl FnOnce() -> R) -> R {
         self.busy.store(here.level.wrapping_add(1), Relaxed);
         compiler_fence(SeqCst);
@@ -153,15 +154,19 @@ impl Lane {
         self.busy.store(outer, Relaxed);
     }
 
-    #[inline(always)]
     pub(super) fn stack(&self, here: Here<'_>) -> &Stack {
         &self.stacks[here.level % LEVELS]
     }
 
     /// The counts, less the discount.
-    #[inline(always)]
     pub(super) fn read(&self, to: &Counts, here: Here<'_>) -> Missing {
-        self.row.read(to, &self.discount, here)
+        self.counters.read(to, &self.discount, here)
+    }
+
+    /// The same, as `CpuCounters::read_first` does it.
+    #[inline(always)]
+    pub(super) fn read_first(&self, width: usize, to: &Counts, here: Here<'_>) -> Missing {
+        self.counters.read_first(width, to, &self.discount, here)
     }
 
     pub(super) fn has_open_pass(&self) -> bool {
@@ -175,7 +180,7 @@ impl Lane {
 
     /// Runs `body`, whose cost varies, and charges the open passes a constant instead. `rest` gives
     /// each counter's share of that, if it is to be discounted here too. The caller must have made
-    /// the lane busy, and have found it not so.
+    /// the CPU busy, and have found it not so.
     pub(super) fn unobserved(
         &self,
         rest: impl Fn(usize) -> u64,
@@ -183,10 +188,10 @@ impl Lane {
         body: impl FnOnce(),
     ) {
         let [first, second, last] = &self.readings;
-        let mut missing = self.read(first, here).0 | self.read(second, here).0;
+        let missing = self.read(first, here) | self.read(second, here);
         body();
-        missing |= self.read(last, here).0;
-        for counter in (0..self.row.width()).filter(|at| !Missing(missing).has(*at)) {
+        let missing = missing | self.read(last, here);
+        for counter in (0..self.counters.width()).filter(|at| !missing.has(*at)) {
             let since = |later: &Counts| {
                 let later = later[counter].load(Relaxed);
                 later.wrapping_sub(first[counter].load(Relaxed))
@@ -198,15 +203,15 @@ impl Lane {
     }
 
     /// `None` if the CPU is not in the target.
-    #[inline(always)]
     pub(super) fn histogram(&self, index: usize) -> Option<Histogram<'_>> {
         Histogram::new(self.histograms.get(index)?)
     }
 
     /// Those of a region, counter by counter.
     pub(super) fn histograms(&self, region: usize) -> impl Iterator<Item = Histogram<'_>> {
-        let first = region.wrapping_mul(self.row.width());
-        (0..self.row.width()).map_while(move |counter| self.histogram(first.wrapping_add(counter)))
+        let first = region.wrapping_mul(self.counters.width());
+        (0..self.counters.width())
+            .map_while(move |counter| self.histogram(first.wrapping_add(counter)))
     }
 
     fn tally_word(&self, region: usize, tally: Tally) -> Option<&AtomicU64> {

@@ -20,7 +20,7 @@
 /* Apple's CPUs have another PMU, and no PMCR. */
 static DEFINE_STATIC_KEY_FALSE(lacks_pmcr);
 
-__rust_safe void pmn_row_init(void)
+__rust_safe void pmn_pmu_identify(void)
 {
 	if (!pmuv3_implemented(read_pmuver()))
 		static_branch_enable(&lacks_pmcr);
@@ -62,7 +62,7 @@ static u64 counter_mask __read_mostly;
 /* The register that turns all counters on and off, or 0 if each has only its own. */
 static u32 global_control __read_mostly;
 
-__rust_safe void pmn_row_init(void)
+__rust_safe void pmn_pmu_identify(void)
 {
 	if (cpu_feature_enabled(X86_FEATURE_XENPV))
 		return;
@@ -118,10 +118,6 @@ static __always_inline u64 read_register(struct perf_event *event)
 
 #else
 
-__rust_safe void pmn_row_init(void)
-{
-}
-
 /* A fence takes the read of a CSR for input from a device. */
 #define order_reads() RISCV_FENCE(iorw, iorw)
 
@@ -145,40 +141,28 @@ static __always_inline u64 read_register(struct perf_event *event)
 
 #endif
 
-struct pmn_reading {
-	u64 count;
-	u32 missing;
-};
-
-static noinline struct pmn_reading read_through_perf(struct perf_event *event, unsigned long level)
+__rust_safe void pmn_order_reads(void)
 {
-	enum pmn_peek found;
-	u64 count = 0;
-
 	order_reads();
-	found = pmn_event_peek(event, &count);
-	order_reads();
-	if (unlikely(found == PMN_PEEK_ABSENT))
-		return (struct pmn_reading){ 0, 1 };
-	if (unlikely(found == PMN_PEEK_PAUSED ||
-		     (!is_software_event(event) && pmu_paused(event, level))))
-		return (struct pmn_reading){ count, 1 << PMU_NOTIFY_MAX_COUNTERS };
-	return (struct pmn_reading){ count, 0 };
 }
 
-/* Interrupts are off. */
-struct pmn_reading pmn_row_read(struct perf_event *event, unsigned long level)
+bool pmn_pmu_paused(struct perf_event *event, unsigned long level)
 {
-	if (likely(has_register(event) && READ_ONCE(event->oncpu) == raw_smp_processor_id() &&
-		   !(event->hw.state & PERF_HES_STOPPED) && !pmu_paused(event, level))) {
-		u64 since, count = local64_read(&event->count);
+	return !is_software_event(event) && pmu_paused(event, level);
+}
 
-		order_reads();
-		since = read_register(event);
-		order_reads();
-		/* Unless an NMI has done the folding meanwhile. */
-		if (likely(local64_read(&event->count) == count))
-			return (struct pmn_reading){ count + since, 0 };
-	}
-	return read_through_perf(event, level);
+/* The count, or -1 if it takes perf to read it. Interrupts are off. */
+s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
+{
+	u64 since, count;
+
+	if (unlikely(!has_register(event) || READ_ONCE(event->oncpu) != raw_smp_processor_id() ||
+		     event->hw.state & PERF_HES_STOPPED || pmu_paused(event, level)))
+		return -1;
+	count = local64_read(&event->count);
+	order_reads();
+	since = read_register(event);
+	order_reads();
+	/* Unless an NMI has done the folding meanwhile. */
+	return likely(local64_read(&event->count) == count) ? count + since : -1;
 }

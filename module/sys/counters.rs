@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reading all of a monitor's counters on one CPU, in any context.
+
+use super::{
+    event::{Cell, Peek},
+    ffi, Here, Peeks,
+};
+use crate::{
+    abi::PMU_NOTIFY_MAX_COUNTERS,
+    common::passes::{Counts, Missing},
+};
+use core::{
+    ptr::NonNull,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+use kernel::{prelude::*, sync::Arc};
+
+const MAX_COUNTERS: usize = PMU_NOTIFY_MAX_COUNTERS as usize;
+
+/// To take nothing from a reading.
+pub(crate) static NO_COUNTS: Counts = [const { AtomicU64::new(0) }; MAX_COUNTERS];
+
+/// One CPU's cells in a table of events. Away from that CPU, every counter is absent.
+///
+/// # Invariants
+///
+/// `cells` starts `width` cells of `peeks`, and `width` is from 1 to `MAX_COUNTERS`.
+pub(crate) struct CpuCounters {
+    cells: NonNull<Cell>,
+    width: usize,
+    peeks: Arc<Peeks>,
+    /// The index in `peeks` of the first cell.
+    first: usize,
+}
+
+// SAFETY: It stands for a reference into a `Peeks`, which any thread may use.
+unsafe impl Send for CpuCounters {}
+// SAFETY: As above.
+unsafe impl Sync for CpuCounters {}
+
+impl CpuCounters {
+    /// `peeks` holds `width` events for each CPU. May sleep.
+    pub(crate) fn new(peeks: &Arc<Peeks>, cpu: usize, width: usize) -> Result<Self> {
+        #[cfg(not(CONFIG_RISCV))]
+        ffi::pmn_pmu_identify();
+        let fits = (1..=MAX_COUNTERS).contains(&width);
+        let cells = fits.then(|| peeks.cells().chunks_exact(width).nth(cpu));
+        // INVARIANT: The width fits, and the chunk has that many cells.
+        Ok(Self {
+            cells: NonNull::from(cells.flatten().ok_or(EINVAL)?).cast(),
+            width,
+            peeks: peeks.clone(),
+            first: cpu.wrapping_mul(width),
+        })
+    }
+
+    /// From 1 to `MAX_COUNTERS`.
+    #[inline]
+    pub(crate) fn width(&self) -> usize {
+        // SAFETY: The invariant of `CpuCounters` gives these bounds.
+        unsafe { core::hint::assert_unchecked(self.width >= 1 && self.width <= MAX_COUNTERS) };
+        self.width
+    }
+
+    /// Sets `to` to the counts minus `less`. Every call runs the same code, and so costs the same.
+    #[inline(never)]
+    pub(crate) fn read(&self, to: &Counts, less: &Counts, here: Here<'_>) -> Missing {
+        self.read_first(self.width(), to, less, here)
+    }
+
+    /// The same for the first `width` counters. Inlined, so that a constant does away with the loop.
+    #[inline(always)]
+    pub(crate) fn read_first(
+        &self,
+        width: usize,
+        to: &Counts,
+        less: &Counts,
+        here: Here<'_>,
+    ) -> Missing {
+        // SAFETY: By the invariant of `CpuCounters`, these are cells of the table that we hold.
+        let cells = unsafe { NonNull::slice_from_raw_parts(self.cells, self.width()).as_ref() };
+        let mut all = Missing::NONE;
+        for counter in 0..width.min(cells.len()) {
+            let (count, missing) = match cells[counter].load() {
+                // SAFETY: By the invariant of `Cell` the event lasts while interrupts are off,
+                // which `here` shows that they are.
+                Some(event) => unsafe {
+                    match ffi::pmn_count_by_register(event.as_ptr(), here.level).try_into() {
+                        Ok(count) => (count, Missing::NONE),
+                        Err(_) => self.read_through_perf(counter, event, here),
+                    }
+                },
+                None => (0, Missing::ABSENT),
+            };
+            to[counter].store(count.wrapping_sub(less[counter].load(Relaxed)), Relaxed);
+            all = all | missing.at(counter);
+        }
+        all
+    }
+
+    /// # Safety
+    ///
+    /// `event` must have been in the counter's cell since interrupts went off.
+    #[cold]
+    #[inline(never)]
+    unsafe fn read_through_perf(
+        &self,
+        counter: usize,
+        event: NonNull<ffi::perf_event>,
+        here: Here<'_>,
+    ) -> (u64, Missing) {
+        let cell = self.first.wrapping_add(counter);
+        ffi::pmn_order_reads();
+        let found = here.with_irq_off(|irq_off| self.peeks.peek(cell, irq_off));
+        ffi::pmn_order_reads();
+        // SAFETY: By the invariant of `Cell`, the caller's event lasts while interrupts are off.
+        let is_paused = || unsafe { ffi::pmn_pmu_paused(event.as_ptr(), here.level) };
+        match found {
+            Peek::Live(count) if !is_paused() => (count, Missing::NONE),
+            Peek::Live(count) | Peek::Paused(count) => (count, Missing::PAUSED),
+            Peek::Absent => (0, Missing::ABSENT),
+        }
+    }
+}
