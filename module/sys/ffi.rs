@@ -254,7 +254,6 @@ unsafe extern "C" {
         from: *const c_void,
         user_size: usize,
     ) -> i32;
-    pub(crate) fn pmn_put_bytes(to: *mut c_void, from: *const c_void, size: usize) -> i32;
     pub(crate) fn pmn_here() -> pmn_here;
     pub(crate) safe fn pmn_caller_killed() -> bool;
     pub(crate) safe fn pmn_probes_locked_down() -> bool;

@@ -5,7 +5,10 @@
 use super::ffi;
 use crate::abi;
 use core::{mem, ops::Range, sync::atomic::AtomicU64};
-use kernel::prelude::*;
+use kernel::{
+    bindings::{copy_from_user_nofault, copy_to_user},
+    prelude::*,
+};
 
 /// A type that can cross the border as bytes.
 ///
@@ -45,9 +48,10 @@ plain!(
 #[derive(Clone, Copy)]
 pub(crate) struct User(usize);
 
+/// Anything but 0 is a fault, be it an errno or the bytes that are left.
 #[inline]
-fn copied(status: i32) -> Result {
-    if status == 0 {
+fn copied<T: Default + PartialEq>(status: T) -> Result {
+    if status == T::default() {
         Ok(())
     } else {
         Err(EFAULT)
@@ -75,9 +79,8 @@ impl User {
         let mut items = core::array::from_fn(|_| T::default());
         let size = mem::size_of::<[T; N]>();
         // SAFETY: The kernel checks the address. `items` has that size, and takes any values.
-        let status = unsafe {
-            kernel::bindings::copy_from_user_nofault((&raw mut items).cast(), self.pointer(), size)
-        };
+        let status =
+            unsafe { copy_from_user_nofault((&raw mut items).cast(), self.pointer(), size) };
         (status == 0).then_some(items)
     }
 
@@ -123,7 +126,7 @@ impl User {
     pub(crate) fn put_slice<T: Plain>(self, items: &[T]) -> Result {
         // SAFETY: `items` has that many readable bytes, and none is padding.
         copied(unsafe {
-            ffi::pmn_put_bytes(
+            copy_to_user(
                 self.pointer(),
                 items.as_ptr().cast(),
                 mem::size_of_val(items),
@@ -154,8 +157,6 @@ impl User {
         let start = core::ptr::from_ref(item).cast::<u8>();
         let from = start.wrapping_add(bytes.start);
         // SAFETY: We have just seen that those bytes lie within `item`, and none is padding.
-        copied(unsafe {
-            ffi::pmn_put_bytes(self.at(bytes.start).pointer(), from.cast(), bytes.len())
-        })
+        copied(unsafe { copy_to_user(self.at(bytes.start).pointer(), from.cast(), bytes.len()) })
     }
 }

@@ -13,6 +13,16 @@
 #include <linux/perf_event.h>
 #include <asm/irq_regs.h>
 
+/* Whether perf has stopped the whole PMU of an active event of this CPU, to reprogram it. */
+static inline bool pmu_disabled(struct perf_event *event)
+{
+#ifdef HAVE_CPC_DISABLE_COUNT
+	return container_of(event->pmu_ctx, struct perf_cpu_pmu_context, epc)->pmu_disable_count;
+#else
+	return *this_cpu_ptr(event->pmu->pmu_disable_count);
+#endif
+}
+
 #if defined(CONFIG_ARM64)
 #include <linux/perf/arm_pmu.h>
 #include <linux/perf/arm_pmuv3.h>
@@ -32,7 +42,7 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 {
 	if (!static_branch_unlikely(&lacks_pmcr))
 		return !(read_pmcr() & ARMV8_PMU_PMCR_E);
-	return level >= 2 || compat_pmu_disabled(event);
+	return level >= 2 || pmu_disabled(event);
 }
 
 /* On arm64 only a struct arm_pmu has this capability. Apple's counters have other widths. */
@@ -56,6 +66,9 @@ static __always_inline u64 read_register(struct perf_event *event)
 
 #elif defined(CONFIG_X86)
 #include <asm/msr.h>
+#if __has_include("asm/cpuid/api.h")
+#include <asm/cpuid/api.h>
+#endif
 
 /* 0 for a PMU that is neither Intel's architectural one nor AMD's, or that Xen keeps from us. */
 static u64 counter_mask __read_mostly;
@@ -95,7 +108,7 @@ static __always_inline bool is_core_event(struct perf_event *event)
 static __always_inline bool pmu_paused(struct perf_event *event, unsigned long level)
 {
 	if (unlikely(!is_core_event(event)))
-		return level == 3 || compat_pmu_disabled(event);
+		return level == 3 || pmu_disabled(event);
 	if (likely(global_control))
 		return !__rdmsr(global_control);
 	return !(__rdmsr(event->hw.config_base) & ARCH_PERFMON_EVENTSEL_ENABLE);

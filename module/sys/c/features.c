@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * What differs between kernels. Kbuild compiles this file once per CHECK_X, and
- * defines HAVE_X in features.h for each that compiles. compat.h uses them.
+ * defines HAVE_X in features.h for each that compiles.
  */
 #include <linux/perf_event.h>
 #include <trace/events/sched.h>
@@ -35,8 +35,4 @@ int check(struct perf_event_attr *attr)
 
 #ifdef CHECK_CPC_DISABLE_COUNT
 static_assert(sizeof_field(struct perf_cpu_pmu_context, pmu_disable_count));
-#endif
-
-#ifdef CHECK_CPUID_API
-#include <asm/cpuid/api.h>
 #endif

@@ -62,8 +62,3 @@ int pmn_get_struct(void *to, size_t size, const void __user *from, size_t user_s
 {
 	return copy_struct_from_user(to, size, from, user_size);
 }
-
-int pmn_put_bytes(void __user *to, const void *from, size_t size)
-{
-	return copy_to_user(to, from, size) ? -EFAULT : 0;
-}

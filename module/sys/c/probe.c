@@ -67,7 +67,7 @@ static __always_inline unsigned long probed_count(struct kprobe *kprobe)
 {
 	unsigned long count = preempt_count();
 
-	if (COMPAT_TRAP_IS_NMI && !(kprobe->flags & KPROBE_FLAG_FTRACE) && (count & NMI_MASK))
+	if (!IS_ENABLED(CONFIG_ARM64) && !kprobe_ftrace(kprobe) && (count & NMI_MASK))
 		count -= NMI_OFFSET + HARDIRQ_OFFSET;
 	return count;
 }
@@ -159,7 +159,11 @@ struct pmn_facts pmn_probe_facts(struct pmn_probe *probe)
 	return (struct pmn_facts){
 		.address = (unsigned long)probe->place.addr,
 		.by_ftrace = kprobe_ftrace(&probe->place),
-		.emulated = compat_kprobe_emulates(&probe->place),
+#ifdef CONFIG_X86
+		.emulated = probe->place.ainsn.emulate_op,
+#else
+		.emulated = probe->place.ainsn.api.handler,
+#endif
 		.at_entry = probe->place.flags & KPROBE_FLAG_ON_FUNC_ENTRY,
 		.gone = READ_ONCE(probe->place.flags) & KPROBE_FLAG_GONE,
 		/* A kretprobe starts with a kprobe. */

@@ -5,9 +5,10 @@
  * ones. After a change to what crosses that border, run scripts/ffi.
  */
 #include <linux/module.h>
+#include <linux/perf_event.h>
 #include <uapi/linux/pmu_notify.h>
 
-#include "compat.h"
+#include "features.h"
 
 #include "context.c"
 #include "device.c"
