@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2153
 # Safe code cannot misuse module/sys, even from another of its files.
 
 # refused REGEX...: with standard input added to sys, the module has just those errors.
