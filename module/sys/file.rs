@@ -33,7 +33,7 @@ unsafe impl Sync for Table {}
 
 #[export_name = "pmn_file_operations"]
 static TABLE: Table = Table(bindings::file_operations {
-    owner: (&raw mut ffi::__this_module).cast(),
+    owner: (&raw const ffi::__this_module).cast_mut().cast(),
     open: Some(open),
     release: Some(release),
     unlocked_ioctl: Some(ioctl),

@@ -22,8 +22,9 @@ const FRAGILE: &[i32] = match cfg!(CONFIG_X86) {
 /// The same for 32-bit tasks.
 const FRAGILE_32: &[i32] = match cfg!(CONFIG_RISCV) {
     true => FRAGILE,
-    // i386 and arm agree. `fork`, `vfork` and `sigreturn`.
-    false => &[120, 435, 173, 175, 1, 2, 190, 119],
+    // With `fork`, `vfork` and `sigreturn`. i386 and arm differ only in `exit_group`.
+    false if cfg!(CONFIG_X86) => &[120, 435, 173, 175, 1, 252, 2, 190, 119],
+    false => &[120, 435, 173, 175, 1, 248, 2, 190, 119],
 };
 
 /// What would become of a signal.
