@@ -6,7 +6,7 @@
 //! instructions or, on a machine that cannot count them, of nanoseconds.
 
 use kernel::prelude::*;
-use pmu_notify::{Event, MaySleep, Monitor};
+use pmu_notify::{Event, MaySleep, Scoped};
 
 #[allow(dead_code, unused_imports, unused_macros)]
 mod pmu_notify {
@@ -22,9 +22,9 @@ module! {
 
 const BYTES: usize = 1 << 16;
 
-fn monitor(context: &MaySleep) -> Result<(Monitor, &'static str)> {
-    let own = |event, unit| Monitor::create(&[event], context).map(|monitor| (monitor, unit));
-    Monitor::find("stopwatch", context)
+fn monitor(context: &MaySleep) -> Result<(Scoped<'_>, &'static str)> {
+    let own = |event, unit| Scoped::create(&[event], context).map(|monitor| (monitor, unit));
+    Scoped::find("stopwatch", context)
         .map(|monitor| (monitor, "events"))
         .or_else(|_| own(Event::INSTRUCTIONS, "instructions"))
         .or_else(|_| own(Event::CPU_CLOCK, "nanoseconds"))
@@ -33,8 +33,10 @@ fn monitor(context: &MaySleep) -> Result<(Monitor, &'static str)> {
 struct Stopwatch;
 
 impl kernel::Module for Stopwatch {
-    fn init(module: &'static ThisModule) -> Result<Self> {
-        let (monitor, unit) = monitor(&MaySleep::in_init(module))?;
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        // SAFETY: A module's `init` may sleep, and this one takes no spinlock.
+        let context = unsafe { MaySleep::assume() };
+        let (monitor, unit) = monitor(&context)?;
         let mut buffer = KVVec::from_elem(0u8, BYTES, GFP_KERNEL)?;
 
         let rise = loop {

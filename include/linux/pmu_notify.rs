@@ -8,7 +8,7 @@
 //         include!("path/to/linux/pmu_notify.rs");
 //     }
 
-use core::{ffi::c_void, marker::PhantomData, ptr::NonNull};
+use core::{ffi::c_void, marker::PhantomData, ops::Deref, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 
 /// Declares a type for a region that `DEFINE_PMU_NOTIFY_RUST_REGION(name)` defines, in a C file of
@@ -98,20 +98,20 @@ extern "C" {
 
 /// Proof that the caller may sleep. Every call here that sleeps asks for one, and so can yours.
 ///
-/// It cannot be kept in a handler, and a [`Handler`] is not given one.
+/// It cannot leave its thread or be kept in a handler. A [`DeferredHandler`] is given one.
 pub(crate) struct MaySleep(PhantomData<*mut ()>);
 
 impl MaySleep {
-    /// For [`kernel::Module::init`], which is given this argument.
-    ///
-    /// Other code can reach `THIS_MODULE` too, so the token stops mistakes, not intent.
+    /// Unsound: any code can name a `ThisModule`, in any context.
+    #[deprecated = "it proves nothing; use `MaySleep::assume`"]
     pub(crate) fn in_init(_module: &'static ThisModule) -> Self {
         Self(PhantomData)
     }
 
     /// # Safety
     ///
-    /// The caller must be free to sleep wherever the result is used.
+    /// The caller must be free to sleep wherever the result is used, and wherever a [`Scoped`] that
+    /// borrows it is dropped. A module's `init` is, outside spinlocks and RCU read-side sections.
     pub(crate) unsafe fn assume() -> Self {
         Self(PhantomData)
     }
@@ -183,6 +183,18 @@ pub(crate) struct pmu_notify_overflow {
 pub(crate) type Overflow = pmu_notify_overflow;
 
 /// Hears of each overflow in its interrupt, on any number of CPUs at once.
+///
+/// # Safety
+///
+/// `overflow` must be fit to run in an NMI that has interrupted any code at all. It must not sleep,
+/// allocate, take a lock, or drop anything that does. Atomics, markers and the methods of
+/// `&Monitor` are fit.
+pub(crate) unsafe trait InterruptHandler: Send + Sync + 'static {
+    fn overflow(&self, overflow: &Overflow, context: &InInterrupt);
+}
+
+/// Unsound: it has the duties of an [`InterruptHandler`], but is safe to implement.
+#[deprecated = "it runs in an NMI; implement `InterruptHandler`"]
 pub(crate) trait Handler: Send + Sync + 'static {
     fn overflow(&self, overflow: &Overflow, context: &InInterrupt);
 }
@@ -226,13 +238,15 @@ impl Interval<'_> {
     /// `ESTALE` if counting has been interrupted.
     #[inline]
     pub(crate) fn stop(mut self) -> Result<Values> {
-        // SAFETY: The monitor is held, and the interval is ours.
+        // SAFETY: By the invariant of `Monitor` it has not been put; the interval is ours.
         to_result(unsafe { pmu_notify_stop(self.monitor.0, &mut self.raw) })?;
         Ok(Values(self.raw.values))
     }
 }
 
-/// Counters on every CPU. Dropping it sleeps.
+/// Counters on every CPU. Any context may use a reference to it.
+///
+/// Dropping it sleeps, so a [`Scoped`] owns it.
 ///
 /// # Invariants
 ///
@@ -250,26 +264,20 @@ impl Monitor {
         if (-(kernel::bindings::MAX_ERRNO as isize)..0).contains(&errno) {
             return Err(Error::from_errno(errno as i32));
         }
+        // INVARIANT: Both callers pass what they have just been given, and it is not an error.
         NonNull::new(raw).map(Self).ok_or(ENOMEM)
     }
 
-    /// The monitor that user space has given this name, or `ENOENT`.
-    pub(crate) fn find(name: &str, _: &MaySleep) -> Result<Self> {
-        let mut padded = [0; NAME_SIZE];
-        let room = padded[..NAME_SIZE - 1].get_mut(..name.len());
-        room.filter(|_| !name.contains('\0'))
-            .ok_or(ENOENT)?
-            .copy_from_slice(name.as_bytes());
-        // SAFETY: The name ends with a NUL.
-        Self::checked(unsafe { pmu_notify_find(padded.as_ptr()) })
+    /// Unsound: safe code can drop the result where it must not sleep.
+    #[deprecated = "use `Scoped::find`"]
+    pub(crate) fn find(name: &str, context: &MaySleep) -> Result<Self> {
+        Ok(Scoped::find(name, context)?.inner)
     }
 
-    /// Makes a monitor that counts from now on.
-    pub(crate) fn create(events: &[Event], _: &MaySleep) -> Result<Self> {
-        let count = events.len().try_into().map_err(|_| EINVAL)?;
-        let size = core::mem::size_of::<Event>();
-        // SAFETY: There are so many events of that size.
-        Self::checked(unsafe { __pmu_notify_create(events.as_ptr(), count, size) })
+    /// Unsound: safe code can drop the result where it must not sleep.
+    #[deprecated = "use `Scoped::create`"]
+    pub(crate) fn create(events: &[Event], context: &MaySleep) -> Result<Self> {
+        Ok(Scoped::create(events, context)?.inner)
     }
 
     /// This CPU's running totals, or `ENODATA` if no counter is counting here. Any context may
@@ -277,7 +285,7 @@ impl Monitor {
     #[inline]
     pub(crate) fn read(&self) -> Result<Values> {
         let mut values = [NO_VALUE; MAX_COUNTERS];
-        // SAFETY: By the invariant, and there is room for so many values.
+        // SAFETY: By the invariant it has not been put, and there is room for so many values.
         to_result(unsafe { pmu_notify_read(self.0, values.as_mut_ptr(), MAX_COUNTERS as u32) })?;
         Ok(Values(values))
     }
@@ -291,12 +299,14 @@ impl Monitor {
             values: [NO_VALUE; MAX_COUNTERS],
             origin: [0; 2],
         };
-        // SAFETY: By the invariant, and the interval is ours.
+        // SAFETY: By the invariant it has not been put, and the interval is ours.
         to_result(unsafe { pmu_notify_start(self.0, &mut raw) })?;
         Ok(Interval { monitor: self, raw })
     }
 
-    /// Has `handler` called in the interrupt of each overflow.
+    /// Unsound, as [`Handler`] is.
+    #[deprecated = "use `Scoped::handle`"]
+    #[allow(deprecated)]
     pub(crate) fn handle<H: Handler>(self, handler: H, _: &MaySleep) -> Result<Handled<H>> {
         /// # Safety
         ///
@@ -306,7 +316,7 @@ impl Monitor {
             let (handler, overflow) = unsafe { (&*data.cast::<H>(), &*overflow) };
             handler.overflow(overflow, &InInterrupt(PhantomData));
         }
-        // SAFETY: `call` takes an `H`.
+        // SAFETY: `call` takes an `H`. That it is fit for an NMI is taken on trust.
         unsafe { Handled::new(self, handler, call::<H>, 0) }
     }
 
@@ -330,12 +340,96 @@ impl Monitor {
 
 impl Drop for Monitor {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: By the invariant this is its only put. We may sleep: a `Scoped` drops it while it
+        // has its token, and the caller of `keep` has promised as much.
         unsafe { pmu_notify_put(self.0) };
     }
 }
 
-/// A monitor with its handler. Dropping it waits for the handler's last call.
+/// A borrow of a token that lasts until it is dropped. Without `Drop` it would end at its last use.
+struct Borrowed<'a>(&'a MaySleep);
+
+impl Drop for Borrowed<'_> {
+    fn drop(&mut self) {}
+}
+
+/// Owns a [`Monitor`] or a [`Handled`], whose drop sleeps, and cannot outlive the proof that it may.
+pub(crate) struct Scoped<'a, T = Monitor> {
+    inner: T,
+    context: Borrowed<'a>,
+}
+
+impl<'a> Scoped<'a> {
+    /// The monitor that user space has given this name, or `ENOENT`.
+    pub(crate) fn find(name: &str, context: &'a MaySleep) -> Result<Self> {
+        let mut padded = [0; NAME_SIZE];
+        let room = padded[..NAME_SIZE - 1].get_mut(..name.len());
+        room.filter(|_| !name.contains('\0'))
+            .ok_or(ENOENT)?
+            .copy_from_slice(name.as_bytes());
+        // SAFETY: The name ends with a NUL, and the token shows that we may sleep.
+        let inner = Monitor::checked(unsafe { pmu_notify_find(padded.as_ptr()) })?;
+        let context = Borrowed(context);
+        Ok(Self { inner, context })
+    }
+
+    /// Makes a monitor that counts from now on.
+    pub(crate) fn create(events: &[Event], context: &'a MaySleep) -> Result<Self> {
+        let count = events.len().try_into().map_err(|_| EINVAL)?;
+        let size = core::mem::size_of::<Event>();
+        // SAFETY: There are so many events of that size, and the token shows that we may sleep.
+        let inner = Monitor::checked(unsafe { __pmu_notify_create(events.as_ptr(), count, size) })?;
+        let context = Borrowed(context);
+        Ok(Self { inner, context })
+    }
+
+    /// Has `handler` called in the interrupt of each overflow.
+    pub(crate) fn handle<H: InterruptHandler>(self, handler: H) -> Result<Scoped<'a, Handled<H>>> {
+        /// # Safety
+        ///
+        /// `overflow` must be valid for the call, and `data` must point to a live `H`.
+        unsafe extern "C" fn call<H: InterruptHandler>(
+            overflow: *const Overflow,
+            data: *mut c_void,
+        ) {
+            // SAFETY: `data` is the handler, which outlives the put that waits for this call.
+            let (handler, overflow) = unsafe { (&*data.cast::<H>(), &*overflow) };
+            handler.overflow(overflow, &InInterrupt(PhantomData));
+        }
+        let Self { inner, context } = self;
+        // SAFETY: `call` takes an `H`, whose implementer has promised that it is fit for an NMI.
+        let inner = unsafe { Handled::new(inner, handler, call::<H>, 0) }?;
+        Ok(Scoped { inner, context })
+    }
+
+    /// Has `handler` called after overflows, where it may sleep.
+    pub(crate) fn defer<H: DeferredHandler>(self, handler: H) -> Result<Scoped<'a, Handled<H>>> {
+        let Self { inner, context } = self;
+        let inner = inner.defer(handler, context.0)?;
+        Ok(Scoped { inner, context })
+    }
+}
+
+impl<T> Scoped<'_, T> {
+    /// Lets it outlive the token, as a field of a module does.
+    ///
+    /// # Safety
+    ///
+    /// The result must be dropped where sleeping is allowed, such as in the module's own drop.
+    pub(crate) unsafe fn keep(self) -> T {
+        self.inner
+    }
+}
+
+impl<T> Deref for Scoped<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+/// A monitor with its handler. Dropping it sleeps until the handler's last call has ended.
 pub(crate) struct Handled<H> {
     /// It comes first, and so is dropped first.
     monitor: Monitor,

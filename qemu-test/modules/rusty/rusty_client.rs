@@ -4,7 +4,9 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc};
-use pmu_notify::{DeferredHandler, Event, Handler, InInterrupt, MaySleep, Monitor, Overflow};
+use pmu_notify::{
+    DeferredHandler, Event, InInterrupt, InterruptHandler, MaySleep, Monitor, Overflow, Scoped,
+};
 
 #[allow(dead_code, unused_imports, unused_macros)]
 mod pmu_notify {
@@ -32,7 +34,8 @@ fn nap(_: &MaySleep) {
 
 struct Tally(Arc<AtomicU64>);
 
-impl Handler for Tally {
+// SAFETY: It only adds to an atomic.
+unsafe impl InterruptHandler for Tally {
     fn overflow(&self, overflow: &Overflow, _: &InInterrupt) {
         self.0.fetch_add(overflow.overflows, Relaxed);
     }
@@ -55,11 +58,11 @@ fn check(condition: bool, what: &str) -> Result {
 
 fn try_handler(deferred: bool, context: &MaySleep) -> Result {
     let heard = Arc::new(AtomicU64::new(0), GFP_KERNEL)?;
-    let monitor = Monitor::create(&[Event::CPU_CLOCK.every(PERIOD)], context)?;
+    let monitor = Scoped::create(&[Event::CPU_CLOCK.every(PERIOD)], context)?;
     let handled = if deferred {
-        monitor.defer(Tally(heard.clone()), context)?
+        monitor.defer(Tally(heard.clone()))?
     } else {
-        monitor.handle(Tally(heard.clone()), context)?
+        monitor.handle(Tally(heard.clone()))?
     };
     for _ in (0..5000).take_while(|_| heard.load(Relaxed) < OVERFLOWS) {
         nap(context);
@@ -78,15 +81,21 @@ fn try_handler(deferred: bool, context: &MaySleep) -> Result {
     )
 }
 
-struct RustyClient;
+struct RustyClient {
+    _kept: Monitor,
+}
 
 impl kernel::Module for RustyClient {
-    fn init(module: &'static ThisModule) -> Result<Self> {
-        let context = MaySleep::in_init(module);
-        let absent = Monitor::find("absent", &context).err();
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        // SAFETY: A module's `init` may sleep, and this one takes no spinlock.
+        let context = unsafe { MaySleep::assume() };
+        let absent = Scoped::find("absent", &context).err();
         check(absent == Some(ENOENT), "an unknown name is refused")?;
         try_handler(false, &context)?;
         try_handler(true, &context)?;
-        Ok(Self)
+        let monitor = Scoped::create(&[Event::CPU_CLOCK], &context)?;
+        // SAFETY: It is dropped as the module is unloaded, which may sleep.
+        let _kept = unsafe { monitor.keep() };
+        Ok(Self { _kept })
     }
 }
