@@ -185,15 +185,13 @@ static void print_skip(const char *name, FILE *output)
 	printf("skip %s: %.*s\n", name, (int)strcspn(reason, "\n"), reason);
 }
 
-enum verdict { PASSED, FAILED, AGAIN };
-
-/* Only a failed check earns another try: never a crash, a hang or an error of the kernel's. */
-static enum verdict run_test(const char *name, const char *command, int seconds, bool may_retry)
+/* Returns false if the test failed. */
+static bool run_test(const char *name, const char *command, int seconds)
 {
 	char folder[] = "/tmp/test.XXXXXX", failure[64] = "";
 	const char *verbose = getenv("V");
 	FILE *output = tmpfile();
-	bool stuck = false, again = false;
+	bool stuck = false;
 	int status = 0;
 	pid_t child;
 
@@ -213,16 +211,13 @@ static enum verdict run_test(const char *name, const char *command, int seconds,
 		sprintf(failure, "killed by signal %d", WTERMSIG(status));
 	} else if (WEXITSTATUS(status) && WEXITSTATUS(status) != EXIT_SKIP) {
 		sprintf(failure, "exit status %d", WEXITSTATUS(status));
-		again = may_retry;
 	}
 	kill(-child, SIGKILL);
-	if (drain_kernel_log(output)) {
+	if (drain_kernel_log(output))
 		strcpy(failure, "the kernel reported an error");
-		again = false;
-	}
 
 	if (failure[0])
-		printf("%s %s: %s\n", again ? "RETRY" : "FAIL", name, failure);
+		printf("FAIL %s: %s\n", name, failure);
 	else if (WEXITSTATUS(status) == EXIT_SKIP)
 		print_skip(name, output);
 	else
@@ -233,12 +228,12 @@ static enum verdict run_test(const char *name, const char *command, int seconds,
 		error(2, 0, "%s cannot be killed, so the other tests have not run", name);
 	fclose(output);
 	nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-	return again ? AGAIN : failure[0] ? FAILED : PASSED;
+	return !failure[0];
 }
 
 int main(int argc, char **argv)
 {
-	const char *recover = getenv("AFTER_FAILURE"), *retry = getenv("RETRY");
+	const char *recover = getenv("AFTER_FAILURE");
 	bool passed = true;
 	char line[4096];
 
@@ -258,18 +253,16 @@ int main(int argc, char **argv)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
 	while (fgets(line, sizeof(line), stdin)) {
-		enum verdict verdict = AGAIN;
 		char *command = line;
 		const char *name = strsep(&command, "\t");
 
 		if (!command)
 			error(2, 0, "no command for %s", name);
-		for (bool first = true; verdict == AGAIN; first = false) {
-			verdict = run_test(name, command, atoi(argv[2]), first && retry && retry[0]);
-			if (verdict != PASSED && recover && system(recover))
-				puts("    (the guest could not be put back in order)");
-		}
-		passed &= verdict == PASSED;
+		if (run_test(name, command, atoi(argv[2])))
+			continue;
+		passed = false;
+		if (recover && system(recover))
+			puts("    (the guest could not be put back in order)");
 	}
 	return !passed;
 }

@@ -85,12 +85,6 @@ test_leak_fails() {
 	assert_match "$(<stderr)" 'unreferenced object .*size 2048'
 }
 
-test_only_a_failed_check_is_retried_and_only_once() {
-	printf '%s\t%s\n' late '[ -e /tmp/x ] || ! touch /tmp/x' never false crash 'kill -SEGV $$' >plan
-	assert_status 1 vm --add plan -- sh -c 'RETRY=1 supervise /lib/kernel-errors 10 <plan'
-	assert_eq "$(grep -oE '^[A-Za-z]+ +[a-z]+' stdout | xargs)" 'RETRY late ok late RETRY never FAIL never FAIL crash'
-}
-
 # What "make test NATIVE=1" runs, in another folder and without the guest's variables.
 test_runner_works_natively() {
 	printf '%s\n' 'test_device() { assert test -c /dev/pmu_notify; }' 'test_alone_x() { false; }' >n.sh

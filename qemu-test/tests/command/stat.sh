@@ -67,7 +67,7 @@ test_repeats_outlive_one_that_is_interrupted() {
 
 test_intervals_add_up() {
 	assert_status 0 pmu-notify stat --json -I 20ms -e page-faults:u -- \
-		sh -c 'fault-pages 300; sleep 0.1; fault-pages 300'
+		sh -c 'fault-pages 300; until [ $(wc -l <stdout) -ge 2 ]; do sleep 0.05; done; fault-pages 300'
 	jq -s . stdout >all
 	holds 'length > 2 and ([.[:-1][].interval[]] | add) == .[-1].events[].count' all
 }

@@ -253,14 +253,14 @@ TEST(unregister_waits_for_a_handler_on_another_thread)
 	struct pmu_notify *monitor = started(OPEN(MODE(IMMEDIATE), SCOPE(THREAD), .pid = w.tid,
 						  .events = FAULTS, .handler = linger));
 
-	worker_begin(&w, new_faults, 20);
+	worker_begin(&w, new_faults, 1000);
 	while (!entered)
 		usleep(1000);
 	OK(pmu_notify_unregister(monitor));
 	CHECK_EQ(left, entered);
 	worker_wait(&w);
 	CHECK_EQ(left, entered);
-	CHECK_LT(entered, 20);
+	CHECK_LT(entered, 1000);
 }
 
 /* Leaves a signal in the thread's queue: it is sent as the call that blocks it begins. */

@@ -319,6 +319,10 @@ TEST(probing_the_scheduler_and_interrupts)
 
 	for (int pass = 0; pass < 20; pass++)
 		usleep(1000);
+	/* On a slow host, a short sleep can be over before the task has left its CPU. */
+	for (int region = 0; region < 5; region++)
+		for (int nap = 0; nap < 100 && region_result(&m, region, 0).total.passes < 10; nap++)
+			usleep(50000);
 	monitor_stop(&m);
 	for (int region = 0; region < 5; region++)
 		CHECK_GE(region_result(&m, region, 0).total.passes, 10);
