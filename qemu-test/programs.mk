@@ -4,10 +4,14 @@
 # its own flags in its first lines, with "// CFLAGS: ..." and "// LIBS: ...".
 
 CFLAGS := -O2 -g -fno-omit-frame-pointer -pthread -Wall -Wextra $(WERROR) \
-	-Itop/include/uapi -Itop/include -Itop/qemu-test/lib
+	-Itop/qemu-test/lib
+
+# A release's examples see its headers, and not today's.
+headers = top/$(if $(filter qemu-test/releases/%,$*),$(dir $(*D)))include
 
 # The harness's own programs want the GNU extensions; examples ask for theirs.
-obj/qemu-test/%.o: CFLAGS += -D_GNU_SOURCE=
+obj/qemu-test/%.o: GNU := -D_GNU_SOURCE=
+obj/qemu-test/releases/%.o: GNU :=
 
 own = $(shell sed -n '1,20s|^// $(1):||p' $(2))
 
@@ -21,7 +25,7 @@ LDLIBS := -Llib -Wl,--as-needed $(if $(LIBRARY),-lpmu_notify) -lm
 
 obj/%.o: top/%.c top/qemu-test/programs.mk
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(call own,CFLAGS,$<) -MMD -MP -c -o $@ $<
+	$(CC) -I$(headers)/uapi -I$(headers) $(CFLAGS) $(GNU) $(call own,CFLAGS,$<) -MMD -MP -c -o $@ $<
 
 helpers.a: $(HELPERS) top/qemu-test/lib
 	rm -f $@
@@ -47,7 +51,7 @@ out/%.32: top/%.32.c $(wildcard top/include/uapi/linux/*.h)
 
 # A file from "scripts/vm --add", in a folder of its own.
 %.added: %.c
-	$(CC) $(filter-out -Wextra,$(CFLAGS)) $(call own,CFLAGS,$<) -iquote $(<D) -o $@ $< \
-		helpers.a $(call own,LIBS,$<) $(LDLIBS)
+	$(CC) -I$(headers)/uapi -I$(headers) $(filter-out -Wextra,$(CFLAGS)) $(call own,CFLAGS,$<) \
+		-iquote $(<D) -o $@ $< helpers.a $(call own,LIBS,$<) $(LDLIBS)
 
 -include $(shell find obj -name '*.d' 2>/dev/null)

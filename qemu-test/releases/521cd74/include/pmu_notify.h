@@ -1,0 +1,304 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/*
+ * libpmu_notify: call a function every N PMU events, or count an interval.
+ *
+ * A call that fails returns NULL or -1 and sets errno, and pmu_notify_error()
+ * then says why. A call that succeeds leaves errno alone.
+ *
+ * Structs that start with a size grow at the end.
+ */
+#ifndef PMU_NOTIFY_H
+#define PMU_NOTIFY_H
+
+#include <linux/perf_event.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A monitor: counters on a target, and a way to hear of their overflows. */
+struct pmu_notify;
+
+#define PMU_NOTIFY_IS_KERNEL	(1U << 0)	/* the IP is the kernel's */
+#define PMU_NOTIFY_IS_EXACT	(1U << 1)	/* the IP has no skid */
+#define PMU_NOTIFY_IS_THROTTLED	(1U << 2)	/* a pause follows */
+#define PMU_NOTIFY_IS_TRUNCATED	(1U << 3)	/* a stack is cut short */
+#define PMU_NOTIFY_IS_GAP	(1U << 16)	/* no sample: a full ring lost some */
+#define PMU_NOTIFY_IS_PASS	(1U << 17)	/* no overflow: a pass through a region */
+#define PMU_NOTIFY_IS_MARK	(1U << 18)	/* no overflow: a mark in kernel code */
+
+/* What a handler is told. It lasts until the handler returns. */
+struct pmu_notify_sample {
+	uint64_t size;
+	uint64_t ip;
+	uint64_t period;
+	uint64_t overflows;	/* 1, or more after a merge or in a gap */
+
+	/* These four come from a ring, and are 0 in an immediate handler. */
+	uint64_t time;		/* of CLOCK_MONOTONIC, if PMU_NOTIFY_WITH_TIME */
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t cpu;
+
+	uint32_t flags;		/* PMU_NOTIFY_IS_* */
+	void *context;		/* in an immediate handler, the ucontext_t */
+};
+
+typedef void pmu_notify_handler(const struct pmu_notify_sample *sample, void *arg);
+
+/*
+ * Calls the handler every attr->sample_period events, on the thread that caused
+ * the event, for every thread of this process. It starts at once. A period of 0
+ * means as often as the hardware allows.
+ *
+ * The handler runs in a signal handler. It must be async-signal-safe, and must
+ * return.
+ */
+struct pmu_notify *pmu_notify_register(const struct perf_event_attr *attr,
+				       pmu_notify_handler *handler, void *arg);
+
+/* The same, for an event named as in "perf list", such as "cache-misses:u". */
+struct pmu_notify *pmu_notify_register_event(const char *event, uint64_t period,
+					     pmu_notify_handler *handler, void *arg);
+
+/*
+ * Ends a monitor of any kind. When this returns the handler is not running,
+ * unless it is the caller, and is never called again.
+ */
+int pmu_notify_unregister(struct pmu_notify *monitor);
+
+/* The cause and remedy of this thread's last failure. The next one overwrites it. */
+const char *pmu_notify_error(void);
+
+enum pmu_notify_mode {
+	PMU_NOTIFY_MODE_COUNT = 0,	/* no overflows: just counts */
+	PMU_NOTIFY_MODE_IMMEDIATE = 1,	/* the handler, on the thread that overflowed */
+	PMU_NOTIFY_MODE_BATCHED = 2,	/* the handler, on a thread of the library's */
+	PMU_NOTIFY_MODE_POLL = 3,	/* poll, then pmu_notify_drain() */
+	PMU_NOTIFY_MODE_COUNT_ONLY = 4,	/* poll, then pmu_notify_take_overflows() */
+	PMU_NOTIFY_MODE_REGIONS = 5,	/* no overflows, but rings for passes and marks */
+	PMU_NOTIFY_MODE_KERNEL = 6	/* the handler that a kernel module sets */
+};
+
+enum pmu_notify_scope {
+	PMU_NOTIFY_SCOPE_PROCESS = 0,	/* its existing and later threads */
+	PMU_NOTIFY_SCOPE_THREAD = 1,
+	PMU_NOTIFY_SCOPE_CPUS = 2,
+	PMU_NOTIFY_SCOPE_ALL_CPUS = 3
+};
+
+#define PMU_NOTIFY_WITH_CHILDREN	(1U << 0)	/* later child processes too */
+#define PMU_NOTIFY_WITH_EVENTFD		(1U << 1)	/* each wake-up adds to eventfd */
+#define PMU_NOTIFY_WITH_ADDR		(1U << 2)	/* pmu_notify_sample_addr() */
+#define PMU_NOTIFY_WITH_VALUES		(1U << 3)	/* pmu_notify_sample_value() */
+#define PMU_NOTIFY_WITH_KERNEL_STACK	(1U << 4)	/* pmu_notify_sample_stack() */
+#define PMU_NOTIFY_WITH_USER_STACK	(1U << 5)	/* the same */
+#define PMU_NOTIFY_WITH_TIME		(1U << 6)	/* a sample's time, in nanoseconds */
+
+/* Set the size, and leave what you do not need at 0. */
+struct pmu_notify_options {
+	uint32_t size;
+	uint32_t flags;			/* PMU_NOTIFY_WITH_* */
+	uint32_t mode;			/* enum pmu_notify_mode */
+	uint32_t scope;			/* enum pmu_notify_scope */
+
+	/* The first event overflows. The others are only counted. */
+	const struct perf_event_attr *attr;	/* if set, the first event */
+	const char *events;		/* names, with commas between them */
+	uint64_t period;		/* 0: attr's, or as often as possible */
+	uint64_t alarm_threshold;	/* tell only if the second event rose this much */
+
+	pmu_notify_handler *handler;
+	void *arg;
+
+	const uint32_t *cpus;		/* for PMU_NOTIFY_SCOPE_CPUS */
+	size_t nr_cpus;
+	int32_t pid;			/* the process or thread; 0: the caller */
+	uint32_t max_threads;		/* 0: 4096 */
+	int32_t signal;			/* 0: a free real-time signal */
+	int32_t eventfd;
+	uint32_t ring_size;		/* bytes; 0: 256 KiB */
+	uint32_t watermark;		/* bytes; 0: half a ring; 1: every record */
+	uint64_t latency_ms;		/* a record's longest wait; 0: 100 */
+};
+
+/* Opens a monitor, stopped. pmu_notify_unregister() ends it. */
+struct pmu_notify *pmu_notify_open(const struct pmu_notify_options *options);
+
+#define PMU_NOTIFY_FROM_ZERO	(1U << 0)	/* reset first */
+#define PMU_NOTIFY_FROM_EXEC	(1U << 1)	/* wait for the target's next exec */
+
+int pmu_notify_start(struct pmu_notify *monitor, unsigned int flags);
+
+#define PMU_NOTIFY_COUNT_NEVER_RAN	(1U << 0)	/* has not been on a PMU */
+#define PMU_NOTIFY_COUNT_EVICTED	(1U << 1)	/* lost its hardware counter */
+#define PMU_NOTIFY_COUNT_INCOMPLETE	(1U << 2)	/* missed a thread or a CPU */
+#define PMU_NOTIFY_COUNT_THROTTLED	(1U << 3)	/* missed events while throttled */
+
+struct pmu_notify_count {
+	uint64_t value;		/* since the last reset; never scaled */
+	uint64_t time_enabled;	/* nanoseconds */
+	uint64_t time_running;
+	uint64_t state;		/* PMU_NOTIFY_COUNT_*; 0 if the value is whole */
+};
+
+/* Both fill in at most n counts, and return the number of events. */
+int pmu_notify_stop(struct pmu_notify *monitor, struct pmu_notify_count *counts, size_t n);
+int pmu_notify_read(struct pmu_notify *monitor, struct pmu_notify_count *counts, size_t n);
+
+/* Zeroes the counts and restarts the period. */
+int pmu_notify_reset(struct pmu_notify *monitor);
+
+/* The next overflow comes so many events from now. */
+int pmu_notify_set_period(struct pmu_notify *monitor, uint64_t period);
+
+/* Delivers only so many more overflows: 1 for a one-shot. 0 lifts the limit. */
+int pmu_notify_set_budget(struct pmu_notify *monitor, uint64_t overflows);
+
+/* Leaves the calling thread, and those that it creates, out of a process. */
+int pmu_notify_leave(struct pmu_notify *monitor);
+
+/* When stopped, delivered + merged + lost = overflows. */
+struct pmu_notify_statistics {
+	uint64_t size;		/* set by the caller */
+	uint64_t overflows;
+	uint64_t delivered;
+	uint64_t merged;	/* rode on another's signal */
+	uint64_t lost;		/* will never be heard of */
+	uint64_t pending;	/* wait for their thread's next signal */
+	uint64_t suppressed;	/* periods held back by a budget or a quiet alarm */
+	uint64_t skipped;	/* periods that passed with no interrupt */
+	uint64_t throttled;	/* pauses for overflowing too fast */
+	uint64_t threads;
+	uint64_t missed_threads;
+};
+
+int pmu_notify_get_statistics(struct pmu_notify *monitor, struct pmu_notify_statistics *statistics);
+
+/* The signal behind an immediate handler. Block it to put calls off. */
+int pmu_notify_signal(struct pmu_notify *monitor);
+
+/* For poll(), epoll and O_ASYNC. It stays the monitor's. */
+int pmu_notify_fd(struct pmu_notify *monitor);
+
+/* Passes on what the rings hold now. Returns 1 if more came meanwhile, else 0. */
+int pmu_notify_drain(struct pmu_notify *monitor, pmu_notify_handler *handler, void *arg);
+
+/* Waits until a batched handler has had every sample so far. */
+int pmu_notify_flush(struct pmu_notify *monitor);
+
+/* The overflows of a count-only monitor since the last call. It does not wait. */
+int64_t pmu_notify_take_overflows(struct pmu_notify *monitor);
+
+/*
+ * The optional parts of a sample from a ring. These take the very pointer that
+ * the handler got, not a copy.
+ */
+
+/* The data address, or 0. */
+uint64_t pmu_notify_sample_addr(const struct pmu_notify_sample *sample);
+
+/* An event's running total on this thread or CPU, or UINT64_MAX. */
+uint64_t pmu_notify_sample_value(const struct pmu_notify_sample *sample, size_t event);
+
+/* Points to a stack's addresses, innermost first, and returns their number. */
+size_t pmu_notify_sample_stack(const struct pmu_notify_sample *sample, int kernel,
+			       const uint64_t **frames);
+
+/* Regions: the events between two points in kernel code. */
+
+/* With neither of the first two, a lone name is a marker if there is one, else a function. */
+#define PMU_NOTIFY_AS_MARKER	(1U << 0)
+#define PMU_NOTIFY_AS_FUNCTION	(1U << 1)
+#define PMU_NOTIFY_AS_RECORDED	(1U << 2)	/* each pass goes to the rings */
+#define PMU_NOTIFY_AS_AWAITED	(1U << 3)	/* a marker whose module may load later */
+#define PMU_NOTIFY_AS_RECURSIVE	(1U << 4)	/* between two points, a second begin nests */
+
+/* One region. A point is "[module:]symbol[+offset]", an address or a tracepoint. */
+struct pmu_notify_span {
+	const char *begin;	/* a marker, a function, or the first point */
+	const char *end;	/* the second point, or NULL */
+	uint64_t flags;		/* PMU_NOTIFY_AS_* */
+};
+
+#define PMU_NOTIFY_FOR_DESCENDANTS	(1U << 0)	/* pid's descendants too */
+#define PMU_NOTIFY_FOR_EXEC		(1U << 1)	/* from pid's next exec */
+
+struct pmu_notify_regions {
+	uint32_t size;
+	uint32_t flags;			/* PMU_NOTIFY_FOR_* */
+	const struct pmu_notify_span *spans;
+	size_t nr_spans;
+	int32_t pid;			/* only this process's passes; 0: everyone's */
+	uint32_t max_sleepers;		/* open passes of tasks off their CPU; 0: 4096 */
+};
+
+/* Gives a stopped monitor, whose scope is CPUs and which has no period, its regions. */
+int pmu_notify_attach_regions(struct pmu_notify *monitor, const struct pmu_notify_regions *regions);
+
+enum pmu_notify_cause {
+	PMU_NOTIFY_CAUSE_NO_SLOT = 0,	/* too many sleepers, or nested too deep */
+	PMU_NOTIFY_CAUSE_NO_END = 1,	/* cut off by an exit, a stop or a new begin */
+	PMU_NOTIFY_CAUSE_NO_BEGIN = 2,	/* measuring started in mid-region */
+	PMU_NOTIFY_CAUSE_OFF_PMU = 3,	/* the counter was not on the PMU */
+	PMU_NOTIFY_CAUSE_PAUSED = 4,	/* the PMU was paused, as in its interrupt */
+	PMU_NOTIFY_CAUSE_REENTERED = 5	/* it came while a point was being handled */
+};
+
+#define PMU_NOTIFY_SUMMARY_DETACHED	(1U << 0)	/* its module is not loaded */
+#define PMU_NOTIFY_SUMMARY_UNCALIBRATED	(1U << 1)	/* the overhead is not known */
+
+/* One event in one region, since the last reset. */
+struct pmu_notify_summary {
+	uint64_t size;		/* set by the caller */
+	uint64_t state;		/* PMU_NOTIFY_SUMMARY_* */
+	uint64_t passes;	/* those that have a value */
+	uint64_t marks;
+	uint64_t missed;	/* those that have none */
+	uint64_t missed_by[8];	/* the same, by enum pmu_notify_cause */
+	int64_t overhead;	/* taken from every value; add it for the raw figure */
+	int64_t sum;
+	int64_t min;		/* these three are 0 if there was no pass */
+	int64_t median;
+	int64_t max;
+};
+
+int pmu_notify_get_summary(struct pmu_notify *monitor, size_t region, size_t event,
+			   struct pmu_notify_summary *summary);
+
+/* Returns 1, or 0 if there was no pass. The value is good to 1%. */
+int pmu_notify_get_percentile(struct pmu_notify *monitor, size_t region, size_t event,
+			      double percent, int64_t *value);
+
+struct pmu_notify_bin {
+	int64_t min;
+	int64_t max;
+	uint64_t passes;
+};
+
+/* Fills in at most n bins, in ascending order, and returns how many are not empty. */
+int pmu_notify_get_histogram(struct pmu_notify *monitor, size_t region, size_t event,
+			     struct pmu_notify_bin *bins, size_t n);
+
+/* The region of a pass or a mark; for any other sample, -1. */
+int pmu_notify_sample_region(const struct pmu_notify_sample *sample);
+
+/* A pass's value, or the running total at a mark. Returns 1, or 0 if the event has none. */
+int pmu_notify_sample_region_value(const struct pmu_notify_sample *sample, size_t event,
+				   int64_t *value);
+
+typedef void pmu_notify_visitor(const char *name, void *arg);
+
+/* Gives each marker's "module:name" to visit, unless that is NULL, and returns their number. */
+int pmu_notify_list_markers(pmu_notify_visitor *visit, void *arg);
+
+/* Lets kernel modules find a monitor, whose scope is CPUs, by this name. */
+int pmu_notify_set_name(struct pmu_notify *monitor, const char *name);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* PMU_NOTIFY_H */
