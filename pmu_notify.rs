@@ -84,6 +84,7 @@ module! {
 
 impl sys::Upcalls for sys::Module {
     type File = monitor::Monitor;
+    type Client = api::exports::Client;
     type Overflows = counter::overflow::Counter;
     type Points = region::Tracker;
     type Tasks = registry::Registry;

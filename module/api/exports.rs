@@ -12,22 +12,13 @@ use crate::{
     delivery::handler::Subscription,
     monitor::{registry::Registry, session::Session, Monitor},
     support::refusal::Refusal,
-    sys::{self, mutex, Callback, CpuCounters, Here, Mutex, Shared, GFP, NO_COUNTS},
+    sys::{self, Callback, ClientOperations, CpuCounters, Here, Interval, Shared, GFP, NO_COUNTS},
 };
 use core::sync::atomic::{
-    fence, AtomicU64,
+    fence,
     Ordering::{Acquire, Relaxed},
 };
 use kernel::{bindings, prelude::*};
-
-/// A `struct pmu_notify_interval`.
-#[repr(C)]
-pub(crate) struct Interval {
-    values: Counts,
-    /// One more than the CPU, or 0 unless started; and the counters that were missing.
-    origin: AtomicU64,
-    epoch: AtomicU64,
-}
 
 fn error(errno: u32) -> Error {
     Error::from_errno((errno as i32).wrapping_neg())
@@ -44,7 +35,6 @@ impl Drop for Owned {
 
 /// Dropping it sleeps.
 pub(crate) struct Client {
-    subscription: Mutex<Option<Subscription>>,
     session: Shared<Session>,
     rows: KVVec<CpuCounters>,
     _owned: Option<Owned>,
@@ -54,20 +44,47 @@ impl Client {
     fn new(session: Shared<Session>, owned: Option<Owned>) -> Result<Self> {
         let row = |cpu| CpuCounters::new(&session.group.parts.peeks, cpu, session.group.width);
         Ok(Self {
-            subscription: mutex!(None)?,
             rows: sys::table(sys::cpu_ids(), row)?,
             session,
             _owned: owned,
         })
     }
 
-    pub(crate) fn find(name: &[u8]) -> Result<Self> {
+    /// Fails unless some counter is there.
+    fn take(&self, to: &Counts, less: &Counts, here: Here<'_>) -> Result<Missing> {
+        let row = self.rows.get(here.cpu);
+        let missing = row.map(|row| row.read(to, less, here));
+        let some_there = |missing: &Missing| {
+            *missing == Missing::NONE || (missing.absent().count_ones() as usize) < self.width()
+        };
+        missing
+            .filter(some_there)
+            .ok_or_else(|| error(bindings::ENODATA))
+    }
+
+    fn width(&self) -> usize {
+        self.session.group.width
+    }
+
+    fn blank(&self, values: &Counts, counters: u16) {
+        if counters != 0 {
+            for (counter, value) in values.iter().enumerate() {
+                if counters >> counter & 1 != 0 {
+                    value.store(abi::PMU_NOTIFY_NO_VALUE, Relaxed);
+                }
+            }
+        }
+    }
+}
+
+impl ClientOperations for Client {
+    type Subscription = Subscription;
+
+    fn find(name: &[u8]) -> Result<Self> {
         Self::new(Registry::get()?.names.find(name).ok_or(ENOENT)?, None)
     }
 
-    pub(crate) fn create(
-        events: impl ExactSizeIterator<Item = Result<pmu_notify_event>>,
-    ) -> Result<Self> {
+    fn create(events: impl ExactSizeIterator<Item = Result<pmu_notify_event>>) -> Result<Self> {
         if !(1..=MAX_COUNTERS).contains(&events.len()) {
             return Err(Refusal::COUNTERS.error());
         }
@@ -103,50 +120,17 @@ impl Client {
         Self::new(session.map_err(Refusal::error)?, Some(owned))
     }
 
-    pub(crate) fn set_handler(&self, callback: Callback, deferred: bool) -> Result {
+    fn subscribe(&self, callback: Callback) -> Result<Subscription> {
         let handler = self.session.group.parts.handler.as_ref().ok_or(EINVAL)?;
-        let mut subscription = self.subscription.lock();
-        *subscription = Some(Subscription::new(handler, callback, deferred)?);
-        Ok(())
+        Subscription::new(handler, callback)
     }
 
-    /// Fails unless some counter is there.
-    #[inline(always)]
-    fn take(&self, to: &Counts, less: &Counts, here: Here<'_>) -> Result<Missing> {
-        let row = self.rows.get(here.cpu);
-        let missing = row.map(|row| row.read(to, less, here));
-        let some_there = |missing: &Missing| {
-            *missing == Missing::NONE || (missing.absent().count_ones() as usize) < self.width()
-        };
-        missing
-            .filter(some_there)
-            .ok_or_else(|| error(bindings::ENODATA))
-    }
-
-    #[inline(always)]
-    fn width(&self) -> usize {
-        self.session.group.width
-    }
-
-    #[inline(always)]
-    fn blank(&self, values: &Counts, counters: u16) {
-        if counters != 0 {
-            for (counter, value) in values.iter().enumerate() {
-                if counters >> counter & 1 != 0 {
-                    value.store(abi::PMU_NOTIFY_NO_VALUE, Relaxed);
-                }
-            }
-        }
-    }
-
-    /// Returns the number of counters.
-    pub(crate) fn read(&self, values: &Counts, here: Here<'_>) -> Result<usize> {
+    fn read(&self, values: &Counts, here: Here<'_>) -> Result<usize> {
         self.blank(values, self.take(values, &NO_COUNTS, here)?.absent());
         Ok(self.width())
     }
 
-    #[inline(always)]
-    pub(crate) fn start(&self, interval: &Interval, here: Here<'_>) -> Result {
+    fn start(&self, interval: &Interval, here: Here<'_>) -> Result {
         interval.origin.store(0, Relaxed);
         interval
             .epoch
@@ -160,9 +144,7 @@ impl Client {
         Ok(())
     }
 
-    /// Returns the number of counters. A failure leaves no value that could pass for a count.
-    #[inline(always)]
-    pub(crate) fn stop(&self, interval: &Interval, here: Here<'_>) -> Result<usize> {
+    fn stop(&self, interval: &Interval, here: Here<'_>) -> Result<usize> {
         let missing = self.take(&interval.values, &interval.values, here);
         fence(Acquire);
         let origin = interval.origin.load(Relaxed);

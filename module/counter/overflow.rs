@@ -16,7 +16,7 @@ use crate::{
     config::Config,
     counter::{alarm::Alarm, gaps::Gaps, parts::Parts},
     delivery::{
-        handler::{HandlerSlot, Notice},
+        handler::{notice, HandlerSlot},
         rings::Ring,
         sample::{Hit, Sampler},
         signaller::Signaller,
@@ -351,9 +351,7 @@ impl sys::OverflowHandler for Counter {
 
         let stored = match (&lane.ring, &self.handler) {
             (Some(ring), _) => self.sampler.write(ring, hit, overflow, irq_off),
-            (None, Some(slot)) => {
-                slot.tell(&Notice::new(self.index as u32, overflow, hit), irq_off)
-            }
+            (None, Some(slot)) => slot.tell(&notice(self.index as u32, overflow, hit), irq_off),
             (None, None) => true,
         };
         count(if stored { &lane.stored } else { &lane.dropped });

@@ -6,8 +6,8 @@ use crate::{
     config::MAX_COUNTERS,
     delivery::sample::Hit,
     sys::{
-        self, Callback, IrqHandler, IrqOff, IrqWork, Overflow, RcuCell, Shared, Work, WorkHandler,
-        GFP,
+        self, Callback, Deferred, Immediate, IrqHandler, IrqOff, IrqWork, Notice, Overflow,
+        RcuCell, Shared, Work, WorkHandler, GFP,
     },
 };
 use core::sync::atomic::{
@@ -16,27 +16,15 @@ use core::sync::atomic::{
 };
 use kernel::{prelude::*, sync::Arc};
 
-/// A `struct pmu_notify_overflow`.
-#[repr(C)]
-pub(crate) struct Notice {
-    ip: u64,
-    overflows: u64,
-    counter: u32,
-    cpu: u32,
-    pid: u32,
-    flags: u32,
-}
-
-impl Notice {
-    pub(crate) fn new(counter: u32, overflow: &Overflow, hit: Hit) -> Self {
-        Self {
-            ip: hit.ip,
-            overflows: 1,
-            counter,
-            cpu: overflow.cpu,
-            pid: overflow.pid,
-            flags: hit.flags,
-        }
+/// What a handler is told of one overflow.
+pub(crate) fn notice(counter: u32, overflow: &Overflow, hit: Hit) -> Notice {
+    Notice {
+        ip: hit.ip,
+        overflows: 1,
+        counter,
+        cpu: overflow.cpu,
+        pid: overflow.pid,
+        flags: hit.flags,
     }
 }
 
@@ -55,7 +43,7 @@ struct Pending {
 struct Backlog {
     by_counter: [Pending; MAX_COUNTERS],
     cpu: u32,
-    callback: Arc<Callback>,
+    callback: Deferred,
 }
 
 impl Backlog {
@@ -102,7 +90,7 @@ impl IrqHandler for Work<Backlog> {
 }
 
 enum Handler {
-    Immediate(Callback),
+    Immediate(Immediate),
     /// By CPU.
     Deferred(KVVec<IrqWork<Work<Backlog>>>),
 }
@@ -125,7 +113,7 @@ impl HandlerSlot {
     /// Returns false if there is no handler. Safe in NMI.
     pub(crate) fn tell(&self, notice: &Notice, irq_off: &IrqOff) -> bool {
         match self.handler.get(irq_off) {
-            Some(Handler::Immediate(callback)) => callback.call(notice),
+            Some(Handler::Immediate(callback)) => callback.call(notice, irq_off),
             Some(Handler::Deferred(lanes)) => {
                 let Some(lane) = lanes.get(notice.cpu as usize) else {
                     return false;
@@ -148,18 +136,16 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    pub(crate) fn new(slot: &Arc<HandlerSlot>, callback: Callback, deferred: bool) -> Result<Self> {
-        let handler = Shared::new(if deferred {
-            let callback = Arc::new(callback, GFP)?;
-            Handler::Deferred(sys::table(sys::cpu_ids(), |cpu| {
+    pub(crate) fn new(slot: &Arc<HandlerSlot>, callback: Callback) -> Result<Self> {
+        let handler = Shared::new(match callback {
+            Callback::Immediate(callback) => Handler::Immediate(callback),
+            Callback::Deferred(callback) => Handler::Deferred(sys::table(sys::cpu_ids(), |cpu| {
                 IrqWork::new(Work::new(Backlog {
                     by_counter: Default::default(),
                     cpu: cpu as u32,
                     callback: callback.clone(),
                 })?)
-            })?)
-        } else {
-            Handler::Immediate(callback)
+            })?),
         })?;
         if slot.taken.swap(true, Acquire) {
             return Err(EBUSY);

@@ -2,46 +2,58 @@
 
 //! The functions that other modules call; `include/linux/pmu_notify.h` has their contracts.
 //!
-//! A `struct pmu_notify_monitor` is a boxed [`Client`], from the call that returns it until the put.
+//! A `struct pmu_notify_monitor` is a boxed [`Held`], from the call that returns it until the put.
 
-use super::{ffi, Here, GFP};
-use crate::{
-    abi::pmu_notify_event,
-    api::exports::{Client, Interval},
-    common::passes::Counts,
-    delivery::handler::Notice,
+use super::{
+    callback::{Callback, Grant},
+    ffi, mutex,
+    upcalls::Client,
+    Here, Mutex, GFP,
 };
-use core::{ffi::c_void, mem::size_of, ptr, slice};
+use crate::{abi::pmu_notify_event, common::passes::Counts};
+use core::{ffi::c_void, mem::size_of, slice, sync::atomic::AtomicU64};
 use kernel::prelude::*;
 
-const _: () = assert!(size_of::<Interval>() == size_of::<ffi::pmu_notify_interval>());
-const _: () = assert!(size_of::<Notice>() == size_of::<ffi::pmu_notify_overflow>());
+/// What stands behind another module's monitor. The calls that are not given a [`Here`] may sleep,
+/// and so may the drops.
+pub(crate) trait ClientOperations: Send + Sync + Sized {
+    /// Keeps a handler's calls coming.
+    type Subscription: Send;
 
-/// Another module's handler.
-///
-/// # Invariants
-///
-/// It may be called, on any CPU, until the client that it was given to has been dropped.
-pub(crate) struct Callback {
-    handler: ffi::pmu_notify_handler_t,
-    data: *mut c_void,
+    fn find(name: &[u8]) -> Result<Self>;
+    fn create(events: impl ExactSizeIterator<Item = Result<pmu_notify_event>>) -> Result<Self>;
+    fn subscribe(&self, callback: Callback) -> Result<Self::Subscription>;
+    /// Returns the number of counters.
+    fn read(&self, values: &Counts, here: Here<'_>) -> Result<usize>;
+    fn start(&self, interval: &Interval, here: Here<'_>) -> Result;
+    /// Returns the number of counters. A failure leaves no value that could pass for a count.
+    fn stop(&self, interval: &Interval, here: Here<'_>) -> Result<usize>;
 }
 
-// SAFETY: By the invariant.
-unsafe impl Send for Callback {}
-// SAFETY: By the invariant.
-unsafe impl Sync for Callback {}
+/// A `struct pmu_notify_interval`.
+#[repr(C)]
+pub(crate) struct Interval {
+    pub(crate) values: Counts,
+    /// One more than the CPU, or 0 unless started; and the counters that were missing.
+    pub(crate) origin: AtomicU64,
+    pub(crate) epoch: AtomicU64,
+}
 
-impl Callback {
-    pub(crate) fn call(&self, notice: &Notice) {
-        // SAFETY: By the invariant: a client's drop waits for the last call.
-        unsafe { ffi::pmn_call_handler(self.handler, ptr::from_ref(notice).cast(), self.data) };
-    }
+const _: () = assert!(size_of::<Interval>() == size_of::<ffi::pmu_notify_interval>());
+
+struct Held {
+    /// The subscription is dropped before the grant, so the handler hears of what is still queued.
+    handler: Mutex<Option<(<Client as ClientOperations>::Subscription, Grant)>>,
+    client: Client,
 }
 
 fn hand_out(client: Result<Client>) -> *mut ffi::pmu_notify_monitor {
-    match client.and_then(|client| Ok(KBox::new(client, GFP)?)) {
-        Ok(client) => KBox::into_raw(client).cast(),
+    let held = client.and_then(|client| {
+        let handler = mutex!(None)?;
+        Ok(KBox::new(Held { handler, client }, GFP)?)
+    });
+    match held {
+        Ok(held) => KBox::into_raw(held).cast(),
         Err(error) => error.to_errno() as isize as *mut ffi::pmu_notify_monitor,
     }
 }
@@ -49,9 +61,8 @@ fn hand_out(client: Result<Client>) -> *mut ffi::pmu_notify_monitor {
 /// # Safety
 ///
 /// `monitor` must come from `hand_out`, and not be put during `'a`.
-#[inline(always)]
-unsafe fn client<'a>(monitor: *mut ffi::pmu_notify_monitor) -> &'a Client {
-    // SAFETY: By the caller's promise.
+unsafe fn held<'a>(monitor: *mut ffi::pmu_notify_monitor) -> &'a Held {
+    // SAFETY: `hand_out` has made it from a box of `Held`, which only the put frees.
     unsafe { &*monitor.cast() }
 }
 
@@ -98,12 +109,12 @@ pub(super) unsafe extern "C" fn pmn_on_create(
 #[no_mangle]
 pub(super) unsafe extern "C" fn pmn_on_put(monitor: *mut ffi::pmu_notify_monitor) {
     // SAFETY: It came from `hand_out`, and its holder gives it up.
-    drop(unsafe { KBox::<Client>::from_raw(monitor.cast()) });
+    drop(unsafe { KBox::<Held>::from_raw(monitor.cast()) });
 }
 
 /// # Safety
 ///
-/// The caller must hold `monitor`, and `values` must have room for `room` words.
+/// The caller must hold `monitor` and have interrupts off, and `values` must have `room` words.
 #[no_mangle]
 pub(super) unsafe extern "C" fn pmn_on_totals(
     monitor: *mut ffi::pmu_notify_monitor,
@@ -115,7 +126,7 @@ pub(super) unsafe extern "C" fn pmn_on_totals(
     let here = unsafe { Here::from_raw(here) };
     let counts = Counts::default();
     // SAFETY: The caller holds the monitor.
-    let read = unsafe { client(monitor) }.read(&counts, here);
+    let read = unsafe { held(monitor) }.client.read(&counts, here);
     read.map_or_else(Error::to_errno, |width| {
         for (index, count) in counts.into_iter().enumerate().take(width.min(room)) {
             // SAFETY: The caller has room for that many values.
@@ -127,7 +138,7 @@ pub(super) unsafe extern "C" fn pmn_on_totals(
 
 /// # Safety
 ///
-/// The caller must hold `monitor`.
+/// The caller must hold `monitor` and `interval`, and have interrupts off.
 #[no_mangle]
 pub(super) unsafe extern "C" fn pmn_on_start(
     monitor: *mut ffi::pmu_notify_monitor,
@@ -135,13 +146,15 @@ pub(super) unsafe extern "C" fn pmn_on_start(
     here: ffi::pmn_here,
 ) -> i32 {
     // SAFETY: The caller holds the monitor and the interval, and the shim has turned interrupts off.
-    let started = unsafe { client(monitor).start(&*interval.cast(), Here::from_raw(here)) };
+    let (held, interval, here) =
+        unsafe { (held(monitor), &*interval.cast(), Here::from_raw(here)) };
+    let started = held.client.start(interval, here);
     started.map_or_else(Error::to_errno, |()| 0)
 }
 
 /// # Safety
 ///
-/// The caller must hold `monitor`.
+/// The caller must hold `monitor` and `interval`, and have interrupts off.
 #[no_mangle]
 pub(super) unsafe extern "C" fn pmn_on_stop(
     monitor: *mut ffi::pmu_notify_monitor,
@@ -149,7 +162,9 @@ pub(super) unsafe extern "C" fn pmn_on_stop(
     here: ffi::pmn_here,
 ) -> i32 {
     // SAFETY: The caller holds the monitor and the interval, and the shim has turned interrupts off.
-    let stopped = unsafe { client(monitor).stop(&*interval.cast(), Here::from_raw(here)) };
+    let (held, interval, here) =
+        unsafe { (held(monitor), &*interval.cast(), Here::from_raw(here)) };
+    let stopped = held.client.stop(interval, here);
     stopped.map_or_else(Error::to_errno, |width| width as i32)
 }
 
@@ -163,8 +178,13 @@ pub(super) unsafe extern "C" fn pmn_on_set_handler(
     data: *mut c_void,
     deferred: bool,
 ) -> i32 {
-    // SAFETY: The caller holds the monitor.
-    unsafe { client(monitor) }
-        .set_handler(Callback { handler, data }, deferred)
-        .map_or_else(Error::to_errno, |()| 0)
+    // SAFETY: The caller holds the monitor, and vouches for the handler until the put. The grant is
+    // dropped here, or else with the `Held`, in that put.
+    let (held, granted) = unsafe { (held(monitor), Grant::new(handler, data, deferred)) };
+    let set = granted.and_then(|(grant, callback)| {
+        let subscription = held.client.subscribe(callback)?;
+        *held.handler.lock() = Some((subscription, grant));
+        Ok(())
+    });
+    set.map_or_else(Error::to_errno, |()| 0)
 }

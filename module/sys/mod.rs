@@ -7,6 +7,7 @@
 //! the C shim in `c/`, which `ffi` declares.
 
 mod atomic_table;
+mod callback;
 mod client;
 mod context;
 mod counters;
@@ -40,7 +41,8 @@ mod wait_queue;
 mod workqueue;
 
 pub(crate) use atomic_table::{Grid, Words};
-pub(crate) use client::Callback;
+pub(crate) use callback::{Callback, Deferred, Immediate, Notice};
+pub(crate) use client::{ClientOperations, Interval};
 pub(crate) use context::{
     cpu_ids, cpu_online, cpu_possible, now, ticks, yield_cpu, IrqOff, Rcu, TICK_NANOSECONDS,
 };

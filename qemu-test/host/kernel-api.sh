@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
 # shellcheck shell=bash disable=SC2016
-# With include/linux/pmu_notify.rs, safe code cannot sleep or lock where it must not.
+# Safe Rust cannot misuse the direct calls: neither in a client, nor in the module itself.
 
 machine=${MACHINES%%$'\n'*}
 
@@ -28,7 +28,7 @@ refused() {
 }
 
 test_a_handler_in_the_interrupt_needs_unsafe() {
-	refused 'E0200.*`InterruptHandler` requires an `unsafe impl`' \
+	refused 'E0200.*InterruptHandler` requires an `unsafe impl`' \
 		'deprecated trait `pmu_notify::Handler`' 'E0277.*`Old: .*InterruptHandler`' <<-'EOF'
 			struct New;
 			impl InterruptHandler for New {
@@ -87,4 +87,9 @@ test_released_code_still_compiles() {
 	echo 'obj-m := stopwatch.o rusty_client.o' >released/Kbuild
 	PARTS=module assert_status 0 "$TOP/scripts/modules" "$machine" out released
 	assert test -s out/added/stopwatch.ko -a -s out/added/rusty_client.ko
+}
+
+test_a_handler_is_not_called_after_its_put() {
+	"$TOP/scripts/in-root" rustc --edition 2021 -Dwarnings -o callback "$TOP/qemu-test/host/callback/main.rs"
+	"$TOP/scripts/in-root" timeout 60 ./callback
 }
