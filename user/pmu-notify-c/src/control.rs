@@ -6,9 +6,9 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::os::fd::AsRawFd;
 
 use pmu_notify::private::invalid;
-use pmu_notify::{Count, Counts, Monitor, Result};
+use pmu_notify::{Count, Counts, Result};
 
-use crate::boundary::{with_monitor, write_grown, Handle};
+use crate::boundary::{export, fill, write_grown};
 use crate::sample::{Function, Handler};
 
 const FROM_ZERO: c_uint = 1 << 0;
@@ -38,18 +38,6 @@ impl From<&Count> for CCount {
                 | (u64::from(count.was_throttled()) << 3),
         }
     }
-}
-
-/// Defines a C function whose body needs only the monitor and plain arguments.
-macro_rules! export {
-    ($($name:ident($monitor:ident $(, $argument:ident: $type:ty)*) -> $result:ty $body:block)*) => {$(
-        #[no_mangle]
-        pub unsafe extern "C" fn $name(handle: Handle $(, $argument: $type)*) -> $result {
-            let body = |$monitor: &Monitor| $body;
-            // SAFETY: the crate's contract.
-            unsafe { with_monitor(handle, body) }
-        }
-    )*};
 }
 
 export! {
@@ -98,52 +86,19 @@ export! {
     pmu_notify_take_overflows(monitor) -> i64 {
         Ok(monitor.take_overflows()?.iter().sum::<u64>() as i64)
     }
-}
 
-/// # Safety
-///
-/// `handle` is null or a live monitor, and `to` is null or has room for `room` counts.
-#[inline]
-unsafe fn counts(
-    handle: Handle,
-    to: *mut CCount,
-    room: usize,
-    get: impl FnOnce(&Monitor) -> Result<Counts>,
-) -> c_int {
-    let body = |monitor: &Monitor| {
-        if to.is_null() && room != 0 {
-            return Err(invalid(
-                "the counts are NULL",
-                "pass an array, or 0 as its length",
-            ));
-        }
-        let counts = get(monitor)?;
-        for (index, count) in counts.iter().take(room).enumerate() {
-            // SAFETY: the caller's promise.
-            unsafe { to.add(index).write(count.into()) };
-        }
-        Ok(counts.len() as c_int)
-    };
-    // SAFETY: the caller's promise.
-    unsafe { with_monitor(handle, body) }
-}
+    pmu_notify_stop(monitor, to: *mut CCount, room: usize) -> c_int {
+        // SAFETY: the header has the caller pass null, or room for that many counts.
+        unsafe { counts(to, room, || monitor.stop()) }
+    }
 
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_stop(handle: Handle, to: *mut CCount, room: usize) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe { counts(handle, to, room, Monitor::stop) }
-}
+    pmu_notify_read(monitor, to: *mut CCount, room: usize) -> c_int {
+        // SAFETY: the header has the caller pass null, or room for that many counts.
+        unsafe { counts(to, room, || monitor.read()) }
+    }
 
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_read(handle: Handle, to: *mut CCount, room: usize) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe { counts(handle, to, room, Monitor::read) }
-}
-
-/// `to` is a `struct pmu_notify_statistics`: its size, and then the figures.
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_get_statistics(handle: Handle, to: *mut u64) -> c_int {
-    let body = |monitor: &Monitor| {
+    // `to` is a `struct pmu_notify_statistics`: its size, and then the figures.
+    pmu_notify_get_statistics(monitor, to: *mut u64) -> c_int {
         let s = monitor.stats()?;
         let figures = [
             s.overflows,
@@ -159,26 +114,32 @@ pub unsafe extern "C" fn pmu_notify_get_statistics(handle: Handle, to: *mut u64)
             s.throttled_time.as_nanos() as u64,
             s.running_time.as_nanos() as u64,
         ];
-        // SAFETY: the crate's contract.
+        // SAFETY: the header has the caller pass null, or a struct that starts with its size.
         unsafe { write_grown(to, &figures, FIRST_STATISTICS) }.map(|()| 0)
-    };
-    // SAFETY: the crate's contract.
-    unsafe { with_monitor(handle, body) }
+    }
+
+    pmu_notify_drain(monitor, handler: Option<Function>, arg: *mut c_void) -> c_int {
+        // SAFETY: the header has the caller pass a function that takes `arg`, until this returns.
+        let handler = unsafe { Handler::new(handler, arg) }?;
+        monitor.drain(|record| handler.record(record)).map(c_int::from)
+    }
 }
 
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_drain(
-    handle: Handle,
-    handler: Option<Function>,
-    arg: *mut c_void,
-) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe {
-        with_monitor(handle, |monitor| {
-            let handler = Handler::new(handler, arg)?;
-            monitor
-                .drain(|record| handler.record(record))
-                .map(c_int::from)
-        })
+/// # Safety
+///
+/// `to` is null or has room for `room` counts.
+#[inline]
+unsafe fn counts(
+    to: *mut CCount,
+    room: usize,
+    get: impl FnOnce() -> Result<Counts>,
+) -> Result<c_int> {
+    if to.is_null() && room != 0 {
+        return Err(invalid(
+            "the counts are NULL",
+            "pass an array, or 0 as its length",
+        ));
     }
+    // SAFETY: `to` has the room, because it is null only if that is 0.
+    Ok(unsafe { fill(to, room, get()?.iter().map(CCount::from)) })
 }

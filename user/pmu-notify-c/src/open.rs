@@ -2,15 +2,16 @@
 
 //! Opening and ending monitors.
 
-use std::ffi::{c_char, c_int, c_void, CStr};
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::os::fd::BorrowedFd;
 use std::slice;
 use std::time::Duration;
 
-use pmu_notify::private::{event_from_attr, from_raw, invalid, ATTR_SIZE_IF_UNSET};
+use pmu_notify::private::{event_from_attr, invalid, ATTR_SIZE_IF_UNSET};
 use pmu_notify::{Builder, Event, Monitor, Result, Target};
 
-use crate::boundary::{guard, guard_open, read_sized, Handle};
+use crate::boundary::{guard, guard_open, monitor, read_sized, text, Handle};
 use crate::sample::{Function, Handler};
 
 const MODE_COUNT: u32 = 0;
@@ -72,7 +73,7 @@ pub struct Options {
 ///
 /// `attr` is null or points to a `struct perf_event_attr`.
 unsafe fn read_attr(attr: *const Attr) -> Result<(Event, u64)> {
-    // SAFETY: the caller's promise.
+    // SAFETY: an attr that is there starts with its type and its size.
     let size = match unsafe { attr.as_ref() }.map(|attr| attr.size) {
         None => return Err(invalid("the attr is NULL", "pass a struct perf_event_attr")),
         Some(0) => ATTR_SIZE_IF_UNSET,
@@ -92,11 +93,8 @@ unsafe fn read_attr(attr: *const Attr) -> Result<(Event, u64)> {
 ///
 /// `names` is null or a string.
 unsafe fn read_names(names: *const c_char) -> Result<Vec<Event>> {
-    if names.is_null() {
-        return Ok(Vec::new());
-    }
-    // SAFETY: the caller's promise.
-    Event::parse_list(&unsafe { CStr::from_ptr(names) }.to_string_lossy())
+    // SAFETY: it is null or a string, and is parsed before this returns.
+    unsafe { text(names) }.map_or(Ok(Vec::new()), |names| Event::parse_list(&names))
 }
 
 /// Each method needs the options' pointers to be null or valid.
@@ -109,7 +107,7 @@ impl Options {
             (SCOPE_THREAD, 0, 0) => Target::CurrentThread,
             (SCOPE_THREAD, tid, 0) => Target::Thread(tid),
             (SCOPE_CPUS, 0, 1..=0x10000) if !self.cpus.is_null() => {
-                // SAFETY: the caller's promise.
+                // SAFETY: `cpus` is not null, and so points to `nr_cpus` numbers.
                 Target::Cpus(unsafe { slice::from_raw_parts(self.cpus, self.nr_cpus) }.to_vec())
             }
             (SCOPE_ALL_CPUS, 0, 0) => Target::AllCpus,
@@ -122,10 +120,10 @@ impl Options {
 
     /// A builder with the events.
     unsafe fn events(&self) -> Result<Builder> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the pointers are null or valid, and this one is to a string.
         let (mut events, mut period) = (unsafe { read_names(self.events) }?, self.period);
         if !self.attr.is_null() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the pointers are null or valid, and this one is to an attr.
             let (first, its_period) = unsafe { read_attr(self.attr) }?;
             events.insert(0, first);
             period = if period == 0 { its_period } else { period };
@@ -186,7 +184,7 @@ impl Options {
     unsafe fn builder(&self) -> Result<Builder> {
         self.check()?;
         let with = |flag| self.flags & flag != 0;
-        // SAFETY: the caller's promise.
+        // SAFETY: both need only that the pointers are null or valid, as this does.
         let mut builder = unsafe { self.events()?.target(self.target()?) }
             .children(with(WITH_CHILDREN))
             .time(with(WITH_TIME))
@@ -223,7 +221,7 @@ impl Options {
     }
 
     unsafe fn open(&self) -> Result<Monitor> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the pointers are null or valid; the handler's are so until it is unregistered.
         let (builder, handler) = unsafe { (self.builder()?, Handler::new(self.handler, self.arg)) };
         match self.mode {
             MODE_COUNT | MODE_POLL => builder.open(),
@@ -265,7 +263,7 @@ pub unsafe extern "C" fn pmu_notify_register(
     arg: *mut c_void,
 ) -> Handle {
     guard_open(|| {
-        // SAFETY: the crate's contract.
+        // SAFETY: by the header, `attr` is null or an attr, and the handler outlasts the monitor.
         let ((event, period), handler) = unsafe { (read_attr(attr)?, Handler::new(handler, arg)?) };
         register(event, period, handler)
     })
@@ -279,7 +277,7 @@ pub unsafe extern "C" fn pmu_notify_register_event(
     arg: *mut c_void,
 ) -> Handle {
     guard_open(|| {
-        // SAFETY: the crate's contract.
+        // SAFETY: by the header, `name` is null or a string, and the handler outlasts the monitor.
         let (events, handler) = unsafe { (read_names(name)?, Handler::new(handler, arg)?) };
         let [event] = <[Event; 1]>::try_from(events)
             .map_err(|_| invalid("this call takes one event", "register each on its own"))?;
@@ -289,29 +287,15 @@ pub unsafe extern "C" fn pmu_notify_register_event(
 
 #[no_mangle]
 pub unsafe extern "C" fn pmu_notify_open(options: *const Options) -> Handle {
-    guard_open(|| {
-        if options.is_null() {
-            return Err(invalid(
-                "the options are NULL",
-                "pass a struct pmu_notify_options",
-            ));
-        }
-        // SAFETY: the crate's contract. The struct starts with its size.
-        unsafe { read_sized(options, options.cast::<u32>().read() as usize)?.open() }
-    })
+    // SAFETY: the header has the caller pass null, or a sized struct with valid pointers.
+    guard_open(|| unsafe { read_sized(options, "options")?.open() })
 }
 
 #[no_mangle]
 pub unsafe extern "C" fn pmu_notify_unregister(handle: Handle) -> c_int {
     guard(-1, || {
-        if handle.is_null() {
-            return Err(invalid(
-                "the monitor is NULL",
-                "check what opening it returned",
-            ));
-        }
-        // SAFETY: the crate's contract.
-        drop(unsafe { from_raw(handle) });
+        // SAFETY: the header has the caller pass null, or a monitor that it never uses again.
+        drop(ManuallyDrop::into_inner(unsafe { monitor(handle) }?));
         Ok(0)
     })
 }

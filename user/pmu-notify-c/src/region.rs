@@ -2,14 +2,13 @@
 
 //! Regions in kernel code, and the name by which kernel modules find a monitor.
 
-use std::borrow::Cow;
-use std::ffi::{c_char, c_int, c_void, CStr, CString};
+use std::ffi::{c_char, c_int, c_void, CString};
 use std::slice;
 
 use pmu_notify::private::invalid;
-use pmu_notify::{Distribution, Marker, Miss, Monitor, NoSlot, Region, Regions, Result};
+use pmu_notify::{Bucket, Distribution, Marker, Miss, NoSlot, Region, Regions, Result};
 
-use crate::boundary::{guard, read_sized, with_monitor, write_grown, Handle};
+use crate::boundary::{export, fill, guard, read_sized, text, write_grown};
 
 const AS_MARKER: u64 = 1 << 0;
 const AS_FUNCTION: u64 = 1 << 1;
@@ -52,21 +51,13 @@ pub struct Bin {
     passes: u64,
 }
 
-/// # Safety
-///
-/// `from` is null or a string that lasts for `'a`.
-unsafe fn text<'a>(from: *const c_char) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller's promise.
-    (!from.is_null()).then(|| unsafe { CStr::from_ptr(from) }.to_string_lossy())
-}
-
 impl Span {
     /// # Safety
     ///
     /// Its pointers are null or strings.
     unsafe fn region(&self) -> Result<Region> {
         let has = |flag| self.flags & flag != 0;
-        // SAFETY: the caller's promise.
+        // SAFETY: each is null or a string, and is copied before this returns.
         let (begin, end) = unsafe { (text(self.begin), text(self.end)) };
         let begin = begin.ok_or_else(|| invalid("a span's begin is NULL", "give it a name"))?;
         let region = match (end, self.flags & (AS_MARKER | AS_FUNCTION | !KNOWN_AS)) {
@@ -107,30 +98,13 @@ impl CRegions {
             // A negative pid becomes one that cannot exist.
             regions = regions.process(self.pid as u32);
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: `spans` is not null, and so points to `nr_spans` of them.
         for span in unsafe { slice::from_raw_parts(self.spans, self.nr_spans) } {
-            // SAFETY: the caller's promise.
+            // SAFETY: the spans are valid, and so their pointers are null or strings.
             regions = regions.region(unsafe { span.region() }?);
         }
         Ok(regions)
     }
-}
-
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_attach_regions(handle: Handle, from: *const CRegions) -> c_int {
-    let body = |monitor: &Monitor| {
-        if from.is_null() {
-            return Err(invalid(
-                "the regions are NULL",
-                "pass a struct pmu_notify_regions",
-            ));
-        }
-        // SAFETY: the crate's contract. The struct starts with its size.
-        let regions = unsafe { read_sized(from, from.cast::<u32>().read() as usize)?.regions() };
-        monitor.attach(&regions?).map(|()| 0)
-    };
-    // SAFETY: the crate's contract.
-    unsafe { with_monitor(handle, body) }
 }
 
 /// The words of `struct pmu_notify_summary` after its size.
@@ -158,31 +132,22 @@ fn summary(all: &Distribution) -> Vec<u64> {
         .collect()
 }
 
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_get_summary(
-    handle: Handle,
-    region: usize,
-    event: usize,
-    to: *mut u64,
-) -> c_int {
-    let body = |monitor: &Monitor| {
-        let words = summary(&monitor.distribution(region, event)?);
-        // SAFETY: the crate's contract.
-        unsafe { write_grown(to, &words, FIRST_SUMMARY_WORDS) }.map(|()| 0)
-    };
-    // SAFETY: the crate's contract.
-    unsafe { with_monitor(handle, body) }
-}
+export! {
+    pmu_notify_attach_regions(monitor, from: *const CRegions) -> c_int {
+        // SAFETY: the header has the caller pass null, or a sized struct with valid pointers.
+        let regions = unsafe { read_sized(from, "regions")?.regions() }?;
+        monitor.attach(&regions).map(|()| 0)
+    }
 
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_get_percentile(
-    handle: Handle,
-    region: usize,
-    event: usize,
-    percent: f64,
-    to: *mut i64,
-) -> c_int {
-    let body = |monitor: &Monitor| {
+    pmu_notify_get_summary(monitor, region: usize, event: usize, to: *mut u64) -> c_int {
+        let words = summary(&monitor.distribution(region, event)?);
+        // SAFETY: the header has the caller pass null, or a struct that starts with its size.
+        unsafe { write_grown(to, &words, FIRST_SUMMARY_WORDS) }.map(|()| 0)
+    }
+
+    pmu_notify_get_percentile(
+        monitor, region: usize, event: usize, percent: f64, to: *mut i64
+    ) -> c_int {
         if to.is_null() || !(0.0..=100.0).contains(&percent) {
             return Err(invalid(
                 "the percentile is out of range, or has nowhere to go",
@@ -190,40 +155,28 @@ pub unsafe extern "C" fn pmu_notify_get_percentile(
             ));
         }
         let value = monitor.distribution(region, event)?.percentile(percent);
-        // SAFETY: the crate's contract.
+        // SAFETY: it is not null, and so by the header has room for the value.
         unsafe { to.write(value.unwrap_or(0)) };
         Ok(value.is_some().into())
-    };
-    // SAFETY: the crate's contract.
-    unsafe { with_monitor(handle, body) }
-}
+    }
 
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_get_histogram(
-    handle: Handle,
-    region: usize,
-    event: usize,
-    to: *mut Bin,
-    room: usize,
-) -> c_int {
-    let body = |monitor: &Monitor| {
+    pmu_notify_get_histogram(
+        monitor, region: usize, event: usize, to: *mut Bin, room: usize
+    ) -> c_int {
         if to.is_null() && room != 0 {
-            return Err(invalid(
-                "the bins are NULL",
-                "pass an array, or a length of 0",
-            ));
+            return Err(invalid("the bins are NULL", "pass an array, or a length of 0"));
         }
         let all = monitor.distribution(region, event)?;
-        for (index, bucket) in all.buckets().take(room).enumerate() {
-            let (min, max, passes) = (bucket.min, bucket.max, bucket.passes);
-            // SAFETY: the crate's contract.
-            unsafe { to.add(index).write(Bin { min, max, passes }) };
-        }
-        let bins = all.buckets().len();
-        Ok(bins as c_int)
-    };
-    // SAFETY: the crate's contract.
-    unsafe { with_monitor(handle, body) }
+        let bin = |Bucket { min, max, passes, .. }| Bin { min, max, passes };
+        // SAFETY: by the header `to` has the room, and it is null only if that is 0.
+        Ok(unsafe { fill(to, room, all.buckets().map(bin)) })
+    }
+
+    pmu_notify_set_name(monitor, name: *const c_char) -> c_int {
+        // SAFETY: the header has the caller pass null, or a string that outlasts this call.
+        let name = unsafe { text(name) };
+        monitor.set_name(&name.unwrap_or_default()).map(|()| 0)
+    }
 }
 
 #[no_mangle]
@@ -235,22 +188,10 @@ pub unsafe extern "C" fn pmu_notify_list_markers(
         let markers = Marker::list()?;
         for marker in &markers {
             if let (Some(visit), Ok(name)) = (visit, CString::new(marker.to_string())) {
-                // SAFETY: the crate's contract.
+                // SAFETY: the header has the caller pass a function that takes a string and `arg`.
                 unsafe { visit(name.as_ptr(), arg) };
             }
         }
         Ok(markers.len() as c_int)
     })
-}
-
-#[no_mangle]
-pub unsafe extern "C" fn pmu_notify_set_name(handle: Handle, name: *const c_char) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe {
-        with_monitor(handle, |monitor| {
-            monitor
-                .set_name(&text(name).unwrap_or_default())
-                .map(|()| 0)
-        })
-    }
 }

@@ -74,27 +74,27 @@ impl<'a> Whole<'a> {
 /// `pmu_notify_handler *`.
 pub type Function = unsafe extern "C" fn(*const Whole<'_>, *mut c_void);
 
-/// A function with its argument.
+/// A function with its argument. Invariant: it can be called with that argument.
 #[derive(Clone, Copy)]
 pub struct Handler {
     function: Function,
     arg: *mut c_void,
 }
 
-// SAFETY: the header tells the caller on which threads the handler runs.
+// SAFETY: `arg` is only handed back, and the header says on which threads the function runs.
 unsafe impl Send for Handler {}
-// SAFETY: as above.
+// SAFETY: the header also says that it may run on several at once.
 unsafe impl Sync for Handler {}
 
-/// `PMU_NOTIFY_IS_*`, from the lowest bit up.
-#[inline(always)]
-fn flags([kernel, exact, throttled, truncated, no_ip, guest]: [bool; 6]) -> u32 {
-    u32::from(kernel)
-        | (u32::from(exact) << 1)
-        | (u32::from(throttled) << 2)
-        | (u32::from(truncated) << 3)
-        | (u32::from(no_ip) << 4)
-        | (u32::from(guest) << 5)
+/// The `PMU_NOTIFY_IS_*` that a sample and a notification both have.
+macro_rules! flags {
+    ($overflow:ident) => {
+        u32::from($overflow.in_kernel())
+            | (u32::from($overflow.is_exact()) << 1)
+            | (u32::from($overflow.is_throttled()) << 2)
+            | (u32::from(!$overflow.has_ip()) << 4)
+            | (u32::from($overflow.in_guest()) << 5)
+    };
 }
 
 impl Handler {
@@ -103,35 +103,30 @@ impl Handler {
     /// The function can be called with `arg` for as long as this value is used.
     pub unsafe fn new(function: Option<Function>, arg: *mut c_void) -> Result<Self> {
         let function = function.ok_or_else(|| invalid("the handler is NULL", "pass a function"))?;
+        // INVARIANT: the caller promises it.
         Ok(Self { function, arg })
     }
 
-    #[inline(always)]
+    #[inline]
     fn call(self, public: CSample, source: Option<Record<'_>>) {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: by the invariant the function takes `arg`, and the sample outlasts the call.
         unsafe { (self.function)(&Whole { public, source }, self.arg) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn notify(self, n: &Notification<'_>) {
         let public = CSample {
             ip: n.ip(),
             period: n.period(),
             overflows: n.overflows(),
-            flags: flags([
-                n.in_kernel(),
-                n.is_exact(),
-                n.is_throttled(),
-                false,
-                !n.has_ip(),
-                n.in_guest(),
-            ]),
+            flags: flags!(n),
             context: n.context(),
             ..BLANK
         };
         self.call(public, None);
     }
 
+    /// Inlined where the kind of record is known, it shrinks to that kind's arm.
     #[inline(always)]
     pub fn record(self, record: Record<'_>) {
         match record {
@@ -143,14 +138,7 @@ impl Handler {
                     pid: s.pid(),
                     tid: s.tid(),
                     cpu: s.cpu(),
-                    flags: flags([
-                        s.in_kernel(),
-                        s.is_exact(),
-                        s.is_throttled(),
-                        s.is_truncated(),
-                        !s.has_ip(),
-                        s.in_guest(),
-                    ]),
+                    flags: flags!(s) | (u32::from(s.is_truncated()) << 3),
                     ..BLANK
                 };
                 self.call(public, Some(record));
@@ -205,7 +193,7 @@ pub unsafe extern "C" fn pmu_notify_sample_stack(
         None => &[],
     };
     if !frames.is_null() {
-        // SAFETY: the crate's contract.
+        // SAFETY: it is not null, and so by the header has room for a pointer.
         unsafe { frames.write(stack.as_ptr()) };
     }
     stack.len()
@@ -232,7 +220,7 @@ pub unsafe extern "C" fn pmu_notify_sample_region_value(
         _ => None,
     };
     if let (Some(value), false) = (value, to.is_null()) {
-        // SAFETY: the crate's contract.
+        // SAFETY: it is not null, and so by the header has room for the value.
         unsafe { to.write(value) };
     }
     value.is_some().into()

@@ -8,40 +8,22 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 #![deny(unsafe_op_in_unsafe_fn)]
 
-mod settings;
+mod environment;
 mod shared;
 mod timer;
 
 use std::ffi::c_int;
-use std::fmt;
-use std::io::Write;
 
 use libc::{itimerval, ITIMER_PROF};
 
 use timer::{Setting, Timer};
 
-/// Writes a line to stderr, with no lock and no allocation.
-fn say(message: fmt::Arguments<'_>) {
-    let mut line = [0; 1024];
-    let mut rest = &mut line[..];
-    let _ = writeln!(rest, "pmu_notify: {message}");
-    let unused = rest.len();
-    // SAFETY: the length is within the buffer.
-    unsafe {
-        libc::write(
-            libc::STDERR_FILENO,
-            line.as_ptr().cast(),
-            line.len() - unused,
-        )
-    };
-}
-
 /// Runs `body`, and gives its result and `errno` as a system call would.
 fn as_system_call(body: impl FnOnce() -> Result<(), c_int>) -> c_int {
-    // SAFETY: the address is that of this thread's errno.
+    // SAFETY: the address is that of this thread's errno, which lasts as long as the thread.
     let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
     let result = body();
-    // SAFETY: as above.
+    // SAFETY: it is the same errno, and the same thread.
     unsafe { errno.write(result.err().unwrap_or(saved)) };
     -c_int::from(result.is_err())
 }
@@ -56,11 +38,11 @@ pub unsafe extern "C" fn setitimer(
     old: *mut itimerval,
 ) -> c_int {
     if which != ITIMER_PROF {
-        // SAFETY: the caller's promise.
+        // SAFETY: the system call asks of its arguments what the C library's function does.
         return unsafe { libc::syscall(libc::SYS_setitimer, which, new, old) } as c_int;
     }
     as_system_call(|| {
-        // SAFETY: the caller's promise. Linux takes null to mean "disarm".
+        // SAFETY: it is null or a timer's value. Linux takes null to mean "disarm".
         let new = unsafe { new.as_ref() }.map_or(Ok(Setting::OFF), Setting::new)?;
         let set = |timer: &mut Timer| timer.set(new);
         let previous = if new.is_on() {
@@ -69,7 +51,7 @@ pub unsafe extern "C" fn setitimer(
             shared::if_claimed(set).unwrap_or(Ok(Setting::OFF))
         }?;
         if !old.is_null() {
-            // SAFETY: the caller's promise.
+            // SAFETY: it is not null, and so has room for a timer's value.
             unsafe { old.write(previous.into()) };
         }
         Ok(())
@@ -82,12 +64,12 @@ pub unsafe extern "C" fn setitimer(
 #[no_mangle]
 pub unsafe extern "C" fn getitimer(which: c_int, value: *mut itimerval) -> c_int {
     if which != ITIMER_PROF || value.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: the system call asks of its arguments what the C library's function does.
         return unsafe { libc::syscall(libc::SYS_getitimer, which, value) } as c_int;
     }
     as_system_call(|| {
         let setting = shared::if_claimed(|timer| timer.get()).unwrap_or(Setting::OFF);
-        // SAFETY: the caller's promise.
+        // SAFETY: it is not null, and so has room for a timer's value.
         unsafe { value.write(setting.into()) };
         Ok(())
     })

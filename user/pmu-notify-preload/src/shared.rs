@@ -20,10 +20,11 @@ struct Shared {
     owner: AtomicU32,
     /// The lock: 0, or the holder's pid.
     holder: AtomicU32,
+    /// Invariant: only the thread that holds the lock uses it.
     timer: UnsafeCell<Timer>,
 }
 
-// SAFETY: the timer is used only under the lock.
+// SAFETY: by its invariant one thread at a time uses the timer, and the rest is atomic.
 unsafe impl Sync for Shared {}
 
 static SHARED: Shared = Shared {
@@ -44,10 +45,11 @@ pub fn claim<T>(work: impl FnOnce(&mut Timer) -> T) -> T {
             previous => break previous,
         }
     };
+    // INVARIANT: this is the one place that reaches the timer, and the lock is now ours.
     let timer = SHARED.timer.get();
     if SHARED.owner.swap(pid, Relaxed) != pid {
-        // SAFETY: we hold the lock. An inherited timer that was in use may be half written, and is
-        // not read.
+        // SAFETY: we hold the lock, so nothing else uses the timer. An inherited one that was in
+        // use may be half written, and is not read.
         unsafe {
             match previous {
                 0 => drop(mem::replace(&mut *timer, Timer::new())),
@@ -55,7 +57,7 @@ pub fn claim<T>(work: impl FnOnce(&mut Timer) -> T) -> T {
             }
         }
     }
-    // SAFETY: we hold the lock.
+    // SAFETY: we hold the lock until `work` has returned, so this is the only reference.
     let result = work(unsafe { &mut *timer });
     SHARED.holder.store(0, Release);
     result

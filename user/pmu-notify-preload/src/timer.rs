@@ -3,12 +3,24 @@
 //! A monitor that behaves like `ITIMER_PROF`.
 
 use std::ffi::c_int;
-use std::mem;
+use std::io::Write;
+use std::{fmt, mem};
 
 use libc::{itimerval, timeval};
 use pmu_notify::{Builder, Monitor};
 
-use crate::{say, settings};
+use crate::environment;
+
+/// Writes a line to stderr, with no lock and no allocation.
+fn say(message: fmt::Arguments<'_>) {
+    let mut line = [0; 1024];
+    let mut rest = &mut line[..];
+    let _ = writeln!(rest, "pmu_notify: {message}");
+    let unused = rest.len();
+    let line = &line[..line.len() - unused];
+    // SAFETY: the call only reads `line`, for its length.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}
 
 /// What the program asked for. The times are only ever compared with zero, and given back.
 #[derive(Clone, Copy)]
@@ -102,7 +114,7 @@ impl Timer {
             Some(monitor) => monitor,
             None if !new.is_on() => return Ok(()),
             None => {
-                let (event, period) = settings::read()?;
+                let (event, period) = environment::read()?;
                 self.monitor.insert(
                     Builder::new()
                         .sample(event, period)

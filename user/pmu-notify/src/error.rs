@@ -103,6 +103,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_remedy(self, remedy: String) -> Self {
+        let remedy = remedy.into();
+        Self { remedy, ..self }
+    }
+
     /// Says which of the caller's names the error is about.
     pub(crate) fn about(mut self, name: &str) -> Self {
         self.cause = format!("{name:?}: {}", self.cause).into();

@@ -4,11 +4,11 @@
 //!
 //! The kernel wipes it, so it works for `_Fork` and raw `clone` too, which run no fork handlers.
 
-use std::mem::size_of;
-use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
+use std::{mem, ptr};
 
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::os::Mapping;
 
 /// A type for which all zero bytes are a value.
 ///
@@ -17,10 +17,14 @@ use crate::{Error, ErrorKind, Result};
 /// That is true, and the type holds only atomics.
 pub(crate) unsafe trait Zeroed: Sync {}
 
-// SAFETY: it is an atomic integer.
+// SAFETY: it is an atomic, and zero bytes are the number 0.
 unsafe impl Zeroed for AtomicU64 {}
 
 /// A `T` that starts as zeroes, is never freed, and is zeroes again in a forked child.
+///
+/// # Invariants
+///
+/// The pointer is null, or to a `T` that is never unmapped.
 pub(crate) struct Wiped<T>(AtomicPtr<T>);
 
 impl<T: Zeroed> Wiped<T> {
@@ -31,7 +35,7 @@ impl<T: Zeroed> Wiped<T> {
     /// The value, if it has been made. It is async-signal-safe.
     #[inline]
     pub(crate) fn get(&self) -> Option<&T> {
-        // SAFETY: the pointer is null, or to a mapping that stays for ever and holds a valid `T`.
+        // SAFETY: by the invariant a `T` that is there stays. It is `Zeroed`, so survives a wipe.
         unsafe { self.0.load(Acquire).as_ref() }
     }
 
@@ -40,34 +44,19 @@ impl<T: Zeroed> Wiped<T> {
             if let Some(value) = self.get() {
                 return Ok(value);
             }
-            let size = size_of::<T>();
-            // Filled now, so that a handler causes no page faults here.
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_POPULATE;
-            // SAFETY: the mapping is new, and is unmapped only if it was never shared.
-            unsafe {
-                let new = libc::mmap(
-                    ptr::null_mut(),
-                    size,
-                    libc::PROT_READ | libc::PROT_WRITE,
-                    flags,
-                    -1,
-                    0,
-                );
-                if new == libc::MAP_FAILED {
-                    return Err(Error::last("cannot map the library's state"));
-                }
-                if libc::madvise(new, size, libc::MADV_WIPEONFORK) != 0 {
-                    let error = Error::last("cannot set MADV_WIPEONFORK on the library's state");
-                    libc::munmap(new, size);
-                    return Err(error);
-                }
-                if self
-                    .0
-                    .compare_exchange(ptr::null_mut(), new.cast(), Release, Relaxed)
-                    .is_err()
-                {
-                    libc::munmap(new, size);
-                }
+            let new = Mapping::new(None, size_of::<T>(), true)
+                .map_err(|error| Error::system("cannot map the library's state", &error))?;
+            let (none, start) = (ptr::null_mut(), new.words().as_ptr() as *mut T);
+            // SAFETY: the range is that of the new mapping, so a fork wipes nothing else.
+            if unsafe { libc::madvise(start.cast(), size_of::<T>(), libc::MADV_WIPEONFORK) } != 0 {
+                return Err(Error::last(
+                    "cannot set MADV_WIPEONFORK on the library's state",
+                ));
+            }
+            // INVARIANT: zeroes are a `T`, and the mapping that is published is leaked.
+            let published = self.0.compare_exchange(none, start, Release, Relaxed);
+            if published.is_ok() {
+                mem::forget(new);
             }
         }
     }

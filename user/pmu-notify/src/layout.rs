@@ -8,9 +8,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Arc;
 
-use crate::device::Refusal;
-use crate::error::invalid;
-use crate::{abi, reasons, Error, Event, Result};
+use crate::abi;
+use crate::error::{invalid, Error, Result};
+use crate::event::Event;
+use crate::reasons::{self, Refusal};
 
 pub(crate) const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
 
@@ -82,7 +83,7 @@ impl Layout {
     #[cold]
     pub(crate) fn explain(&self, refusal: Refusal) -> Error {
         let error = Error::from(refusal);
-        let event = refusal.counter.map(|counter| self.event_of(counter));
+        let event = refusal.index.map(|counter| self.event_of(counter));
         match event.and_then(|index| Some((index, self.events.get(index)?))) {
             Some((index, (name, _))) => error.blaming(index, name),
             None => error,

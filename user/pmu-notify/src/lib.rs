@@ -30,36 +30,32 @@
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![deny(unsafe_op_in_unsafe_fn)]
 
-mod batched;
+// `.layers`, at the top of the repository, orders these.
+mod backend;
 mod builder;
 mod counts;
-mod device;
+mod delivery;
 mod error;
 mod event;
 mod fork;
-mod immediate;
-mod info;
 mod layout;
 mod monitor;
+mod os;
 mod reasons;
 mod record;
 mod region;
-mod rings;
-mod signals;
-mod target;
 
 use pmu_notify_common::abi;
 
-pub use builder::Builder;
+pub use backend::{Info, Target};
+pub use builder::{Builder, Support};
 pub use counts::{Count, Counts, Stats};
+pub use delivery::immediate::Notification;
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Category, Encoding, Event, Support};
-pub use immediate::Notification;
-pub use info::Info;
+pub use event::{Category, Encoding, Event};
 pub use monitor::{Monitor, Readiness};
-pub use record::{Record, Sample};
-pub use region::{Bucket, Distribution, Mark, Marker, Miss, NoSlot, Pass, Region, Regions};
-pub use target::Target;
+pub use record::{Mark, Pass, Record, Sample};
+pub use region::{Bucket, Distribution, Marker, Miss, NoSlot, Region, Regions};
 
 /// Runs `work`, and counts the events that the calling thread causes meanwhile.
 ///
@@ -84,8 +80,8 @@ pub fn measure<T>(
 /// What the project's C libraries and tests need. It is no part of the API, and may change.
 #[doc(hidden)]
 pub mod private {
+    pub use crate::delivery::signals::AllBlocked;
     pub use crate::error::invalid;
     pub use crate::event::attr::{event_from_attr, ATTR_SIZE_IF_UNSET};
     pub use crate::monitor::{from_raw, into_raw};
-    pub use crate::signals::AllBlocked;
 }

@@ -3,35 +3,29 @@
 //! An open monitor.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::mem::{self, ManuallyDrop};
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering::*};
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, TryLockError};
 use std::time::Duration;
-use std::{fmt, io};
 
-use crate::batched::Worker;
-use crate::device::{poll, Argument, Device};
-use crate::error::invalid;
+use crate::abi;
+use crate::backend::{Backend, Command};
+use crate::counts::{Counts, Stats};
+use crate::delivery::{immediate, Delivery};
+use crate::error::{invalid, Error, ErrorKind, Result};
 use crate::fork::Owner;
-use crate::immediate::{self, Registration};
-use crate::layout::{Layout, MAX_COUNTERS};
-use crate::rings::Rings;
-use crate::{abi, Counts, Error, ErrorKind, Record, Result, Stats};
-
-/// How the owner hears of an overflow.
-pub(crate) enum Delivery {
-    /// The library plays no part.
-    Nothing,
-    Rings(Mutex<Rings>),
-    CountOnly,
-    Batched(Worker),
-    Immediate(Registration),
-}
+use crate::layout::Layout;
+use crate::os::poll;
+use crate::reasons::Refusal;
+use crate::record::Record;
+use crate::region::{Distribution, Regions};
 
 pub(crate) struct Inner {
-    pub(crate) device: Arc<Device>,
+    pub(crate) backend: Arc<Backend>,
     pub(crate) layout: Arc<Layout>,
     pub(crate) delivery: Delivery,
     pub(crate) owner: Owner,
@@ -45,13 +39,15 @@ struct Node {
 }
 
 /// Monitors that were dropped inside an immediate handler, which may not free memory.
+///
+/// Invariant: each node is a leaked box, which the list alone owns.
 static DEFERRED: AtomicPtr<Node> = AtomicPtr::new(ptr::null_mut());
 
 /// Frees the monitors that handlers have dropped. It is not for use in a handler.
 pub(crate) fn free_deferred() {
     let mut next = DEFERRED.swap(ptr::null_mut(), Acquire);
     while !next.is_null() {
-        // SAFETY: the list holds leaked boxes, and the swap has made them ours.
+        // SAFETY: by its invariant the list held leaked boxes, and the swap has made them ours.
         let node = unsafe { Box::from_raw(next) };
         next = node.next;
         free(node);
@@ -64,8 +60,8 @@ fn free(node: Box<Node>) {
     }
     // In a forked child the mappings, the thread and the slot do not exist, and a lock may be held
     // for ever. Only the file is real.
-    // SAFETY: the descriptor is the monitor's, and its owner is leaked below.
-    unsafe { libc::close(node.inner.device.as_fd().as_raw_fd()) };
+    // SAFETY: the descriptor is the monitor's, and is not closed again: its owner is leaked below.
+    unsafe { libc::close(node.inner.backend.as_fd().as_raw_fd()) };
     mem::forget(node);
 }
 
@@ -76,11 +72,12 @@ fn free(node: Box<Node>) {
 /// handler to return. The handler is never called after that. A handler may drop its own monitor.
 ///
 /// In a forked child every call fails, and a drop only closes the child's descriptor.
+// Invariant: the node is a leaked box, which the monitor alone owns.
 pub struct Monitor(NonNull<Node>);
 
-// SAFETY: the monitor owns its node, whose `next` is used only after the drop.
+// SAFETY: by the invariant the node moves with the monitor, and `next` is unused until the drop.
 unsafe impl Send for Monitor where Inner: Send {}
-// SAFETY: as above.
+// SAFETY: a shared monitor reaches nothing of its node but a shared `Inner`.
 unsafe impl Sync for Monitor where Inner: Sync {}
 
 /// What ended a wait. If neither is set, it was the time-out or a signal.
@@ -95,83 +92,70 @@ pub struct Readiness {
 
 impl Monitor {
     pub(crate) fn new(inner: Inner) -> Self {
-        Self(
-            Box::leak(Box::new(Node {
-                inner,
-                next: ptr::null_mut(),
-            }))
-            .into(),
-        )
+        let next = ptr::null_mut();
+        // INVARIANT: the box is new.
+        Self(Box::leak(Box::new(Node { inner, next })).into())
     }
 
     #[inline]
-    pub(crate) fn inner(&self) -> &Inner {
-        // SAFETY: the node lives until the monitor is dropped.
+    fn inner(&self) -> &Inner {
+        // SAFETY: by the invariant the node lives until the monitor is dropped.
         unsafe { &self.0.as_ref().inner }
     }
 
-    /// Makes an ioctl, if this is the process that opened the monitor.
+    /// Like `inner`, but only in the process that opened the monitor.
     #[inline]
-    pub(crate) fn call<A: Argument>(
-        &self,
-        request: u32,
-        flags: u32,
-        argument: &mut A,
-    ) -> Result<()> {
-        let inner = self.inner();
-        inner.owner.check()?;
-        inner
-            .device
-            .call(request, flags, argument)
-            .map_err(|refusal| inner.layout.explain(refusal))
+    fn own(&self) -> Result<&Inner> {
+        self.inner().owner.check().map(|()| self.inner())
     }
 
     #[inline]
-    fn command(&self, request: u32, flags: u32) -> Result<()> {
-        self.call(request, flags, &mut abi::pmu_notify_call::default())
-    }
-
-    #[inline]
-    fn counts(&self, request: u32) -> Result<Counts> {
-        let mut raw = abi::pmu_notify_counts::default();
-        self.call(request, 0, &mut raw)?;
-        Ok(Counts::new(&raw, &self.inner().layout))
+    fn call<T>(&self, operation: impl FnOnce(&Backend) -> Result<T, Refusal>) -> Result<T> {
+        let inner = self.own()?;
+        operation(&inner.backend).map_err(|refusal| inner.layout.explain(refusal))
     }
 
     /// Starts the counters. Counts and periods carry on from the last stop.
     #[inline]
     pub fn start(&self) -> Result<()> {
-        self.command(abi::PMU_NOTIFY_IOC_START, 0)
+        self.call(|backend| backend.command(Command::Start))
     }
 
     /// Starts the counters from zero, with whole periods.
     #[inline]
     pub fn start_from_zero(&self) -> Result<()> {
-        self.command(abi::PMU_NOTIFY_IOC_START, abi::PMU_NOTIFY_START_RESET)
+        self.call(|backend| backend.command(Command::StartFromZero))
     }
 
     /// Starts the counters when the target, a process, next calls `exec`.
     pub fn start_on_exec(&self) -> Result<()> {
-        self.command(abi::PMU_NOTIFY_IOC_START, abi::PMU_NOTIFY_START_ON_EXEC)
+        self.call(|backend| backend.command(Command::StartOnExec))
     }
 
     /// Stops the counters and returns their counts. A batched handler first gets every record.
     #[inline]
     pub fn stop(&self) -> Result<Counts> {
-        let counts = self.counts(abi::PMU_NOTIFY_IOC_STOP)?;
+        self.stop_into(&mut Default::default())
+    }
+
+    #[inline]
+    fn stop_into(&self, raw: &mut abi::pmu_notify_counts) -> Result<Counts> {
+        self.call(|backend| backend.stop(raw))?;
         self.flush()?;
-        Ok(counts)
+        Ok(Counts::new(raw, &self.inner().layout))
     }
 
     /// The counts since the last reset, whether running or stopped.
     #[inline]
     pub fn read(&self) -> Result<Counts> {
-        self.counts(abi::PMU_NOTIFY_IOC_READ)
+        let mut raw = abi::pmu_notify_counts::default();
+        self.call(|backend| backend.read(&mut raw))?;
+        Ok(Counts::new(&raw, &self.inner().layout))
     }
 
     /// Zeroes the counts and restarts every period. The statistics stay.
     pub fn reset(&self) -> Result<()> {
-        self.command(abi::PMU_NOTIFY_IOC_RESET, 0)
+        self.call(|backend| backend.command(Command::Reset))
     }
 
     /// Runs `work` between a start from zero and a stop.
@@ -182,9 +166,7 @@ impl Monitor {
         std::hint::black_box(&mut raw);
         self.start_from_zero()?;
         let result = std::hint::black_box(work());
-        self.call(abi::PMU_NOTIFY_IOC_STOP, 0, &mut raw)?;
-        self.flush()?;
-        Ok((result, Counts::new(&raw, &self.inner().layout)))
+        Ok((result, self.stop_into(&mut raw)?))
     }
 
     /// An event's period, or `None` if it only counts or does not exist.
@@ -197,12 +179,7 @@ impl Monitor {
     pub fn set_period(&self, event: usize, period: u64) -> Result<()> {
         let layout = &self.inner().layout;
         for counter in layout.counters_of(event)? {
-            let mut raw = abi::pmu_notify_period {
-                counter: counter as u32,
-                period,
-                ..Default::default()
-            };
-            self.call(abi::PMU_NOTIFY_IOC_SET_PERIOD, 0, &mut raw)?;
+            self.call(|backend| backend.set_period(counter, period))?;
             layout.set_period(counter, period);
         }
         Ok(())
@@ -212,45 +189,28 @@ impl Monitor {
     ///
     /// For a one-shot, set it to 1 before the start, and again in the handler.
     pub fn set_budget(&self, overflows: u64) -> Result<()> {
-        self.call(
-            abi::PMU_NOTIFY_IOC_SET_BUDGET,
-            0,
-            &mut abi::pmu_notify_budget {
-                overflows,
-                ..Default::default()
-            },
-        )
+        self.call(|backend| backend.set_budget(overflows))
     }
 
     /// Leaves the calling thread, and the threads that it creates, out of a process target.
     pub fn leave(&self) -> Result<()> {
-        self.command(abi::PMU_NOTIFY_IOC_LEAVE, 0)
+        self.call(|backend| backend.command(Command::Leave))
     }
 
     /// What became of the periods of all events.
     pub fn stats(&self) -> Result<Stats> {
-        self.sum_stats([abi::PMU_NOTIFY_ALL_COUNTERS])
+        self.sum_stats([None])
     }
 
     /// What became of the periods of one event.
     pub fn event_stats(&self, event: usize) -> Result<Stats> {
-        self.sum_stats(
-            self.inner()
-                .layout
-                .counters_of(event)?
-                .map(|counter| counter as u32),
-        )
+        self.sum_stats(self.inner().layout.counters_of(event)?.map(Some))
     }
 
-    fn sum_stats(&self, counters: impl IntoIterator<Item = u32>) -> Result<Stats> {
+    fn sum_stats(&self, counters: impl IntoIterator<Item = Option<usize>>) -> Result<Stats> {
         let mut stats = Stats::default();
         for counter in counters {
-            let mut raw = abi::pmu_notify_stats {
-                counter,
-                ..Default::default()
-            };
-            self.call(abi::PMU_NOTIFY_IOC_STATS, 0, &mut raw)?;
-            stats.add(&raw);
+            stats.add(&self.call(|backend| backend.stats(counter))?);
         }
         Ok(stats)
     }
@@ -272,8 +232,7 @@ impl Monitor {
     ///
     /// Records below the watermark do not end the wait, so drain after a time-out too.
     pub fn wait(&self, timeout: Option<Duration>) -> Result<Readiness> {
-        self.inner().owner.check()?;
-        let [events] = poll([Some(self.as_fd())], timeout)?;
+        let [events] = poll([Some(self.own()?.backend.as_fd())], timeout)?;
         Ok(Readiness {
             readable: events & libc::POLLIN != 0,
             hung_up: events & libc::POLLHUP != 0,
@@ -286,8 +245,7 @@ impl Monitor {
     /// or `O_ASYNC`) must call again until it returns false.
     #[inline]
     pub fn drain(&self, handle: impl FnMut(Record<'_>)) -> Result<bool> {
-        let inner = self.inner();
-        inner.owner.check()?;
+        let inner = self.own()?;
         let Delivery::Rings(rings) = &inner.delivery else {
             return Err(invalid(
                 "this monitor has no rings to drain",
@@ -313,34 +271,43 @@ impl Monitor {
     #[inline]
     pub fn flush(&self) -> Result<()> {
         match &self.inner().delivery {
-            Delivery::Batched(worker) => self.inner().owner.check().and_then(|()| worker.flush()),
+            Delivery::Batched(worker) => self.own().and_then(|_| worker.flush()),
             _ => Ok(()),
         }
     }
 
     /// For a count-only monitor, each event's overflows since the last call. It does not wait.
     pub fn take_overflows(&self) -> Result<Vec<u64>> {
-        let inner = self.inner();
-        inner.owner.check()?;
+        let inner = self.own()?;
         if !matches!(inner.delivery, Delivery::CountOnly) {
             return Err(invalid(
                 "this monitor is not count-only",
                 "open it as count-only",
             ));
         }
-        let mut raw = [0u64; MAX_COUNTERS];
-        // SAFETY: the buffer has that size.
-        if unsafe { libc::read(self.as_raw_fd(), raw.as_mut_ptr().cast(), size_of_val(&raw)) } < 0 {
-            let error = io::Error::last_os_error();
-            if error.kind() != io::ErrorKind::WouldBlock {
-                return Err(Error::system("cannot read the monitor", &error));
-            }
-        }
-        Ok(inner
-            .layout
-            .events()
-            .map(|counters| raw[counters].iter().sum())
-            .collect())
+        let overflows = inner.backend.take_overflows()?;
+        let sum = |counters: Range<usize>| overflows[counters].iter().sum();
+        Ok(inner.layout.events().map(sum).collect())
+    }
+
+    /// Gives the monitor its regions, once. Starting, stopping and resetting then act on them too.
+    ///
+    /// It must be stopped, its target must be CPUs, and its events must have no period. Passes and
+    /// marks are recorded only if it has rings: see [`Builder::ring_size`](crate::Builder::ring_size).
+    pub fn attach(&self, regions: &Regions) -> Result<()> {
+        let inner = self.own()?;
+        regions.attach(&inner.backend, &inner.layout)
+    }
+
+    /// What a region has gathered of an event. It is exact once the monitor has stopped.
+    pub fn distribution(&self, region: usize, event: usize) -> Result<Distribution> {
+        let counters = self.inner().layout.counters_of(event)?;
+        self.call(|backend| Distribution::fetch(backend, region, counters))
+    }
+
+    /// Lets kernel modules find the monitor by this name. Its target must be CPUs.
+    pub fn set_name(&self, name: &str) -> Result<()> {
+        self.call(|backend| backend.set_name(name))
     }
 }
 
@@ -348,26 +315,27 @@ impl Drop for Monitor {
     fn drop(&mut self) {
         if self.inner().owner.is_current() {
             match &self.inner().delivery {
-                // The stop, which fails if it is stopped already, marks the last gap.
+                // The stop marks the last gap, and flushes unless it is stopped already.
                 Delivery::Batched(worker) => {
-                    drop((self.counts(abi::PMU_NOTIFY_IOC_STOP), worker.flush()))
+                    drop(self.stop().map(drop).or_else(|_| worker.flush()))
                 }
                 Delivery::Immediate(registration) => registration.close(),
                 _ => {}
             }
             // A close would not do: a forked child may hold the file.
-            let _ = self.command(abi::PMU_NOTIFY_IOC_TEARDOWN, 0);
+            let _ = self.call(|backend| backend.command(Command::TearDown));
         }
         let node = self.0.as_ptr();
         if !immediate::in_handler() {
             free_deferred();
-            // SAFETY: the node is a leaked box, and this is its last use.
+            // SAFETY: by the invariant the node is a leaked box of ours, and this is its last use.
             return free(unsafe { Box::from_raw(node) });
         }
         let mut next = DEFERRED.load(Relaxed);
         loop {
-            // SAFETY: the node is ours until the exchange succeeds.
+            // SAFETY: by the invariant the node is ours alone, until the exchange succeeds.
             unsafe { (*node).next = next };
+            // INVARIANT: the monitor is going, and hands its box to the list.
             match DEFERRED.compare_exchange_weak(next, node, Release, Relaxed) {
                 Ok(_) => return,
                 Err(newer) => next = newer,
@@ -388,13 +356,14 @@ pub fn into_raw(monitor: Monitor) -> *mut c_void {
 /// `raw` comes from `into_raw`. Of the monitors made from it, at most one is dropped, and the
 /// others are not used after that.
 pub unsafe fn from_raw(raw: *mut c_void) -> Monitor {
-    // SAFETY: the caller's promise.
+    // INVARIANT: `into_raw` gave the node up, and the caller lets only one monitor free it.
+    // SAFETY: `into_raw` never returns null.
     Monitor(unsafe { NonNull::new_unchecked(raw.cast()) })
 }
 
 impl AsFd for Monitor {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.inner().device.as_fd()
+        self.inner().backend.as_fd()
     }
 }
 

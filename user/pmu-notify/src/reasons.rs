@@ -1,197 +1,223 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! The module's reason codes, in words.
+//! Refusals, and their reason codes in words.
 
-use crate::abi::*;
+use crate::abi;
 use crate::error::{Error, ErrorKind::*};
 
+/// An operation that failed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) errno: i32,
+    pub(crate) reason: abi::pmu_notify_reason,
+    /// The counter or the point at fault.
+    pub(crate) index: Option<usize>,
+}
+
+impl Refusal {
+    pub(crate) fn new(reason: abi::pmu_notify_reason, errno: i32) -> Self {
+        let index = None;
+        Self {
+            errno,
+            reason,
+            index,
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        explain(refusal.reason, refusal.errno)
+    }
+}
+
 /// The error for a call that the module refused.
-pub(crate) fn explain(reason: pmu_notify_reason, errno: i32) -> Error {
+pub(crate) fn explain(reason: abi::pmu_notify_reason, errno: i32) -> Error {
     let (kind, cause, remedy) = match reason {
-        PMU_NOTIFY_REASON_TOO_NEW | PMU_NOTIFY_REASON_FLAGS => (
+        abi::PMU_NOTIFY_REASON_TOO_NEW | abi::PMU_NOTIFY_REASON_FLAGS => (
             OldModule,
             "the loaded module is older than this library",
             "update the module",
         ),
-        PMU_NOTIFY_REASON_MEMORY => (
+        abi::PMU_NOTIFY_REASON_MEMORY => (
             Limit,
             "the kernel is out of memory",
             "use smaller rings or fewer threads",
         ),
-        PMU_NOTIFY_REASON_RUNNING => (WrongState, "the monitor is running", "stop it first"),
-        PMU_NOTIFY_REASON_STOPPED => (WrongState, "the monitor is stopped", "start it first"),
-        PMU_NOTIFY_REASON_TORN_DOWN => {
+        abi::PMU_NOTIFY_REASON_RUNNING => (WrongState, "the monitor is running", "stop it first"),
+        abi::PMU_NOTIFY_REASON_STOPPED => (WrongState, "the monitor is stopped", "start it first"),
+        abi::PMU_NOTIFY_REASON_TORN_DOWN => {
             (WrongState, "the monitor has been torn down", "open another")
         }
-        PMU_NOTIFY_REASON_UNCONFIGURED | PMU_NOTIFY_REASON_CONFIGURED => (
+        abi::PMU_NOTIFY_REASON_UNCONFIGURED | abi::PMU_NOTIFY_REASON_CONFIGURED => (
             WrongState,
             "the call is out of order",
             "open another monitor",
         ),
-        PMU_NOTIFY_REASON_COUNTERS => (
+        abi::PMU_NOTIFY_REASON_COUNTERS => (
             InvalidInput,
             "a monitor needs 1 to 16 counters",
             "on a hybrid CPU, allow one for each kind of core",
         ),
-        PMU_NOTIFY_REASON_INDEX => (
+        abi::PMU_NOTIFY_REASON_INDEX => (
             InvalidInput,
             "the monitor has no such counter",
             "number the events from 0",
         ),
-        PMU_NOTIFY_REASON_EVENT => (
+        abi::PMU_NOTIFY_REASON_EVENT => (
             UnsupportedEvent,
             "this machine cannot count that event",
             "`pmu-notify list` shows those that it can",
         ),
-        PMU_NOTIFY_REASON_PMU => (
+        abi::PMU_NOTIFY_REASON_PMU => (
             UnsupportedEvent,
             "the event does not belong to a CPU core's PMU",
             "use perf for uncore and other PMUs",
         ),
-        PMU_NOTIFY_REASON_MODES => (
+        abi::PMU_NOTIFY_REASON_MODES => (
             InvalidInput,
             "the event never happens in the modes that are left, or the PMU cannot tell them apart",
             "drop the :u or :k",
         ),
-        PMU_NOTIFY_REASON_PRECISE => (
+        abi::PMU_NOTIFY_REASON_PRECISE => (
             UnsupportedEvent,
             "the PMU cannot be that precise",
             "use fewer p modifiers",
         ),
-        PMU_NOTIFY_REASON_BREAKPOINT => (
+        abi::PMU_NOTIFY_REASON_BREAKPOINT => (
             UnsupportedEvent,
             "breakpoints are not supported on this CPU",
             "use perf or a debugger",
         ),
-        PMU_NOTIFY_REASON_PERIOD => (
+        abi::PMU_NOTIFY_REASON_PERIOD => (
             InvalidInput,
             "the period is out of range",
             "choose one from 1 to 2^63 - 1",
         ),
-        PMU_NOTIFY_REASON_PERIOD_SHORT => (
+        abi::PMU_NOTIFY_REASON_PERIOD_SHORT => (
             PeriodTooShort,
             "the period is shorter than this event allows",
             "raise it; the clocks need 10000 or more",
         ),
-        PMU_NOTIFY_REASON_PERIOD_STEP => (
+        abi::PMU_NOTIFY_REASON_PERIOD_STEP => (
             InvalidInput,
             "this PMU takes only periods that are a multiple of its step",
             "round the period; AMD's IBS, which precise events use, needs a multiple of 16",
         ),
-        PMU_NOTIFY_REASON_NO_PERIOD => (
+        abi::PMU_NOTIFY_REASON_NO_PERIOD => (
             InvalidInput,
             "this needs an event with a period",
             "give one when opening the monitor",
         ),
-        PMU_NOTIFY_REASON_NO_INTERRUPT => (
+        abi::PMU_NOTIFY_REASON_NO_INTERRUPT => (
             NoInterrupt,
             "this PMU can count but cannot interrupt",
             "count without a period, or sample cpu-clock",
         ),
-        PMU_NOTIFY_REASON_NO_FREE_COUNTER => (
+        abi::PMU_NOTIFY_REASON_NO_FREE_COUNTER => (
             NoFreeCounter,
             "this CPU has no free counter",
             "use fewer events, stop other profilers, or set the sysctl kernel.nmi_watchdog to 0",
         ),
-        PMU_NOTIFY_REASON_TARGET => (
+        abi::PMU_NOTIFY_REASON_TARGET => (
             InvalidInput,
             "the target does not suit this request",
             "children and start-on-exec need a process, alarms a thread or CPUs, and regions and names CPUs",
         ),
-        PMU_NOTIFY_REASON_PID => (
+        abi::PMU_NOTIFY_REASON_PID => (
             NoTarget,
             "the thread or process does not exist, or has exited",
             "check its id",
         ),
-        PMU_NOTIFY_REASON_CPUS => (
+        abi::PMU_NOTIFY_REASON_CPUS => (
             InvalidInput,
             "the set of CPUs is empty or has one that cannot exist",
             "see /sys/devices/system/cpu/possible",
         ),
-        PMU_NOTIFY_REASON_THREADS => (
+        abi::PMU_NOTIFY_REASON_THREADS => (
             Limit,
             "the number of threads is over the limit",
             "set max_threads above the process's count and within the module's limit",
         ),
-        PMU_NOTIFY_REASON_RING_SIZE => (
+        abi::PMU_NOTIFY_REASON_RING_SIZE => (
             InvalidInput,
             "the ring's size is wrong",
             "choose a power of two, from 4 KiB to the module's limit",
         ),
-        PMU_NOTIFY_REASON_WATERMARK => (
+        abi::PMU_NOTIFY_REASON_WATERMARK => (
             InvalidInput,
             "the watermark does not fit the ring",
             "choose at most half of the ring's size",
         ),
-        PMU_NOTIFY_REASON_FIELDS => (
+        abi::PMU_NOTIFY_REASON_FIELDS => (
             InvalidInput,
             "a sample cannot have these fields here",
             "all need a ring, and counter values need a thread or CPUs as the target",
         ),
-        PMU_NOTIFY_REASON_DELIVERY => (
+        abi::PMU_NOTIFY_REASON_DELIVERY => (
             InvalidInput,
             "the delivery does not suit this monitor",
             "notifications need an event with a period",
         ),
-        PMU_NOTIFY_REASON_SIGNAL => (
+        abi::PMU_NOTIFY_REASON_SIGNAL => (
             InvalidInput,
             "that signal cannot be caught",
             "choose another, such as SIGPROF or a real-time signal",
         ),
-        PMU_NOTIFY_REASON_EVENTFD => (
+        abi::PMU_NOTIFY_REASON_EVENTFD => (
             InvalidInput,
             "the descriptor is not an eventfd",
             "make one with eventfd(2)",
         ),
-        PMU_NOTIFY_REASON_ALARM => (
+        abi::PMU_NOTIFY_REASON_ALARM => (
             InvalidInput,
             "the alarm is not possible",
             "it needs exactly one event with a period, and a thread or CPUs as the target",
         ),
-        PMU_NOTIFY_REASON_PERFMON_KERNEL => (
+        abi::PMU_NOTIFY_REASON_PERFMON_KERNEL => (
             KernelModeDenied,
             "kernel mode needs CAP_PERFMON",
             "count user mode alone (:u, or exclude_kernel), or run as root",
         ),
-        PMU_NOTIFY_REASON_PERFMON_TARGET => (
+        abi::PMU_NOTIFY_REASON_PERFMON_TARGET => (
             TargetDenied,
             "other processes and whole CPUs need CAP_PERFMON",
             "run as root, or grant the capability",
         ),
-        PMU_NOTIFY_REASON_LOCKDOWN => (
+        abi::PMU_NOTIFY_REASON_LOCKDOWN => (
             Lockdown,
             "the kernel is locked down",
             "count user mode alone (:u, or exclude_kernel)",
         ),
-        PMU_NOTIFY_REASON_STRANGER => (
+        abi::PMU_NOTIFY_REASON_STRANGER => (
             TargetDenied,
             "signals go only to the caller's own process",
             "use a batched handler or poll for other targets",
         ),
-        PMU_NOTIFY_REASON_MEMLOCK => (
+        abi::PMU_NOTIFY_REASON_MEMLOCK => (
             MemoryLock,
             "the rings, histograms or tables of threads would pass RLIMIT_MEMLOCK",
             "use smaller rings, or fewer monitors or regions, or raise `ulimit -l`",
         ),
-        PMU_NOTIFY_REASON_MONITORS => (Limit, "this user has too many monitors", "close some"),
-        PMU_NOTIFY_REASON_POINT => (InvalidInput, "the point is malformed, or a flag does not suit it", "give a name; waiting is for markers, and recursion for two points"),
-        PMU_NOTIFY_REASON_MARKER => (UnknownPoint, "no kernel code has defined this region", "load its module; `pmu-notify list` shows the regions"),
-        PMU_NOTIFY_REASON_SYMBOL => (UnknownPoint, "no kernel function has this name", "it may have been inlined; see /proc/kallsyms"),
-        PMU_NOTIFY_REASON_TRACEPOINT => (UnknownPoint, "the kernel has no such tracepoint", "see /sys/kernel/tracing/available_events"),
-        PMU_NOTIFY_REASON_AMBIGUOUS => (AmbiguousPoint, "several modules define this region", "write it as module:name"),
-        PMU_NOTIFY_REASON_OFFSET => (InvalidInput, "the offset lies past the end of the function", "offsets are in bytes from its start"),
-        PMU_NOTIFY_REASON_UNPROBEABLE => (Unprobeable, "the kernel allows no probe there", "choose the start of an instruction, outside /sys/kernel/debug/kprobes/blacklist and pmu_notify itself"),
-        PMU_NOTIFY_REASON_UNTRACED => (Unprobeable, "a probe there could crash the kernel: ftrace does not know it, and it is not a Rust function", "measure its caller, or between two instructions around the call, or add a marker; /sys/kernel/tracing/available_filter_functions lists what ftrace knows"),
-        PMU_NOTIFY_REASON_PROBE_EVENT => (Unprobeable, "this event is a kprobe or an fprobe, whose cost cannot be taken out", "name the place itself: FUNCTION alone from its entry to its return, FUNCTION+OFFSET for an instruction, or the tracepoint"),
-        PMU_NOTIFY_REASON_NO_PROBES => (Unprobeable, "this kernel was built without CONFIG_KPROBES", "use markers or tracepoints"),
-        PMU_NOTIFY_REASON_NO_RING => (InvalidInput, "recording passes needs rings", "give the monitor a ring size"),
-        PMU_NOTIFY_REASON_REGIONS => (InvalidInput, "a monitor needs 1 to 256 regions", "use another monitor for more"),
-        PMU_NOTIFY_REASON_NO_REGION => (InvalidInput, "the monitor has no such region", "attach its regions, and number them from 0"),
-        PMU_NOTIFY_REASON_ATTACHED => (WrongState, "the monitor has its regions already", "attach them all at once, or open another"),
-        PMU_NOTIFY_REASON_SAMPLING => (InvalidInput, "a region cannot use an event with a period", "sample with another monitor"),
-        PMU_NOTIFY_REASON_NAME => (InvalidInput, "the name is malformed, or the monitor has one", "use 1 to 63 printable ASCII characters, without spaces"),
-        PMU_NOTIFY_REASON_NAME_TAKEN => (InvalidInput, "another monitor has this name", "choose another"),
-        PMU_NOTIFY_REASON_NONE if errno == libc::ENOTTY => (
+        abi::PMU_NOTIFY_REASON_MONITORS => (Limit, "this user has too many monitors", "close some"),
+        abi::PMU_NOTIFY_REASON_POINT => (InvalidInput, "the point is malformed, or a flag does not suit it", "give a name; waiting is for markers, and recursion for two points"),
+        abi::PMU_NOTIFY_REASON_MARKER => (UnknownPoint, "no kernel code has defined this region", "load its module; `pmu-notify list` shows the regions"),
+        abi::PMU_NOTIFY_REASON_SYMBOL => (UnknownPoint, "no kernel function has this name", "it may have been inlined; see /proc/kallsyms"),
+        abi::PMU_NOTIFY_REASON_TRACEPOINT => (UnknownPoint, "the kernel has no such tracepoint", "see /sys/kernel/tracing/available_events"),
+        abi::PMU_NOTIFY_REASON_AMBIGUOUS => (AmbiguousPoint, "several modules define this region", "write it as module:name"),
+        abi::PMU_NOTIFY_REASON_OFFSET => (InvalidInput, "the offset lies past the end of the function", "offsets are in bytes from its start"),
+        abi::PMU_NOTIFY_REASON_UNPROBEABLE => (Unprobeable, "the kernel allows no probe there", "choose the start of an instruction, outside /sys/kernel/debug/kprobes/blacklist and pmu_notify itself"),
+        abi::PMU_NOTIFY_REASON_UNTRACED => (Unprobeable, "a probe there could crash the kernel: ftrace does not know it, and it is not a Rust function", "measure its caller, or between two instructions around the call, or add a marker; /sys/kernel/tracing/available_filter_functions lists what ftrace knows"),
+        abi::PMU_NOTIFY_REASON_PROBE_EVENT => (Unprobeable, "this event is a kprobe or an fprobe, whose cost cannot be taken out", "name the place itself: FUNCTION alone from its entry to its return, FUNCTION+OFFSET for an instruction, or the tracepoint"),
+        abi::PMU_NOTIFY_REASON_NO_PROBES => (Unprobeable, "this kernel was built without CONFIG_KPROBES", "use markers or tracepoints"),
+        abi::PMU_NOTIFY_REASON_NO_RING => (InvalidInput, "recording passes needs rings", "give the monitor a ring size"),
+        abi::PMU_NOTIFY_REASON_REGIONS => (InvalidInput, "a monitor needs 1 to 256 regions", "use another monitor for more"),
+        abi::PMU_NOTIFY_REASON_NO_REGION => (InvalidInput, "the monitor has no such region", "attach its regions, and number them from 0"),
+        abi::PMU_NOTIFY_REASON_ATTACHED => (WrongState, "the monitor has its regions already", "attach them all at once, or open another"),
+        abi::PMU_NOTIFY_REASON_SAMPLING => (InvalidInput, "a region cannot use an event with a period", "sample with another monitor"),
+        abi::PMU_NOTIFY_REASON_NAME => (InvalidInput, "the name is malformed, or the monitor has one", "use 1 to 63 printable ASCII characters, without spaces"),
+        abi::PMU_NOTIFY_REASON_NAME_TAKEN => (InvalidInput, "another monitor has this name", "choose another"),
+        abi::PMU_NOTIFY_REASON_NONE if errno == libc::ENOTTY => (
             OldModule,
             "the loaded module lacks this call",
             "update the module",

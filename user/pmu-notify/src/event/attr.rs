@@ -3,7 +3,7 @@
 //! Reading a `struct perf_event_attr`, of any version, from its bytes.
 
 use super::{Encoding, Event};
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The size to assume if `size` is 0: that of Linux 4.1, which every usable header reaches.
 pub const ATTR_SIZE_IF_UNSET: usize = 112;

@@ -4,47 +4,13 @@
 
 use super::machine::Machine;
 use super::{Encoding, Event, TYPE_CACHE, TYPE_HARDWARE};
-use crate::{abi, Builder, ErrorKind, Target};
+use crate::abi;
 
 const MOST_PRECISE: u32 = 3;
 
-/// Whether this machine cannot count `encoding`, however imprecisely.
-fn is_refused(builder: Builder, encoding: &Encoding) -> bool {
-    let plain = Encoding {
-        precise_ip: 0,
-        ..*encoding
-    };
-    let builder = builder.count(Event::new(String::new(), vec![plain]));
-    let trial = builder.target(Target::CurrentThread).open();
-    trial.is_err_and(|error| error.kind() == ErrorKind::UnsupportedEvent)
-}
-
 impl Event {
-    /// The event as a [`Builder`] would count it on this machine.
-    ///
-    /// Kinds of core that lack it are [left out](Self::missing_from), unless all do. Where the PMU
-    /// cannot count guests, it gets the modifier `H`, as in perf.
-    #[must_use]
-    pub fn where_supported(self) -> Self {
-        let event = self.on_cores_that_have_it();
-        let first = &event.encodings[0];
-        let for_host_only = event.needs_pmu()
-            && is_refused(Builder::new().literal(), first)
-            && !is_refused(Builder::new(), first);
-        if !for_host_only {
-            return event;
-        }
-        event.with_each(|encoding| encoding.exclude_guest = true)
-    }
-
-    pub(crate) fn on_cores_that_have_it(self) -> Self {
-        if self.encodings.len() == 1 {
-            return self;
-        }
-        self.without(&Machine::this(), |it| is_refused(Builder::new(), it))
-    }
-
-    pub(super) fn without(mut self, machine: &Machine, lacks: impl Fn(&Encoding) -> bool) -> Self {
+    /// Leaves out the kinds of core that `lacks` picks, unless it picks all.
+    pub(crate) fn without(mut self, machine: &Machine, lacks: impl Fn(&Encoding) -> bool) -> Self {
         let (gone, kept): (Vec<Encoding>, Vec<_>) =
             self.encodings.iter().copied().partition(|it| lacks(it));
         if kept.is_empty() {

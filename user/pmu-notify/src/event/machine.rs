@@ -71,13 +71,13 @@ impl Pmu {
     }
 }
 
-pub(super) struct Machine {
+pub(crate) struct Machine {
     sys: PathBuf,
     cores: OnceCell<Vec<Pmu>>,
 }
 
 impl Machine {
-    pub(super) fn this() -> Self {
+    pub(crate) fn this() -> Self {
         Self::at("/sys".into())
     }
 
@@ -172,12 +172,12 @@ impl Machine {
     }
 
     /// The definitions of the events that users have made, a line each.
-    pub(super) fn dynamic_events(&self) -> Option<String> {
+    pub(crate) fn dynamic_events(&self) -> Option<String> {
         read(&self.tracing().ok()?.with_file_name("dynamic_events"))
     }
 
     /// Every tracepoint, as `system:name`.
-    pub(super) fn tracepoints(&self) -> Vec<String> {
+    pub(crate) fn tracepoints(&self) -> Vec<String> {
         let Ok(events) = self.tracing() else {
             return Vec::new();
         };

@@ -15,8 +15,9 @@ mod tests;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{abi, Builder, Error, ErrorKind, Result, Target};
-use machine::Machine;
+use crate::abi;
+use crate::error::{Error, Result};
+pub(crate) use machine::Machine;
 pub(crate) use parse::suggest;
 
 const TYPE_HARDWARE: u32 = 0;
@@ -110,16 +111,6 @@ pub enum Category {
     Breakpoint,
 }
 
-/// What this machine can do with an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Support {
-    /// It can count it, but cannot interrupt.
-    Count,
-    /// It can count it and sample it.
-    Sample,
-}
-
 /// Something to count. Parse one from its name in `perf list`, in any letter case.
 ///
 /// | Form | Example |
@@ -154,7 +145,7 @@ pub struct Event {
 }
 
 impl Event {
-    fn new(stem: String, encodings: Vec<Encoding>) -> Self {
+    pub(crate) fn new(stem: String, encodings: Vec<Encoding>) -> Self {
         Self {
             name: String::new(),
             stem,
@@ -205,20 +196,6 @@ impl Event {
             .collect()
     }
 
-    /// Tries the event on the calling thread. An error says why it cannot be counted.
-    pub fn probe(&self) -> Result<Support> {
-        let builder = Builder::new().target(Target::CurrentThread);
-        match builder
-            .clone()
-            .sample(self.clone(), 1 << 30)
-            .open_count_only()
-        {
-            Ok(_) => Ok(Support::Sample),
-            Err(error) if error.kind() == ErrorKind::NoModule => Err(error),
-            Err(_) => builder.count(self.clone()).open().map(|_| Support::Count),
-        }
-    }
-
     /// The same event in user mode alone, which needs no privilege.
     #[must_use]
     pub fn user_only(&self) -> Self {
@@ -228,7 +205,7 @@ impl Event {
         })
     }
 
-    fn with_each(mut self, change: impl FnMut(&mut Encoding)) -> Self {
+    pub(crate) fn with_each(mut self, change: impl FnMut(&mut Encoding)) -> Self {
         self.encodings.iter_mut().for_each(change);
         self.named()
     }
@@ -250,7 +227,7 @@ impl Event {
         }
     }
 
-    fn needs_pmu(&self) -> bool {
+    pub(crate) fn needs_pmu(&self) -> bool {
         use Category::{Cache, Hardware, Pmu};
         matches!(self.category(), Hardware | Cache | Pmu)
     }
@@ -266,16 +243,6 @@ pub(crate) fn tracepoint_id(system: &str, name: &str) -> std::io::Result<Option<
     let machine = Machine::this();
     let found = machine.tracepoint(system, name)?;
     machine.shortage().map_or(Ok(found.map(|(_, id)| id)), Err)
-}
-
-/// Every tracepoint, as `system:name`.
-pub(crate) fn tracepoints() -> Vec<String> {
-    Machine::this().tracepoints()
-}
-
-/// The text of tracefs's `dynamic_events`.
-pub(crate) fn dynamic_events() -> Option<String> {
-    Machine::this().dynamic_events()
 }
 
 impl FromStr for Event {

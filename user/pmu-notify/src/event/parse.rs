@@ -7,7 +7,7 @@ use super::terms::encode;
 use super::{
     generic, pfm, Encoding, Event, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// Longer than any real name. It bounds the search for a suggestion.
 const MAX_NAME: usize = 512;

@@ -60,7 +60,7 @@ pub(super) fn find(name: &str) -> Option<Encoding> {
         size: size_of::<Request>(),
         outputs: [0; 4],
     };
-    // SAFETY: the name and the request are valid, and the latter points to enough zeroes.
+    // SAFETY: the name ends in a NUL, and libpfm4 writes only the request and the attr in `words`.
     if unsafe { encoder()?(name.as_ptr(), EVERY_MODE, PFM_OS_PERF_EVENT, &mut request) } != 0 {
         return None;
     }

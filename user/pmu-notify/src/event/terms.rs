@@ -5,7 +5,7 @@
 use super::machine::Pmu;
 use super::parse::{digits, number, raw, suggest, unknown};
 use super::Encoding;
-use crate::Result;
+use crate::error::Result;
 
 /// `terms` is a list of the PMU's terms and events, with commas between them.
 pub(super) fn encode(pmu: &Pmu, terms: &str) -> Result<Encoding> {

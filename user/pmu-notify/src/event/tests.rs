@@ -10,7 +10,8 @@ use proptest::prelude::*;
 
 use super::machine::Machine;
 use super::{generic, parse, Encoding, Event};
-use crate::{abi, Error, ErrorKind};
+use crate::abi;
+use crate::error::{Error, ErrorKind};
 
 /// Files under `bus/event_source/devices`, as `path=content`.
 const PLAIN: &str = "cpu/type=4 cpu/format/event=config:0-7,32-35 cpu/format/umask=config:8-15 \

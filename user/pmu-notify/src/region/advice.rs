@@ -2,10 +2,11 @@
 
 //! What to tell someone whose text names no point.
 
-use super::point::{unknown, Symbols, KERNEL};
-use super::Marker;
-use crate::error::invalid;
-use crate::{abi, event, reasons, Error, Result};
+use super::marker::Marker;
+use super::symbols::{unknown, Symbols, KERNEL};
+use crate::error::{invalid, Error, Result};
+use crate::event::{self, Machine};
+use crate::{abi, reasons};
 
 /// Refuses the forms of other tools. The kernel's symbols have none of these characters.
 pub(super) fn check_form(text: &str, symbols: &Symbols) -> Result<()> {
@@ -84,13 +85,9 @@ fn instead_of(points: [&str; 2], definitions: &str) -> Option<String> {
 
 /// Gives the refusal of a kprobe's or an fprobe's event the very words to write, if there are any.
 pub(super) fn name_the_places(error: Error, points: [&str; 2]) -> Error {
-    match event::dynamic_events().and_then(|all| instead_of(points, &all)) {
-        Some(remedy) => Error::new(
-            error.kind(),
-            error.errno(),
-            error.reason().to_owned(),
-            remedy,
-        ),
+    let definitions = Machine::this().dynamic_events();
+    match definitions.and_then(|all| instead_of(points, &all)) {
+        Some(remedy) => error.with_remedy(remedy),
         None => error,
     }
 }
@@ -106,7 +103,7 @@ impl Others {
     pub(super) fn here() -> Self {
         Self {
             markers: Marker::list().unwrap_or_default(),
-            tracepoints: event::tracepoints(),
+            tracepoints: Machine::this().tracepoints(),
         }
     }
 
@@ -216,7 +213,7 @@ impl Others {
 
 #[cfg(test)]
 mod tests {
-    use super::super::point::tests::symbols;
+    use super::super::symbols::tests::symbols;
     use super::*;
 
     #[test]

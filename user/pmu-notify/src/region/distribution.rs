@@ -2,9 +2,13 @@
 
 //! What a region has gathered.
 
-use pmu_notify_common::histogram::{self, merge, value_at};
+use std::ops::Range;
 
-use crate::{abi, Monitor, Result};
+use pmu_notify_common::histogram::{merge, value_at};
+
+use crate::abi;
+use crate::backend::Backend;
+use crate::reasons::Refusal;
 
 /// Why a pass has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,40 +105,21 @@ pub struct Distribution {
     buckets: Vec<abi::pmu_notify_bucket>,
 }
 
-impl Monitor {
-    /// What a region has gathered of an event. It is exact once the monitor has stopped.
-    pub fn distribution(&self, region: usize, event: usize) -> Result<Distribution> {
-        let mut parts = self.inner().layout.counters_of(event)?;
-        let first = self.counter_distribution(region, parts.next().unwrap_or_default())?;
-        parts.try_fold(first, |sum, counter| {
-            Ok(sum.join(self.counter_distribution(region, counter)?))
-        })
-    }
-
-    fn counter_distribution(&self, region: usize, counter: usize) -> Result<Distribution> {
-        let mut buckets = vec![abi::pmu_notify_bucket::default(); histogram::BUCKETS];
-        loop {
-            let mut total = abi::pmu_notify_result {
-                region: region.try_into().unwrap_or(u32::MAX),
-                counter: counter as u32,
-                buckets: buckets.as_mut_ptr() as u64,
-                max_buckets: buckets.len() as u32,
-                ..Default::default()
-            };
-            self.call(abi::PMU_NOTIFY_IOC_RESULT, 0, &mut total)?;
-            buckets.resize(total.nr_buckets as usize, Default::default());
-            if total.nr_buckets <= total.max_buckets {
-                buckets.shrink_to_fit();
-                if !self.checks_regions()? {
-                    total.state |= abi::PMU_NOTIFY_RESULT_UNCHECKED;
-                }
-                return Ok(Distribution { total, buckets });
-            }
-        }
-    }
-}
-
 impl Distribution {
+    /// `counters` are those of one event.
+    pub(crate) fn fetch(
+        backend: &Backend,
+        region: usize,
+        mut counters: Range<usize>,
+    ) -> Result<Self, Refusal> {
+        let part = |counter| {
+            let (total, buckets) = backend.histogram(region, counter)?;
+            Ok(Self { total, buckets })
+        };
+        let first = part(counters.next().unwrap_or_default())?;
+        counters.try_fold(first, |sum, counter| Ok(sum.join(part(counter)?)))
+    }
+
     /// Adds the counter for another kind of core, whose passes this one has missed as off the PMU.
     fn join(mut self, other: Self) -> Self {
         let (ours, theirs) = (&mut self.total, other.total);

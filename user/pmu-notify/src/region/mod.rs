@@ -4,18 +4,21 @@
 
 mod advice;
 mod distribution;
+mod marker;
 mod point;
-mod record;
+mod symbols;
 
 pub use distribution::{Bucket, Distribution, Miss, NoSlot};
-pub use record::{Mark, Pass};
+pub use marker::Marker;
 
 use std::fmt;
 
-use crate::device::{Device, Refusal};
-use crate::error::invalid;
-use crate::{abi, reasons, Error, ErrorKind, Monitor, Result};
-use point::{Point, Symbols};
+use crate::abi;
+use crate::backend::{Backend, Filter, Point};
+use crate::error::{invalid, Error, ErrorKind, Result};
+use crate::layout::Layout;
+use crate::reasons::{self, Refusal};
+use symbols::Symbols;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Shape {
@@ -57,13 +60,10 @@ impl Region {
 
     /// The marker of that name if there is one now, and otherwise the function.
     pub fn named(name: &str) -> Result<Self> {
-        Ok(
-            if Marker::list()?.iter().any(|marker| marker.is_called(name)) {
-                Self::marker(name)
-            } else {
-                Self::function(name)
-            },
-        )
+        match Marker::list()?.iter().any(|marker| marker.is_called(name)) {
+            true => Ok(Self::marker(name)),
+            false => Ok(Self::function(name)),
+        }
     }
 
     /// Whether it is a marker, and a function has the same name. [`named`](Self::named) would
@@ -78,7 +78,7 @@ impl Region {
         }
     }
 
-    /// Also writes a [`Pass`] to the rings for each pass. Marks are written in any case.
+    /// Also writes a [`Pass`](crate::Pass) to the rings for each pass. Marks are always written.
     pub fn record(self, record: bool) -> Self {
         self.flag(abi::PMU_NOTIFY_REGION_RECORD, record)
     }
@@ -190,24 +190,35 @@ impl Regions {
         self
     }
 
-    /// The ioctl's flags and pid.
-    fn filter(&self) -> Result<(u32, i32)> {
-        let flag = |on: bool, flag: u32| if on { flag } else { 0 };
-        let flags = flag(self.descendants, abi::PMU_NOTIFY_ATTACH_DESCENDANTS)
-            | flag(self.on_exec, abi::PMU_NOTIFY_ATTACH_ON_EXEC);
-        match self.process.map(i32::try_from) {
-            None if flags == 0 => Ok((0, 0)),
-            None => Err(invalid("descendants and exec need a process", "name one")),
-            Some(Ok(pid @ 1..)) => Ok((flags | abi::PMU_NOTIFY_ATTACH_PROCESS, pid)),
-            Some(_) => Err(reasons::explain(abi::PMU_NOTIFY_REASON_PID, libc::ESRCH)),
-        }
+    fn filter(&self) -> Result<Filter> {
+        let flags = (u32::from(self.descendants) * abi::PMU_NOTIFY_ATTACH_DESCENDANTS)
+            | (u32::from(self.on_exec) * abi::PMU_NOTIFY_ATTACH_ON_EXEC);
+        let (flags, pid) = match self.process.map(i32::try_from) {
+            None if flags == 0 => (0, 0),
+            None => return Err(invalid("descendants and exec need a process", "name one")),
+            Some(Ok(pid @ 1..)) => (flags | abi::PMU_NOTIFY_ATTACH_PROCESS, pid),
+            Some(_) => return Err(reasons::explain(abi::PMU_NOTIFY_REASON_PID, libc::ESRCH)),
+        };
+        Ok(Filter {
+            flags,
+            pid,
+            max_sleepers: self.max_sleepers,
+        })
+    }
+
+    pub(crate) fn attach(&self, backend: &Backend, layout: &Layout) -> Result<()> {
+        let (filter, symbols) = (self.filter()?, Symbols::default());
+        let resolve = |region: &Region| Ok((region.resolve(&symbols)?, region.flags));
+        let regions: Vec<_> = self.regions.iter().map(resolve).collect::<Result<_>>()?;
+        let attached = backend.attach(&regions, filter, layout.joined());
+        attached.map_err(|why| self.explain(why).unwrap_or_else(|| layout.explain(why)))
     }
 
     /// Puts a refusal in words, if it is about one of the points.
     fn explain(&self, refusal: Refusal) -> Option<Error> {
         let about_point = abi::PMU_NOTIFY_REASON_POINT..abi::PMU_NOTIFY_REASON_REGIONS;
         let index = refusal
-            .counter
+            .index
             .filter(|_| about_point.contains(&refusal.reason))?;
         let region = self.regions.get(index / 2)?;
         let is_probe_event = refusal.reason == abi::PMU_NOTIFY_REASON_PROBE_EVENT;
@@ -216,142 +227,5 @@ impl Regions {
             error = advice::name_the_places(error, [region.text(false), region.text(true)]);
         }
         Some(error.about(region.text(index % 2 == 1)))
-    }
-}
-
-impl Monitor {
-    /// Gives the monitor its regions, once. Starting, stopping and resetting then act on them too.
-    ///
-    /// It must be stopped, its target must be CPUs, and its events must have no period. Passes and
-    /// marks are recorded only if it has rings: see [`Builder::ring_size`](crate::Builder::ring_size).
-    pub fn attach(&self, regions: &Regions) -> Result<()> {
-        let (flags, pid) = regions.filter()?;
-        let symbols = Symbols::default();
-        let resolve = |region: &Region| region.resolve(&symbols);
-        let points = regions
-            .regions
-            .iter()
-            .map(resolve)
-            .collect::<Result<Vec<_>>>()?;
-        let encode = |([begin, end], region): (&[Point; 2], &Region)| abi::pmu_notify_region {
-            begin: begin.encode(),
-            end: end.encode(),
-            flags: region.flags,
-            reserved: 0,
-        };
-        let raw: Vec<_> = points.iter().zip(&regions.regions).map(encode).collect();
-        let joined = self.checks_regions()?.then(|| self.inner().layout.joined());
-        let mut attach = abi::pmu_notify_attach {
-            regions: raw.as_ptr() as u64,
-            nr_regions: raw.len().try_into().unwrap_or(u32::MAX),
-            region_size: size_of::<abi::pmu_notify_region>() as u32,
-            pid,
-            max_sleepers: regions.max_sleepers,
-            joined: joined.unwrap_or(0),
-            ..Default::default()
-        };
-        let inner = self.inner();
-        inner.owner.check()?;
-        let explain = |refusal| match regions.explain(refusal) {
-            Some(error) => error,
-            None => inner.layout.explain(refusal),
-        };
-        let attached = inner
-            .device
-            .call(abi::PMU_NOTIFY_IOC_ATTACH, flags, &mut attach);
-        attached.map_err(explain)
-    }
-
-    /// An older module neither checks the overhead nor joins kinds of core.
-    fn checks_regions(&self) -> Result<bool> {
-        let mut info = abi::pmu_notify_info::default();
-        self.call(abi::PMU_NOTIFY_IOC_INFO, 0, &mut info)?;
-        Ok(info.features & abi::PMU_NOTIFY_FEATURE_CHECKS != 0)
-    }
-
-    /// Lets kernel modules find the monitor by this name. Its target must be CPUs.
-    pub fn set_name(&self, name: &str) -> Result<()> {
-        let mut raw = abi::pmu_notify_name {
-            call: Default::default(),
-            name: [0; NAME_SIZE],
-        };
-        let room = raw
-            .name
-            .get_mut(..name.len())
-            .filter(|_| !name.contains('\0'));
-        room.ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_NAME, libc::EINVAL))?
-            .copy_from_slice(name.as_bytes());
-        self.call(abi::PMU_NOTIFY_IOC_SET_NAME, 0, &mut raw)
-    }
-}
-
-const NAME_SIZE: usize = abi::PMU_NOTIFY_NAME_SIZE as usize;
-
-/// A region that kernel code has defined.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Marker {
-    module: String,
-    name: String,
-}
-
-impl Marker {
-    /// Those of the kernel and of its loaded modules, in order.
-    pub fn list() -> Result<Vec<Self>> {
-        let device = Device::open()?;
-        let mut names = Vec::<abi::pmu_notify_marker_name>::new();
-        loop {
-            let mut raw = abi::pmu_notify_markers {
-                names: names.as_mut_ptr() as u64,
-                max_names: names.len() as u32,
-                ..Default::default()
-            };
-            device.call(abi::PMU_NOTIFY_IOC_MARKERS, 0, &mut raw)?;
-            let (name, module) = ([0; NAME_SIZE], [0; NAME_SIZE]);
-            names.resize(
-                raw.nr_names as usize,
-                abi::pmu_notify_marker_name { name, module },
-            );
-            if raw.nr_names <= raw.max_names {
-                break;
-            }
-        }
-        let text = |bytes: &[u8]| {
-            String::from_utf8_lossy(bytes)
-                .trim_end_matches('\0')
-                .to_owned()
-        };
-        let decode = |raw: &abi::pmu_notify_marker_name| Self {
-            module: text(&raw.module),
-            name: text(&raw.name),
-        };
-        let mut markers: Vec<_> = names.iter().map(decode).collect();
-        markers.sort();
-        Ok(markers)
-    }
-
-    fn is_called(&self, text: &str) -> bool {
-        self.name == text || self.to_string() == text
-    }
-
-    /// The name in the source.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The module that has it, unless it is built in.
-    pub fn module(&self) -> Option<&str> {
-        Some(&*self.module).filter(|module| !module.is_empty())
-    }
-}
-
-/// What [`Region::marker`] takes for this marker alone: `module:name`, or `vmlinux:name`.
-impl fmt::Display for Marker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}:{}",
-            self.module().unwrap_or(point::KERNEL),
-            self.name
-        )
     }
 }

@@ -10,17 +10,19 @@ use std::sync::{mpsc, Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::device::{poll, Device};
+use super::signals::AllBlocked;
+use crate::backend::{Backend, Command, Rings};
+use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
-use crate::rings::Rings;
-use crate::signals::AllBlocked;
-use crate::{abi, Error, ErrorKind, Record, Result};
+use crate::os::poll;
+use crate::record::Record;
 
 /// A request to drain, with the way to say that it is done.
 type Flush = mpsc::SyncSender<()>;
 
+/// What the thread and its owner tell each other.
 #[derive(Debug)]
-struct Shared {
+struct Mailbox {
     /// An eventfd, which ends the thread's wait.
     bell: File,
     /// The handler must not be called again.
@@ -28,7 +30,7 @@ struct Shared {
     failure: Mutex<Option<Error>>,
 }
 
-impl Shared {
+impl Mailbox {
     fn ring_bell(&self) {
         // It fails only if the count is at its maximum, when the thread is awake already.
         let _ = (&self.bell).write(&1u64.to_ne_bytes());
@@ -41,7 +43,7 @@ impl Shared {
 
 /// What the thread reads.
 pub(crate) struct Source {
-    pub(crate) device: Arc<Device>,
+    pub(crate) backend: Arc<Backend>,
     pub(crate) layout: Arc<Layout>,
     pub(crate) rings: Rings,
     /// How often to look for records below the watermark.
@@ -53,10 +55,13 @@ pub(crate) struct Source {
 impl Source {
     fn serve(
         &mut self,
-        shared: &Shared,
+        mailbox: &Mailbox,
         flushes: &mpsc::Receiver<Flush>,
         mut handler: impl FnMut(Record<'_>),
     ) -> Result<()> {
+        if self.must_leave {
+            self.backend.command(Command::Leave)?;
+        }
         let mut hung_up = false;
         loop {
             let waiting: Vec<Flush> = flushes.try_iter().collect();
@@ -64,7 +69,7 @@ impl Source {
                 &self.layout,
                 #[inline(always)]
                 |record| {
-                    if !shared.closed.load(Relaxed) {
+                    if !mailbox.closed.load(Relaxed) {
                         handler(record);
                     }
                 },
@@ -72,18 +77,18 @@ impl Source {
             for flush in waiting {
                 let _ = flush.send(());
             }
-            if shared.closed.load(Relaxed) {
+            if mailbox.closed.load(Relaxed) {
                 return Ok(());
             }
             // After a hang-up only a stop can add a record, and a flush follows that.
-            let device = (!hung_up).then(|| self.device.as_fd());
-            let [bell, device] = poll(
-                [Some(shared.bell.as_fd()), device],
+            let monitor = (!hung_up).then(|| self.backend.as_fd());
+            let [bell, monitor] = poll(
+                [Some(mailbox.bell.as_fd()), monitor],
                 self.latency.filter(|_| !hung_up),
             )?;
-            hung_up |= device & !libc::POLLIN != 0;
+            hung_up |= monitor & !libc::POLLIN != 0;
             if bell != 0 {
-                (&shared.bell)
+                (&mailbox.bell)
                     .read(&mut [0; 8])
                     .map_err(|error| Error::system("cannot read the library's eventfd", &error))?;
             }
@@ -94,7 +99,7 @@ impl Source {
 /// The thread. Dropping this ends it, without a flush.
 #[derive(Debug)]
 pub(crate) struct Worker {
-    shared: Arc<Shared>,
+    mailbox: Arc<Mailbox>,
     flushes: mpsc::Sender<Flush>,
     thread: Option<JoinHandle<()>>,
 }
@@ -105,28 +110,21 @@ impl Worker {
         mut source: Source,
         handler: impl FnMut(Record<'_>) + Send + 'static,
     ) -> Result<Self> {
-        // SAFETY: the call takes no pointers.
+        // SAFETY: the call takes no pointer, and only makes a descriptor.
         let bell = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC) };
         if bell < 0 {
             return Err(Error::last("cannot make an eventfd"));
         }
-        let shared = Arc::new(Shared {
+        let mailbox = Arc::new(Mailbox {
             // SAFETY: the descriptor is new, and nothing else owns it.
             bell: unsafe { File::from_raw_fd(bell) },
             closed: AtomicBool::new(false),
             failure: Mutex::new(None),
         });
         let (flushes, requests) = mpsc::channel();
-        let theirs = shared.clone();
+        let theirs = mailbox.clone();
         let run = move || {
-            let left = if source.must_leave {
-                source.device.command(abi::PMU_NOTIFY_IOC_LEAVE, 0)
-            } else {
-                Ok(())
-            };
-            let result = left
-                .map_err(Error::from)
-                .and_then(|()| source.serve(&theirs, &requests, handler));
+            let result = source.serve(&theirs, &requests, handler);
             // `requests` is dropped after this, which is how a flush learns of a failure.
             *theirs.failure() = result.err();
         };
@@ -138,7 +136,7 @@ impl Worker {
         let thread =
             thread.map_err(|error| Error::system("cannot start the handler's thread", &error))?;
         let worker = Self {
-            shared,
+            mailbox,
             flushes,
             thread: Some(thread),
         };
@@ -148,7 +146,7 @@ impl Worker {
 
     fn is_current_thread(&self) -> bool {
         use std::os::unix::thread::JoinHandleExt;
-        // SAFETY: the call has no preconditions.
+        // SAFETY: the call only returns this thread's id, and cannot fail.
         let current = unsafe { libc::pthread_self() };
         self.thread
             .as_ref()
@@ -162,9 +160,9 @@ impl Worker {
         }
         let (done, wait) = mpsc::sync_channel(1);
         let _ = self.flushes.send(done);
-        self.shared.ring_bell();
+        self.mailbox.ring_bell();
         wait.recv().map_err(|_| {
-            self.shared.failure().clone().unwrap_or_else(|| {
+            self.mailbox.failure().clone().unwrap_or_else(|| {
                 Error::new(
                     ErrorKind::WrongState,
                     libc::EPIPE,
@@ -178,8 +176,8 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.shared.closed.store(true, Relaxed);
-        self.shared.ring_bell();
+        self.mailbox.closed.store(true, Relaxed);
+        self.mailbox.ring_bell();
         if !self.is_current_thread() {
             // A panic has been printed already.
             let _ = self.thread.take().map(JoinHandle::join);

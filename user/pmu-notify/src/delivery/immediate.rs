@@ -21,11 +21,14 @@ use std::any::Any;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::Arc;
-use std::{fmt, mem, ptr, thread};
+use std::{fmt, ptr, thread};
 
+use super::signals::{self, Entries};
+use crate::abi;
+use crate::error::{Error, ErrorKind, Result};
 use crate::fork::{Wiped, Zeroed};
 use crate::layout::Layout;
-use crate::{abi, signals, Error, ErrorKind, Result};
+use crate::record::overflow_flags;
 
 const SLOT_BITS: u32 = 8;
 const COPY_SHIFT: u32 = 21;
@@ -39,11 +42,11 @@ struct SignalInfo {
     signal: c_int,
     errno: u32,
     code: c_int,
-    timer: Timer,
+    timer: TimerFields,
 }
 
 #[repr(C)]
-struct Timer {
+struct TimerFields {
     id: u32,
     overrun: u32,
     value: usize,
@@ -82,35 +85,7 @@ impl Notification<'_> {
         self.layout.period(self.counter())
     }
 
-    /// Whether the instruction pointer is known. If not, it reads 0.
-    #[inline]
-    pub fn has_ip(&self) -> bool {
-        !self.has(abi::PMU_NOTIFY_SAMPLE_NO_IP)
-    }
-
-    /// Whether the thread was running a virtual machine. Then there is no instruction pointer.
-    #[inline]
-    pub fn in_guest(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_GUEST)
-    }
-
-    /// Whether the instruction pointer is the kernel's.
-    #[inline]
-    pub fn in_kernel(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_KERNEL)
-    }
-
-    /// Whether the instruction pointer is free of skid.
-    #[inline]
-    pub fn is_exact(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_EXACT)
-    }
-
-    /// Whether the kernel paused the counter after this overflow.
-    #[inline]
-    pub fn is_throttled(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_THROTTLED)
-    }
+    overflow_flags!();
 
     /// The `ucontext_t` of the interrupted thread.
     #[inline]
@@ -158,7 +133,7 @@ unsafe extern "C" fn thunk<F: Fn(&Notification<'_>)>(
     info: &SignalInfo,
     context: *mut c_void,
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps a `Handler<F>` alive there, and nothing changes one.
     let handler = unsafe { &*handler.cast::<Handler<F>>() };
     (handler.function)(&Notification {
         info,
@@ -167,6 +142,9 @@ unsafe extern "C" fn thunk<F: Fn(&Notification<'_>)>(
     });
 }
 
+/// # Invariants
+///
+/// A thread that sits for it, and then finds it open, finds a `Handler` that outlasts the sitting.
 struct Slot {
     /// The id that it answers to, or 0 once it is closed.
     id: AtomicU32,
@@ -186,7 +164,7 @@ struct Table {
     seats: [Seat; SEATS],
 }
 
-// SAFETY: it holds only atomic integers, booleans and pointers.
+// SAFETY: it holds only atomics, for which zero bytes are 0, false or null.
 unsafe impl Zeroed for Table {}
 
 static TABLE: Wiped<Table> = Wiped::new();
@@ -195,16 +173,16 @@ static TABLE: Wiped<Table> = Wiped::new();
 static COPY: AtomicU32 = AtomicU32::new(0);
 
 /// Names the calling thread, and leaves room for a slot's number.
-#[inline(always)]
+#[inline]
 fn thread_key() -> (u64, *mut c_int) {
     // Each thread has its own errno, whose address the handler needs anyway.
-    // SAFETY: the call has no preconditions.
+    // SAFETY: the call only returns the address of this thread's errno, and cannot fail.
     let errno = unsafe { libc::__errno_location() };
     ((errno as u64) << SLOT_BITS, errno)
 }
 
 impl Table {
-    #[inline(always)]
+    #[inline]
     fn sit(&self, sitter: u64) -> &AtomicU64 {
         let first = (sitter.wrapping_mul(0x9e37_79b9) >> 32) as usize % SEATS;
         let seat = &self.seats[first].0;
@@ -243,14 +221,25 @@ fn pause() {
         tv_sec: 0,
         tv_nsec: 50_000,
     };
-    // SAFETY: `time` is valid, and the remainder may be null.
-    unsafe {
-        libc::syscall(
-            libc::SYS_nanosleep,
-            &time,
-            ptr::null_mut::<libc::timespec>(),
-        )
-    };
+    // SAFETY: the call only reads `time`, and takes null for the remainder.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &time, ptr::null_mut::<c_void>()) };
+}
+
+macro_rules! entries {
+    ($($link:literal)*) => { [$(entry::<$link>),*] };
+}
+
+static ENTRIES: Entries = entries!(
+    0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31
+);
+
+unsafe extern "C" fn entry<const LINK: usize>(
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
+    // SAFETY: only the kernel, or a handler above this one, calls this, as `SA_SIGINFO` has it.
+    unsafe { dispatch(signal, info, context, LINK) }
 }
 
 /// Runs the handler that a signal is for, or passes the signal down from the link `link`.
@@ -259,7 +248,7 @@ fn pause() {
 ///
 /// The other arguments are those of a running signal handler.
 #[inline(never)]
-pub(crate) unsafe extern "C" fn dispatch(
+unsafe extern "C" fn dispatch(
     signal: c_int,
     raw: *mut libc::siginfo_t,
     context: *mut c_void,
@@ -273,11 +262,11 @@ pub(crate) unsafe extern "C" fn dispatch(
         info.code == libc::SI_TIMER && info.timer.id >> COPY_SHIFT == COPY.load(Relaxed)
     };
     let (Some(info), Some(table)) = (info.filter(ours), TABLE.get()) else {
-        // SAFETY: the caller's promise.
+        // SAFETY: these are the running signal handler's arguments, unchanged.
         return unsafe { signals::pass_down(signal, raw, context, link) };
     };
     let (thread, errno) = thread_key();
-    // SAFETY: it is this thread's errno.
+    // SAFETY: it is this thread's errno, which lasts as long as the thread.
     let saved = unsafe { errno.read() };
     let id = info.timer.id;
     let index = id as usize % SLOTS;
@@ -285,12 +274,12 @@ pub(crate) unsafe extern "C" fn dispatch(
     let slot = &table.slots[index];
     if slot.id.load(SeqCst) == id {
         let handler = slot.handler.load(Relaxed);
-        // SAFETY: the slot was open after we sat down, so its handler lives until we get up. A
-        // handler starts with its thunk.
+        // SAFETY: the slot was open after we sat down, so by its invariant its handler lives until
+        // we get up. A handler starts with the thunk for its own type.
         unsafe { handler.cast::<Thunk>().read()(handler, info, context) };
     }
     seat.store(0, Release);
-    // SAFETY: it is this thread's errno.
+    // SAFETY: it is this thread's errno, which lasts as long as the thread.
     unsafe { errno.write(saved) };
 }
 
@@ -312,7 +301,7 @@ fn copy_number() -> Result<u32> {
     if COPY.load(Relaxed) == 0 {
         // The C library hands out each key once, and a forked child keeps them.
         let mut key = 0;
-        // SAFETY: `key` is valid, and there is no destructor.
+        // SAFETY: the call writes only `key`, and is given no destructor to run later.
         if unsafe { libc::pthread_key_create(&mut key, None) } != 0 || key >= LIMIT {
             return Err(Error::new(
                 ErrorKind::Limit,
@@ -352,7 +341,7 @@ impl Registration {
         });
         let (signal, id) = table.with_lock(|| {
             let copy = copy_number()?;
-            let signal = signals::catch(signal)?;
+            let signal = signals::catch(signal, &ENTRIES)?;
             let (id, slot) = (0..SLOTS)
                 .map(|_| (copy << COPY_SHIFT) | (NEXT.fetch_add(1, Relaxed) % (1 << COPY_SHIFT)))
                 .map(|id| (id, &table.slots[id as usize % SLOTS]))
@@ -365,6 +354,7 @@ impl Registration {
                         "close some",
                     )
                 })?;
+            // INVARIANT: the handler is set before the slot opens, and `Drop` waits for the seats.
             slot.handler
                 .store(Arc::as_ptr(&handler).cast_mut().cast(), Relaxed);
             slot.id.store(id, SeqCst);
@@ -403,4 +393,4 @@ impl Drop for Registration {
     }
 }
 
-const _: () = assert!(mem::size_of::<SignalInfo>() <= mem::size_of::<libc::siginfo_t>());
+const _: () = assert!(size_of::<SignalInfo>() <= size_of::<libc::siginfo_t>());

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Whose events a monitor counts.
+//! What a monitor is to count and to tell.
 
-use crate::{abi, reasons, Result};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use crate::abi;
+use crate::reasons::Refusal;
 
 /// Far above any kernel's `NR_CPUS`. It bounds the bitmap.
 const MAX_CPUS: u32 = 1 << 16;
@@ -28,10 +32,10 @@ pub enum Target {
 
 impl Target {
     /// The ABI's target, pid and bitmap of CPUs.
-    pub(crate) fn encode(&self) -> Result<(abi::pmu_notify_target, i32, Vec<u8>)> {
+    pub(super) fn encode(&self) -> Result<(abi::pmu_notify_target, i32, Vec<u8>), Refusal> {
         let pid = |id: u32| {
             let id = i32::try_from(id).ok().filter(|&id| id != 0);
-            id.ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_PID, libc::ESRCH))
+            id.ok_or(Refusal::new(abi::PMU_NOTIFY_REASON_PID, libc::ESRCH))
         };
         Ok(match self {
             Self::CurrentThread => (abi::PMU_NOTIFY_TARGET_THREAD, 0, vec![]),
@@ -41,8 +45,7 @@ impl Target {
             Self::AllCpus => (abi::PMU_NOTIFY_TARGET_ALL_CPUS, 0, vec![]),
             Self::Cpus(cpus) => {
                 let last = cpus.iter().max().filter(|&&last| last < MAX_CPUS);
-                let last = last
-                    .ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_CPUS, libc::EINVAL))?;
+                let last = last.ok_or(Refusal::new(abi::PMU_NOTIFY_REASON_CPUS, libc::EINVAL))?;
                 let mut bitmap = vec![0; *last as usize / 8 + 1];
                 for cpu in cpus {
                     bitmap[*cpu as usize / 8] |= 1 << (cpu % 8);
@@ -55,4 +58,32 @@ impl Target {
     pub(crate) fn is_this_process(&self) -> bool {
         *self == Self::CurrentProcess || *self == Self::Process(std::process::id())
     }
+}
+
+/// What happens at an overflow.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    Count,
+    /// A record goes to a ring of this many bytes.
+    Rings(u32),
+    CountOnly,
+    Kernel,
+    Signal {
+        signal: i32,
+        id: i32,
+    },
+}
+
+/// The rest of a monitor's description, beside its counters and its mode.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) target: Target,
+    pub(crate) children: bool,
+    pub(crate) max_threads: u32,
+    pub(crate) watermark: Option<u32>,
+    pub(crate) fields: u32,
+    pub(crate) no_sample_times: bool,
+    pub(crate) eventfd: Option<Arc<OwnedFd>>,
+    /// The counter and its threshold.
+    pub(crate) alarm: Option<(usize, u64)>,
 }

@@ -2,34 +2,30 @@
 
 //! Describing a monitor, and opening it.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+mod trial;
+
+pub use trial::Support;
+
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::batched::{Source, Worker};
-use crate::device::Device;
-use crate::error::invalid;
+use crate::backend::{Backend, Mode, Options, Rings, Target};
+use crate::delivery::batched::{Source, Worker};
+use crate::delivery::immediate::{Notification, Registration};
+use crate::delivery::Delivery;
+use crate::error::{invalid, Error, Result};
+use crate::event::Event;
 use crate::fork::Owner;
-use crate::immediate::Registration;
 use crate::layout::Layout;
-use crate::monitor::{free_deferred, Delivery, Inner};
-use crate::rings::Rings;
-use crate::{abi, reasons, Event, Monitor, Notification, Record, Result, Target};
+use crate::monitor::{free_deferred, Inner, Monitor};
+use crate::record::Record;
+use crate::{abi, reasons};
 
 const DEFAULT_RING_SIZE: u32 = 256 << 10;
 /// The default shrinks as far as this to fit under `RLIMIT_MEMLOCK`.
 const SMALLEST_DEFAULT_RING: u32 = 4 << 10;
 const DEFAULT_LATENCY: Duration = Duration::from_millis(100);
-
-/// What the module is asked to do at an overflow.
-#[derive(Clone, Copy)]
-enum Mode {
-    Count,
-    Rings,
-    CountOnly,
-    Kernel,
-    Signal { signal: i32, id: i32 },
-}
 
 /// The description of a [`Monitor`]. Events are numbered from 0, in the order given.
 #[derive(Clone, Debug, Default)]
@@ -37,18 +33,10 @@ enum Mode {
 pub struct Builder {
     /// Each event, with its period if it has one.
     events: Vec<(Event, Option<u64>)>,
-    target: Target,
-    children: bool,
-    max_threads: u32,
+    options: Options,
     ring_size: Option<u32>,
-    watermark: Option<u32>,
-    fields: u32,
-    untimed: bool,
     latency: Option<Duration>,
     signal: Option<i32>,
-    eventfd: Option<Arc<OwnedFd>>,
-    /// The event and its threshold.
-    alarm: Option<(usize, u64)>,
     /// Whether an event that is refused is not tried in another form.
     literal: bool,
 }
@@ -57,11 +45,6 @@ impl Builder {
     /// A monitor of this process, with no events yet.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    pub(crate) fn literal(mut self) -> Self {
-        self.literal = true;
-        self
     }
 
     /// Adds an event that is only counted.
@@ -81,25 +64,25 @@ impl Builder {
     ///
     /// The one event with a period marks the windows. The target must be a thread or CPUs.
     pub fn alarm(mut self, event: Event, threshold: u64) -> Self {
-        self.alarm = Some((self.events.len(), threshold));
+        self.options.alarm = Some((self.events.len(), threshold));
         self.count(event)
     }
 
     /// Chooses whose events to count. The default is [`Target::CurrentProcess`].
     pub fn target(mut self, target: Target) -> Self {
-        self.target = target;
+        self.options.target = target;
         self
     }
 
     /// For a process, also follows the processes that it creates later.
     pub fn children(mut self, follow: bool) -> Self {
-        self.children = follow;
+        self.options.children = follow;
         self
     }
 
     /// For a process, makes room for this many live threads. The default is 4096.
     pub fn max_threads(mut self, threads: u32) -> Self {
-        self.max_threads = threads;
+        self.options.max_threads = threads;
         self
     }
 
@@ -113,13 +96,13 @@ impl Builder {
 
     /// Sets the bytes between wake-ups; 0 means every record. The default is half a ring.
     pub fn watermark(mut self, bytes: u32) -> Self {
-        self.watermark = Some(bytes);
+        self.options.watermark = Some(bytes);
         self
     }
 
     /// Records each sample's time, as by default. Samples are cheaper without.
     pub fn time(mut self, record: bool) -> Self {
-        self.untimed = !record;
+        self.options.no_sample_times = !record;
         self
     }
 
@@ -144,7 +127,7 @@ impl Builder {
     }
 
     fn field(mut self, field: u32, record: bool) -> Self {
-        self.fields = self.fields & !field | if record { field } else { 0 };
+        self.options.fields = self.options.fields & !field | if record { field } else { 0 };
         self
     }
 
@@ -164,7 +147,7 @@ impl Builder {
 
     /// Also adds 1 to this eventfd at each wake-up.
     pub fn eventfd(mut self, eventfd: OwnedFd) -> Self {
-        self.eventfd = Some(Arc::new(eventfd));
+        self.options.eventfd = Some(Arc::new(eventfd));
         self
     }
 
@@ -173,24 +156,17 @@ impl Builder {
     /// If an event has a period, or a ring's size is set, it has rings: use [`Monitor::wait`] or
     /// its descriptor, and [`Monitor::drain`].
     pub fn open(&self) -> Result<Monitor> {
-        let rings = self.ring_size.is_some() || self.has_period();
-        let (mut inner, rings) = self.configure(
-            self.layout()?,
-            if rings { Mode::Rings } else { Mode::Count },
-        )?;
-        inner.delivery = rings.map_or(Delivery::Nothing, |rings| {
-            Delivery::Rings(Mutex::new(rings))
-        });
-        Ok(Monitor::new(inner))
+        match self.ring_size.is_some() || self.has_period() {
+            true => self.open_as(self.rings()),
+            false => self.open_as(Mode::Count),
+        }
     }
 
     /// Opens a monitor with no rings, which becomes readable at each overflow.
     ///
     /// [`Monitor::take_overflows`] says how many there were.
     pub fn open_count_only(&self) -> Result<Monitor> {
-        let (mut inner, _) = self.configure(self.layout()?, Mode::CountOnly)?;
-        inner.delivery = Delivery::CountOnly;
-        Ok(Monitor::new(inner))
+        self.open_as(Mode::CountOnly)
     }
 
     /// Opens a monitor whose records all go to `handler`, many for each wake-up.
@@ -208,18 +184,14 @@ impl Builder {
                 "set the watermark to 0 to hear of each record at once",
             ));
         }
-        if self.ring_size.is_none() {
-            self.need_period()?;
-        }
-        let (mut inner, rings) = self.configure(self.layout()?, Mode::Rings)?;
+        let (mut inner, rings) = self.configure(self.layout()?, self.rings())?;
         let source = Source {
-            device: inner.device.clone(),
+            backend: inner.backend.clone(),
             layout: inner.layout.clone(),
-            rings: rings
-                .ok_or_else(|| reasons::explain(abi::PMU_NOTIFY_REASON_RING_SIZE, libc::EINVAL))?,
+            rings: rings.ok_or_else(bad_ring_size)?,
             // A watermark of one byte or none lets no record wait.
-            latency: Some(latency).filter(|_| self.watermark.is_none_or(|bytes| bytes > 1)),
-            must_leave: self.target.is_this_process(),
+            latency: Some(latency).filter(|_| !matches!(self.options.watermark, Some(0 | 1))),
+            must_leave: self.options.target.is_this_process(),
         };
         inner.delivery = Delivery::Batched(Worker::spawn(source, handler)?);
         Ok(Monitor::new(inner))
@@ -266,33 +238,33 @@ impl Builder {
                 "choose 0 or more",
             ));
         }
-        Ok(Monitor::new(
-            self.configure(self.layout()?, Mode::Signal { signal, id })?
-                .0,
-        ))
+        self.open_as(Mode::Signal { signal, id })
     }
 
     /// Opens a monitor whose overflows go to the handler that a kernel module sets.
     ///
     /// The target must be CPUs. The module finds the monitor through [`Monitor::set_name`].
     pub fn open_for_kernel(&self) -> Result<Monitor> {
-        Ok(Monitor::new(
-            self.configure(self.layout()?, Mode::Kernel)?.0,
-        ))
+        self.open_as(Mode::Kernel)
+    }
+
+    /// Opens a monitor that has no handler of the library's.
+    fn open_as(&self, mode: Mode) -> Result<Monitor> {
+        let (mut inner, rings) = self.configure(self.layout()?, mode)?;
+        inner.delivery = match (rings, mode) {
+            (Some(rings), _) => Delivery::Rings(Mutex::new(rings)),
+            (None, Mode::CountOnly) => Delivery::CountOnly,
+            (None, _) => Delivery::Nothing,
+        };
+        Ok(Monitor::new(inner))
+    }
+
+    fn rings(&self) -> Mode {
+        Mode::Rings(self.ring_size.unwrap_or(DEFAULT_RING_SIZE))
     }
 
     fn has_period(&self) -> bool {
         self.events.iter().any(|(_, period)| period.is_some())
-    }
-
-    fn need_period(&self) -> Result<()> {
-        if self.has_period() {
-            return Ok(());
-        }
-        Err(reasons::explain(
-            abi::PMU_NOTIFY_REASON_NO_PERIOD,
-            libc::EINVAL,
-        ))
     }
 
     fn layout(&self) -> Result<Arc<Layout>> {
@@ -300,54 +272,30 @@ impl Builder {
         Layout::new(self.events.iter().map(|(event, _)| event)).map(Arc::new)
     }
 
-    /// Everything but the events and the CPUs, which need memory of their own.
-    fn config(&self, layout: &Layout, mode: Mode) -> Result<abi::pmu_notify_config> {
-        let mut config = abi::pmu_notify_config {
-            max_threads: self.max_threads,
-            fields: self.fields,
-            ..Default::default()
+    /// Refuses what no back end could do.
+    fn check(&self, layout: &Layout, mode: Mode) -> Result<()> {
+        let needs_period = match mode {
+            Mode::Count => false,
+            Mode::Rings(0) => return Err(bad_ring_size()),
+            Mode::Rings(_) => self.ring_size.is_none(),
+            Mode::CountOnly | Mode::Kernel | Mode::Signal { .. } => true,
         };
-        match mode {
-            Mode::Count => config.delivery = abi::PMU_NOTIFY_DELIVERY_NONE,
-            Mode::Rings if self.ring_size == Some(0) => {
-                return Err(reasons::explain(
-                    abi::PMU_NOTIFY_REASON_RING_SIZE,
-                    libc::EINVAL,
-                ))
-            }
-            Mode::Rings => config.ring_size = self.ring_size.unwrap_or(DEFAULT_RING_SIZE),
-            Mode::CountOnly => self.need_period()?,
-            Mode::Kernel => {
-                self.need_period()?;
-                config.delivery = abi::PMU_NOTIFY_DELIVERY_KERNEL;
-            }
-            Mode::Signal { signal, id } => {
-                self.need_period()?;
-                config.delivery = abi::PMU_NOTIFY_DELIVERY_SIGNAL;
-                (config.signal, config.signal_id) = (signal, id);
-            }
+        if needs_period && !self.has_period() {
+            let reason = abi::PMU_NOTIFY_REASON_NO_PERIOD;
+            return Err(reasons::explain(reason, libc::EINVAL));
         }
-        if let Some((event, threshold)) = self.alarm {
-            if threshold == 0 {
-                return Err(invalid("the alarm's threshold is 0", "choose 1 or more"));
-            }
-            if layout.events().any(|counters| counters.len() > 1) {
-                return Err(invalid(
-                    "an alarm cannot span the kinds of core of a hybrid CPU",
-                    "name one PMU, as in cpu_core/instructions/",
-                ));
-            }
-            (config.alarm_counter, config.alarm_threshold) = (event as u32, threshold);
+        match self.options.alarm {
+            Some((_, 0)) => Err(invalid("the alarm's threshold is 0", "choose 1 or more")),
+            Some(_) if layout.events().any(|counters| counters.len() > 1) => Err(invalid(
+                "an alarm cannot span the kinds of core of a hybrid CPU",
+                "name one PMU, as in cpu_core/instructions/",
+            )),
+            _ => Ok(()),
         }
-        config.eventfd = self
-            .eventfd
-            .as_ref()
-            .map_or(0, |eventfd| eventfd.as_raw_fd());
-        Ok(config)
     }
 
-    fn configure(&self, layout: Arc<Layout>, mode: Mode) -> Result<(Inner, Option<Rings>)> {
-        let mut config = self.config(&layout, mode)?;
+    fn configure(&self, layout: Arc<Layout>, mut mode: Mode) -> Result<(Inner, Option<Rings>)> {
+        self.check(&layout, mode)?;
         let mut counters = Vec::new();
         for (event, period) in &self.events {
             let period = match *period {
@@ -356,69 +304,53 @@ impl Builder {
             };
             counters.extend(event.counters(period));
         }
-        let (target, pid, cpus) = self.target.encode()?;
-        (config.target, config.pid) = (target, pid);
-        if !cpus.is_empty() {
-            (config.cpus, config.cpus_size) = (cpus.as_ptr() as u64, cpus.len() as u32);
-        }
-        config.nr_events = counters.len() as u32;
-        config.event_size = size_of::<abi::pmu_notify_event>() as u32;
-        let flags = [
-            (self.children, abi::PMU_NOTIFY_CONFIG_CHILDREN),
-            (self.eventfd.is_some(), abi::PMU_NOTIFY_CONFIG_EVENTFD),
-            (self.untimed, abi::PMU_NOTIFY_CONFIG_NO_STAMPS),
-        ];
-        let flags = flags.iter().map(|&(set, bit)| u32::from(set) * bit).sum();
-
-        let owner = Owner::current()?;
-        let device = Device::open()?;
-        loop {
-            config.events = counters.as_ptr() as u64;
-            config.watermark = self.watermark.unwrap_or(config.ring_size / 2);
-            let Err(refusal) = device.call(abi::PMU_NOTIFY_IOC_CONFIGURE, flags, &mut config)
-            else {
-                break;
+        let (owner, backend) = (Owner::current()?, Backend::open()?);
+        let geometry = loop {
+            let refusal = match backend.configure(&counters, mode, &self.options) {
+                Ok(geometry) => break geometry,
+                Err(refusal) => refusal,
             };
             // Where the caller left the choice to us, try the next best.
-            let event = refusal.counter.map(|counter| layout.event_of(counter));
-            let refused = refusal.counter.and_then(|at| counters.get_mut(at));
+            let event = refusal.index.map(|counter| layout.event_of(counter));
+            let refused = refusal.index.and_then(|at| counters.get_mut(at));
             if refused.zip(event).is_some_and(|(counter, event)| {
                 !self.literal && self.events[event].0.fall_back(counter, refusal.reason)
             }) {
                 continue;
             }
-            match (refusal.reason, event) {
-                (abi::PMU_NOTIFY_REASON_PERIOD_SHORT, Some(event))
+            match (refusal.reason, event, mode) {
+                (abi::PMU_NOTIFY_REASON_PERIOD_SHORT, Some(event), _)
                     if self.events[event].1 == Some(0) =>
                 {
                     for counter in &mut counters[layout.counters_of(event)?] {
                         counter.period = counter.period.saturating_mul(2);
                     }
                 }
-                (abi::PMU_NOTIFY_REASON_MEMLOCK, _)
+                (abi::PMU_NOTIFY_REASON_MEMLOCK, _, Mode::Rings(size))
                     if self.ring_size.is_none()
-                        && config.ring_size > SMALLEST_DEFAULT_RING
-                        && config.ring_size / 4 >= self.watermark.unwrap_or(0) =>
+                        && size > SMALLEST_DEFAULT_RING
+                        && size / 4 >= self.options.watermark.unwrap_or(0) =>
                 {
-                    config.ring_size /= 2;
+                    mode = Mode::Rings(size / 2);
                 }
                 _ => return Err(layout.explain(refusal)),
             }
-        }
+        };
         for (index, counter) in counters.iter().enumerate() {
             layout.set_period(index, counter.period);
         }
-        let rings = Rings::map(&device, &config)?;
-        let clock = rings.as_ref().map_or(libc::CLOCK_MONOTONIC, Rings::clock);
-        Ok((
-            Inner {
-                device: Arc::new(device),
-                layout,
-                delivery: Delivery::Nothing,
-                owner,
-                clock,
-            },
-            rings,
-        ))
+        let rings = backend.rings(&geometry)?;
+        let inner = Inner {
+            backend: Arc::new(backend),
+            layout,
+            delivery: Delivery::Nothing,
+            owner,
+            clock: rings.as_ref().map_or(libc::CLOCK_MONOTONIC, Rings::clock),
+        };
+        Ok((inner, rings))
     }
+}
+
+fn bad_ring_size() -> Error {
+    reasons::explain(abi::PMU_NOTIFY_REASON_RING_SIZE, libc::EINVAL)
 }

@@ -13,41 +13,28 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::*};
 use std::{mem, ptr};
 
-use crate::error::invalid;
-use crate::{immediate, Error, ErrorKind, Result};
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS};
 
-type Entry = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+use crate::error::{invalid, Error, ErrorKind, Result};
+
+type Entry = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// The handler to install for each link. It gives `pass_down` its own index.
+pub(super) type Entries = [Entry; MAX_LINKS];
 
 struct Link {
     signal: c_int,
     below: libc::sigaction,
 }
 
-macro_rules! entries {
-    ($($link:literal)*) => { [$(entry::<$link>),*] };
-}
-
 const MAX_LINKS: usize = 32;
 
-static ENTRIES: [Entry; MAX_LINKS] = entries!(
-    0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31
-);
-
-/// Each is set once, and never freed.
+/// Invariant: each is null, or a box that is never freed or changed.
 static LINKS: [AtomicPtr<Link>; MAX_LINKS] = [const { AtomicPtr::new(ptr::null_mut()) }; MAX_LINKS];
 
 fn link(index: usize) -> Option<&'static Link> {
-    // SAFETY: the pointer is null, or comes from a leaked box.
+    // SAFETY: by the invariant of `LINKS`, a link that is there lasts for ever and has no writer.
     unsafe { LINKS.get(index)?.load(Acquire).as_ref() }
-}
-
-extern "C" fn entry<const LINK: usize>(
-    signal: c_int,
-    info: *mut libc::siginfo_t,
-    context: *mut c_void,
-) {
-    // SAFETY: the kernel, or a handler above this one, passes what `SA_SIGINFO` promises.
-    unsafe { immediate::dispatch(signal, info, context, LINK) }
 }
 
 /// Gives a foreign signal the treatment that it would have had without the link `index`.
@@ -56,7 +43,7 @@ extern "C" fn entry<const LINK: usize>(
 ///
 /// The other arguments are those of a running signal handler.
 #[cold]
-pub(crate) unsafe extern "C" fn pass_down(
+pub(super) unsafe extern "C" fn pass_down(
     signal: c_int,
     info: *mut libc::siginfo_t,
     context: *mut c_void,
@@ -65,7 +52,8 @@ pub(crate) unsafe extern "C" fn pass_down(
     let Some(Link { below, .. }) = link(index) else {
         return;
     };
-    // SAFETY: every call is async-signal-safe, and `sa_flags` tells the type of the handler.
+    // SAFETY: every call is async-signal-safe. `below` came from `sigaction`, so its flags tell the
+    // type of its handler, which gets the arguments that the kernel would have given it.
     unsafe {
         match (below.sa_sigaction, signal) {
             (libc::SIG_IGN, _)
@@ -92,7 +80,7 @@ pub(crate) unsafe extern "C" fn pass_down(
 }
 
 fn action(signal: c_int, new: Option<&libc::sigaction>) -> Result<libc::sigaction> {
-    // SAFETY: zeroes are a valid `sigaction`, and the pointers are valid or null.
+    // SAFETY: zeroes are a valid `sigaction`, and each pointer is a reference or null.
     let (status, old) = unsafe {
         let mut old = mem::zeroed();
         (
@@ -109,16 +97,20 @@ fn action(signal: c_int, new: Option<&libc::sigaction>) -> Result<libc::sigactio
     Ok(old)
 }
 
-fn is_ours(action: &libc::sigaction) -> bool {
-    ENTRIES
+fn is_ours(action: &libc::sigaction, entries: &Entries) -> bool {
+    entries
         .iter()
         .any(|&entry| entry as usize == action.sa_sigaction)
 }
 
-fn install(signal: c_int) -> Result<()> {
+/// Routes `signal`, or one of the library's choice, to one of `entries`.
+///
+/// Only one thread may be in this function at a time.
+pub(super) fn catch(signal: Option<c_int>, entries: &Entries) -> Result<c_int> {
+    let signal = signal.map_or_else(|| choose(entries), Ok)?;
     let below = action(signal, None)?;
-    if is_ours(&below) {
-        return Ok(());
+    if is_ours(&below, entries) {
+        return Ok(signal);
     }
     let fits = |link: &Link| {
         link.signal == signal
@@ -136,21 +128,22 @@ fn install(signal: c_int) -> Result<()> {
             )
         })?;
     if link(index).is_none() {
+        // INVARIANT: the box is leaked, and takes the place of null.
         LINKS[index].store(Box::into_raw(Box::new(Link { signal, below })), Release);
     }
     // SAFETY: zeroes are a valid `sigaction`, with an empty mask.
     let mut ours: libc::sigaction = unsafe { mem::zeroed() };
-    ours.sa_sigaction = ENTRIES[index] as usize;
+    ours.sa_sigaction = entries[index] as usize;
     ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | below.sa_flags & libc::SA_ONSTACK;
-    action(signal, Some(&ours)).map(drop)
+    action(signal, Some(&ours)).map(|_| signal)
 }
 
 /// A real-time signal that nothing else seems to use.
-fn choose() -> Result<c_int> {
+fn choose(entries: &Entries) -> Result<c_int> {
     static CHOSEN: AtomicI32 = AtomicI32::new(0);
 
     let chosen = CHOSEN.load(Relaxed);
-    if action(chosen, None).is_ok_and(|action| is_ours(&action)) {
+    if action(chosen, None).is_ok_and(|action| is_ours(&action, entries)) {
         return Ok(chosen);
     }
     let mask = set_mask(libc::SIG_BLOCK, None);
@@ -161,7 +154,7 @@ fn choose() -> Result<c_int> {
             action(signal, None).is_ok_and(|action| action.sa_sigaction == libc::SIG_DFL)
         })
         // One that is blocked may be meant for `sigwait` or a signalfd.
-        // SAFETY: `mask` is a valid set.
+        // SAFETY: the call only reads `mask`, which `pthread_sigmask` has filled in.
         .min_by_key(|&signal| unsafe { libc::sigismember(&mask, signal) })
         .ok_or_else(|| {
             Error::new(
@@ -175,18 +168,9 @@ fn choose() -> Result<c_int> {
     Ok(signal)
 }
 
-/// Routes `signal`, or one of the library's choice, to `immediate::dispatch`.
-///
-/// Only one thread may be in this function at a time.
-pub(crate) fn catch(signal: Option<c_int>) -> Result<c_int> {
-    let signal = signal.map_or_else(choose, Ok)?;
-    install(signal)?;
-    Ok(signal)
-}
-
 /// Returns the calling thread's mask as it was.
 fn set_mask(how: c_int, set: Option<&libc::sigset_t>) -> libc::sigset_t {
-    // SAFETY: zeroes are a valid set, and the pointers are valid or null.
+    // SAFETY: zeroes are a valid set, and each pointer is a reference or null.
     unsafe {
         let mut old = mem::zeroed();
         libc::pthread_sigmask(how, set.map_or(ptr::null(), ptr::from_ref), &mut old);
@@ -201,17 +185,11 @@ impl AllBlocked {
     /// Blocks them.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
-        // SAFETY: zeroes are a valid set, and the calls get a valid pointer.
+        // SAFETY: zeroes are a valid set, and the calls write only to that set.
         let all = unsafe {
             let mut all = mem::zeroed();
             libc::sigfillset(&mut all);
-            for fault in [
-                libc::SIGSEGV,
-                libc::SIGBUS,
-                libc::SIGILL,
-                libc::SIGFPE,
-                libc::SIGSYS,
-            ] {
+            for fault in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS] {
                 libc::sigdelset(&mut all, fault);
             }
             all

@@ -22,10 +22,10 @@ macro_rules! region_record {
         }
 
         impl<'a> $name<'a> {
-            pub(crate) fn parse(words: &'a [u64], layout: &'a Layout) -> Option<Self> {
+            pub(super) fn parse(words: &'a [u64], layout: &'a Layout) -> Option<Self> {
                 let (fixed, rest) = words.split_first_chunk::<FIXED_WORDS>()?;
                 // SAFETY: the struct has the array's size and no greater alignment, and holds only
-                // integers.
+                // integers, so any words are a value of it.
                 let fixed: &abi::pmu_notify_record_region = unsafe { &*fixed.as_ptr().cast() };
                 let values = rest.get(..fixed.nr_values.into())?;
                 Some(Self { fixed, values, layout })

@@ -2,8 +2,9 @@
 
 //! The module's version, features and limits.
 
-use crate::device::Device;
-use crate::{abi, Result};
+use super::device::Device;
+use crate::abi;
+use crate::error::Result;
 
 /// What the loaded module offers.
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +35,7 @@ pub struct Info {
 impl Info {
     /// Asks the module.
     pub fn query() -> Result<Self> {
-        let mut info = abi::pmu_notify_info::default();
-        Device::open()?.call(abi::PMU_NOTIFY_IOC_INFO, 0, &mut info)?;
+        let info = Device::open()?.info()?;
         Ok(Self {
             abi_version: info.abi_version,
             breakpoints: info.features & abi::PMU_NOTIFY_FEATURE_BREAKPOINTS != 0,

@@ -2,12 +2,16 @@
 
 //! What a ring holds.
 
+mod region;
+
+pub use region::{Mark, Pass};
+
 use std::fmt;
 
 use pmu_notify_common::ring::{parse_header, WORD};
 
+use crate::abi;
 use crate::layout::Layout;
-use crate::{abi, Mark, Pass};
 
 const SAMPLE_WORDS: usize = size_of::<abi::pmu_notify_record_sample>() / WORD;
 
@@ -38,6 +42,42 @@ impl<'a> Record<'a> {
     }
 }
 
+/// What a sample and a notification both tell, through their method `has`.
+macro_rules! overflow_flags {
+    () => {
+        /// Whether the instruction pointer is known. If not, it reads 0.
+        #[inline]
+        pub fn has_ip(&self) -> bool {
+            !self.has(abi::PMU_NOTIFY_SAMPLE_NO_IP)
+        }
+
+        /// Whether the thread was running a virtual machine. Then no address of any kind is known.
+        #[inline]
+        pub fn in_guest(&self) -> bool {
+            self.has(abi::PMU_NOTIFY_SAMPLE_GUEST)
+        }
+
+        /// Whether the instruction pointer is the kernel's.
+        #[inline]
+        pub fn in_kernel(&self) -> bool {
+            self.has(abi::PMU_NOTIFY_SAMPLE_KERNEL)
+        }
+
+        /// Whether the instruction pointer is free of skid.
+        #[inline]
+        pub fn is_exact(&self) -> bool {
+            self.has(abi::PMU_NOTIFY_SAMPLE_EXACT)
+        }
+
+        /// Whether the kernel paused the counter after this overflow.
+        #[inline]
+        pub fn is_throttled(&self) -> bool {
+            self.has(abi::PMU_NOTIFY_SAMPLE_THROTTLED)
+        }
+    };
+}
+pub(crate) use overflow_flags;
+
 /// One overflow. It borrows from the ring.
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
@@ -48,13 +88,13 @@ pub struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     /// Returns nothing for any other record.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn parse(words: &'a [u64], layout: &'a Layout) -> Option<Self> {
         let (fixed, parts) = words.split_first_chunk::<SAMPLE_WORDS>()?;
         let is_sample = u32::from(parse_header(fixed[0]).type_) == abi::PMU_NOTIFY_RECORD_SAMPLE;
         is_sample.then(|| Self {
             // SAFETY: the struct has the array's size and no greater alignment, and holds only
-            // integers.
+            // integers, so any words are a value of it.
             fixed: unsafe { &*fixed.as_ptr().cast() },
             parts,
             layout,
@@ -104,35 +144,7 @@ impl<'a> Sample<'a> {
         self.fixed.cpu
     }
 
-    /// Whether the instruction pointer is known. If not, it reads 0.
-    #[inline]
-    pub fn has_ip(&self) -> bool {
-        !self.has(abi::PMU_NOTIFY_SAMPLE_NO_IP)
-    }
-
-    /// Whether the thread was running a virtual machine. Then there is no address or stack.
-    #[inline]
-    pub fn in_guest(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_GUEST)
-    }
-
-    /// Whether the instruction pointer is the kernel's.
-    #[inline]
-    pub fn in_kernel(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_KERNEL)
-    }
-
-    /// Whether the instruction pointer is free of skid.
-    #[inline]
-    pub fn is_exact(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_EXACT)
-    }
-
-    /// Whether the kernel paused the counter after this sample.
-    #[inline]
-    pub fn is_throttled(&self) -> bool {
-        self.has(abi::PMU_NOTIFY_SAMPLE_THROTTLED)
-    }
+    overflow_flags!();
 
     /// Whether a stack was cut short.
     #[inline]

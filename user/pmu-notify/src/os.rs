@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Memory mappings and `poll`, which the standard library lacks.
+
+use std::ffi::{c_int, c_void};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+use std::{io, ptr, slice};
+
+use crate::error::{Error, Result};
+
+/// Memory that the kernel may share.
+///
+/// # Invariants
+///
+/// `start` is a readable mapping of `size` bytes, which only this value unmaps. A forked child may
+/// lack it, and so neither uses nor drops this value.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    start: *mut c_void,
+    size: usize,
+}
+
+// SAFETY: a mapping belongs to the process, so any thread may use or unmap it.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    /// Shares a file from an offset, or else makes private zeroes, which cause no page faults.
+    pub(crate) fn new(
+        file: Option<(BorrowedFd<'_>, u32)>,
+        size: usize,
+        writable: bool,
+    ) -> io::Result<Self> {
+        let rights = libc::PROT_READ | (c_int::from(writable) * libc::PROT_WRITE);
+        let (flags, fd, offset) = match file {
+            Some((fd, offset)) => (libc::MAP_SHARED, fd.as_raw_fd(), offset),
+            None => (
+                libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_POPULATE,
+                -1,
+                0,
+            ),
+        };
+        // SAFETY: without `MAP_FIXED` the kernel chooses a free address, so nothing is replaced.
+        match unsafe { libc::mmap(ptr::null_mut(), size, rights, flags, fd, offset as _) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            // INVARIANT: the mapping is new and readable, and nothing else knows of it.
+            start => Ok(Self { start, size }),
+        }
+    }
+
+    pub(crate) fn words(&self) -> &[AtomicU64] {
+        // SAFETY: by the invariant the bytes stay mapped while `self` is borrowed. They start on a
+        // page, and atomics allow the kernel to change them.
+        unsafe { slice::from_raw_parts(self.start.cast(), self.size / size_of::<u64>()) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: by the invariant the mapping is this value's alone, and no borrow of it is left.
+        unsafe { libc::munmap(self.start, self.size) };
+    }
+}
+
+/// Waits for input on `fds`, and returns the events of each. A signal ends the wait early.
+pub(crate) fn poll<const N: usize>(
+    fds: [Option<BorrowedFd<'_>>; N],
+    timeout: Option<Duration>,
+) -> Result<[libc::c_short; N]> {
+    let mut fds = fds.map(|fd| libc::pollfd {
+        fd: fd.map_or(-1, |fd| fd.as_raw_fd()),
+        events: libc::POLLIN,
+        revents: 0,
+    });
+    let millis = timeout.map_or(-1, |time| {
+        time.as_nanos()
+            .div_ceil(1_000_000)
+            .try_into()
+            .unwrap_or(i32::MAX)
+    });
+    // SAFETY: the call uses `N` entries, which is what `fds` has.
+    if unsafe { libc::poll(fds.as_mut_ptr(), N as _, millis) } < 0 {
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(Error::system("cannot wait for the monitor", &error));
+        }
+    }
+    Ok(fds.map(|fd| fd.revents))
+}
