@@ -69,13 +69,10 @@ impl Rings {
             return Ok(None);
         }
         let map = |offset, size, writable| Mapping::new(Some((fd, offset)), size, writable);
+        let size = count.saturating_mul(stride);
         Ok(Some(Self {
             tails: map(abi::PMU_NOTIFY_MMAP_TAILS, config.tails_size as usize, true)?,
-            rings: map(
-                abi::PMU_NOTIFY_MMAP_RINGS,
-                count.saturating_mul(stride),
-                false,
-            )?,
+            rings: map(abi::PMU_NOTIFY_MMAP_RINGS, size, false)?,
             stride: stride / WORD,
         }))
     }

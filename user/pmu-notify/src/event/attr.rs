@@ -3,7 +3,7 @@
 //! Reading a `struct perf_event_attr`, of any version, from its bytes.
 
 use super::{Encoding, Event};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{invalid, Result};
 
 /// The size to assume if `size` is 0: that of Linux 4.1, which every usable header reaches.
 pub const ATTR_SIZE_IF_UNSET: usize = 112;
@@ -115,13 +115,7 @@ pub fn event_from_attr(attr: &[u8]) -> Result<(Event, u64)> {
     } else {
         "leave that at 0"
     };
-    Err(Error::new(
-        ErrorKind::InvalidInput,
-        libc::EINVAL,
-        format!(
-            "cannot honour this in perf_event_attr: {}",
-            refused.join(", ")
-        ),
-        remedy,
-    ))
+    let refused = refused.join(", ");
+    let cause = format!("cannot honour this in perf_event_attr: {refused}");
+    Err(invalid(cause, remedy))
 }

@@ -195,15 +195,10 @@ impl Machine {
 }
 
 /// A generic or raw event, on one PMU alone.
-pub(super) fn on_pmu(encoding: Encoding, pmu: &Pmu) -> Encoding {
+pub(super) fn on_pmu(mut encoding: Encoding, pmu: &Pmu) -> Encoding {
     match encoding.type_ {
-        TYPE_RAW => Encoding {
-            type_: pmu.type_,
-            ..encoding
-        },
-        _ => Encoding {
-            config: encoding.config | (u64::from(pmu.type_) << 32),
-            ..encoding
-        },
+        TYPE_RAW => encoding.type_ = pmu.type_,
+        _ => encoding.config |= u64::from(pmu.type_) << 32,
     }
+    encoding
 }

@@ -77,11 +77,7 @@ impl Encoding {
         ];
         abi::pmu_notify_event {
             type_: self.type_,
-            exclude: excluded
-                .iter()
-                .filter(|(set, _)| *set)
-                .map(|(_, bit)| bit)
-                .sum(),
+            exclude: excluded.map(|(set, bit)| u32::from(set) * bit).iter().sum(),
             config: self.config,
             config1: self.config1,
             config2: self.config2,

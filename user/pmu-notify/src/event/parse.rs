@@ -25,12 +25,8 @@ pub(crate) fn suggest(
     fallback: &str,
 ) -> String {
     let typed = typed.to_ascii_lowercase();
-    let scored = known.into_iter().map(|name| {
-        (
-            strsim::osa_distance(&typed, &name.to_ascii_lowercase()),
-            name,
-        )
-    });
+    let distance = |name: &str| strsim::osa_distance(&typed, &name.to_ascii_lowercase());
+    let scored = known.into_iter().map(|name| (distance(&name), name));
     match scored.min_by_key(|(distance, _)| *distance) {
         Some((distance, name)) if distance <= 1 + typed.len() / 4 => {
             format!("did you mean {name}?")
@@ -43,11 +39,8 @@ pub(crate) fn suggest(
 pub(super) fn names(machine: &Machine) -> Vec<String> {
     let mut names: Vec<_> = generic::names().collect();
     for pmu in machine.cores() {
-        names.extend(
-            pmu.events()
-                .iter()
-                .map(|event| format!("{}/{event}/", pmu.name)),
-        );
+        let qualified = |event| format!("{}/{event}/", pmu.name);
+        names.extend(pmu.events().into_iter().map(qualified));
     }
     names.extend(machine.tracepoints());
     names
@@ -115,11 +108,9 @@ fn modify(encoding: &mut Encoding, modifiers: &str) -> Result<()> {
     }
     let has = |letters: &str| modifiers.contains(|letter| letters.contains(letter));
     if has("uUkKh") {
-        (
-            encoding.exclude_user,
-            encoding.exclude_kernel,
-            encoding.exclude_hv,
-        ) = (!has("uU"), !has("kK"), !has("h"));
+        encoding.exclude_user = !has("uU");
+        encoding.exclude_kernel = !has("kK");
+        encoding.exclude_hv = !has("h");
     }
     if has("gGH") {
         (encoding.exclude_guest, encoding.exclude_host) = (!has("gG"), !has("H"));
@@ -182,13 +173,8 @@ fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Event, &'a str)> {
         return Ok((Event::new(name, machine.on_every_core(encoding)), rest));
     }
     if let Some(config) = raw(first) {
-        return Ok((
-            Event::new(
-                format!("r{config:x}"),
-                machine.on_every_core(Encoding::new(TYPE_RAW, config)),
-            ),
-            rest,
-        ));
+        let encodings = machine.on_every_core(Encoding::new(TYPE_RAW, config));
+        return Ok((Event::new(format!("r{config:x}"), encodings), rest));
     }
     let (second, after) = rest.split_once(':').unwrap_or((rest, ""));
     let tracepoint = if second.is_empty() {
@@ -197,10 +183,8 @@ fn named<'a>(machine: &Machine, text: &'a str) -> Result<(Event, &'a str)> {
         machine.tracepoint(first, second)
     };
     if let Ok(Some((name, id))) = tracepoint {
-        return Ok((
-            Event::new(name, vec![Encoding::new(TYPE_TRACEPOINT, id)]),
-            after,
-        ));
+        let encoding = Encoding::new(TYPE_TRACEPOINT, id);
+        return Ok((Event::new(name, vec![encoding]), after));
     }
     let (stem, modifiers) = text
         .rsplit_once(':')
@@ -290,11 +274,7 @@ fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Event, &'a str)> {
         ));
     };
     let pmu = machine.pmu(name).ok_or_else(|| {
-        let cores: Vec<_> = machine
-            .cores()
-            .iter()
-            .map(|pmu| pmu.name.as_str())
-            .collect();
+        let cores: Vec<_> = machine.cores().iter().map(|pmu| &*pmu.name).collect();
         let remedy = if cores.is_empty() {
             "this machine has none for its cores".to_owned()
         } else {
@@ -317,10 +297,8 @@ fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Event, &'a str)> {
         _ => encode(&pmu, terms)?,
     };
     let stem = format!("{}/{}/", pmu.name, terms.to_ascii_lowercase());
-    Ok((
-        Event::new(stem, vec![encoding]),
-        modifiers.strip_prefix(':').unwrap_or(modifiers),
-    ))
+    let modifiers = modifiers.strip_prefix(':').unwrap_or(modifiers);
+    Ok((Event::new(stem, vec![encoding]), modifiers))
 }
 
 /// What follows `mem:`, which is `address[/length][:access][:modifiers]`.
@@ -338,14 +316,8 @@ fn breakpoint(text: &str) -> Result<(Event, &str)> {
     };
     let (address, length) = match place.split_once('/') {
         Some((address, length)) => (number(address)?, number(length)?),
-        None => (
-            number(place)?,
-            if access == "x" {
-                size_of::<usize>() as u64
-            } else {
-                4
-            },
-        ),
+        None if access == "x" => (number(place)?, size_of::<usize>() as u64),
+        None => (number(place)?, 4),
     };
     let encoding = Encoding {
         config1: address,
@@ -353,11 +325,6 @@ fn breakpoint(text: &str) -> Result<(Event, &str)> {
         bp_type,
         ..Encoding::new(TYPE_BREAKPOINT, 0)
     };
-    Ok((
-        Event::new(
-            format!("mem:{address:#x}/{length}:{access}"),
-            vec![encoding],
-        ),
-        modifiers,
-    ))
+    let stem = format!("mem:{address:#x}/{length}:{access}");
+    Ok((Event::new(stem, vec![encoding]), modifiers))
 }
