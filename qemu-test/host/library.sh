@@ -52,6 +52,17 @@ test_the_rust_api_is_the_snapshots() {
 		done | sort | same_as "$TOP/user/pmu-notify/api.txt"
 }
 
+# Rustdoc cannot run an example that needs the module, so each is a file that a guest test runs.
+test_every_rust_example_is_one_that_is_run() {
+	local crate=$TOP/user/pmu-notify shown
+	shown=$(grep -rhE -A1 '```.*(no_run|ignore)' "$crate/src" | grep -vE '```|^--$' |
+		sed -E 's|^#.*include_str!\("[./]*tests/(.*)"\).*|\1|' | sort)
+	assert_eq "$shown" "$(sed -nE 's/^ *run_example!\("(.*)"\);/\1/p' "$crate/tests/guest.rs" | sort)"
+	# shellcheck disable=SC2016
+	assert_eq "$(sed -n '/^```rust$/,/^```$/p' "$TOP/docs/libraries.md" | sed '1d; $d')" \
+		"$(sed 1d "$crate/tests/doc/handler.rs")"
+}
+
 # The program runs anywhere, because its event is refused before the device is opened.
 test_c_and_cpp_programs_build_with_pkg_config() {
 	local flags strict=(-Wall -Wextra -pedantic -Werror)

@@ -3,15 +3,7 @@
 //! Hear of every Nth PMU event, or count the events in an interval, through `/dev/pmu_notify`.
 //!
 //! ```no_run
-//! use pmu_notify::{Builder, Record};
-//!
-//! let monitor = Builder::new().sample("cycles:u".parse()?, 1_000_000).open_batched(|record| {
-//!     if let Record::Sample(sample) = record {
-//!         println!("thread {} was at {:#x}", sample.tid(), sample.ip());
-//!     }
-//! })?;
-//! monitor.start()?;
-//! # Ok::<(), pmu_notify::Error>(())
+#![doc = concat!("# ", include_str!("../tests/doc/handler.rs"))]
 //! ```
 //!
 //! A [`Builder`] names the [`Event`]s and the [`Target`], and opens a [`Monitor`]:
@@ -62,9 +54,7 @@ pub use region::{Bucket, Distribution, Marker, Miss, NoSlot, Region, Regions};
 /// To measure many intervals, open one monitor and use [`Monitor::measure`].
 ///
 /// ```no_run
-/// let (sum, counts) = pmu_notify::measure(["instructions:u"], || (0..1000).sum::<u32>())?;
-/// println!("{sum} took {} instructions", counts[0].value());
-/// # Ok::<(), pmu_notify::Error>(())
+#[doc = concat!("# ", include_str!("../tests/doc/measure.rs"))]
 /// ```
 pub fn measure<T>(
     events: impl IntoIterator<Item = impl AsRef<str>>,

@@ -39,6 +39,42 @@ fn skip(reason: &str) -> ! {
     std::process::exit(77)
 }
 
+/// Runs a file that the crate's documentation shows, less its first line, as an example.
+macro_rules! run_example {
+    ($file:literal) => {
+        mod example {
+            include!($file);
+
+            pub fn run() {
+                main().unwrap();
+            }
+        }
+        example::run();
+    };
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn the_documented_handler_runs() {
+    run_example!("doc/handler.rs");
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn the_documented_measure_runs() {
+    run_example!("doc/measure.rs");
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn the_documented_regions_run() {
+    let cycles = "cycles".parse::<Event>().unwrap().probe();
+    if cycles.is_err_and(|error| error.kind() == ErrorKind::UnsupportedEvent) {
+        skip("this machine cannot count cycles");
+    }
+    run_example!("doc/regions.rs");
+}
+
 #[test]
 #[ignore = "needs the module"]
 fn measure_counts_the_closure_and_gives_its_result() {

@@ -135,14 +135,7 @@ impl fmt::Display for Region {
 /// The regions of one monitor, and whose passes count. They are numbered from 0.
 ///
 /// ```no_run
-/// use pmu_notify::{Builder, Region, Regions, Target};
-///
-/// let monitor = Builder::new().count("instructions".parse()?).target(Target::AllCpus).open()?;
-/// monitor.attach(&Regions::new().region(Region::function("vfs_read")))?;
-/// monitor.measure(|| std::fs::read("/etc/passwd"))?;
-/// let reads = monitor.distribution(0, 0)?;
-/// println!("{} passes, median {:?}", reads.passes(), reads.median());
-/// # Ok::<(), pmu_notify::Error>(())
+#[doc = concat!("# ", include_str!("../../tests/doc/regions.rs"))]
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
