@@ -63,6 +63,24 @@ test_every_rust_example_is_one_that_is_run() {
 		"$(sed 1d "$crate/tests/doc/handler.rs")"
 }
 
+# The function is not public, so the misuse goes into a copy of the crate.
+test_safe_code_cannot_choose_an_ioctl() {
+	local externs
+	build build -p pmu-notify-c -p pmu-notify-preload --message-format=json >artifacts
+	mapfile -t externs < <(sed -nE 's,.*"([^"]*/lib(libc|strsim|pmu_notify_common)-\w+\.rmeta)".*,--extern=\2=\1,p' artifacts)
+	misuse_in() {
+		cp -r "$TOP"/user/pmu-notify/{src,tests} .
+		echo 'fn _misuse(backend: &crate::backend::Backend) {
+			let _ = backend.call(abi::PMU_NOTIFY_IOC_MARKERS, 0, &mut abi::pmu_notify_counts::default());
+		}' >>"src/$1"
+		in_root rustc --edition=2021 --crate-type=lib --emit=metadata -L "$built/debug/deps" "${externs[@]}" \
+			src/lib.rs 2>&1 | grep -oE '^error\[\w+\]' || true
+	}
+	# Above the back end it is private, and within it unsafe.
+	assert_eq "$(misuse_in monitor.rs)" 'error[E0624]'
+	assert_eq "$(misuse_in backend/regions.rs)" 'error[E0133]'
+}
+
 # The program runs anywhere, because its event is refused before the device is opened.
 test_c_and_cpp_programs_build_with_pkg_config() {
 	local flags strict=(-Wall -Wextra -pedantic -Werror)
