@@ -242,7 +242,8 @@ impl Monitor {
     /// Passes the records that the rings hold now to `handle`, without a system call.
     ///
     /// Returns whether more came meanwhile. A reader that is woken by edges (tokio, mio, an eventfd
-    /// or `O_ASYNC`) must call again until it returns false.
+    /// or `O_ASYNC`) must call again until it returns false. Do not also `read` the descriptor: the
+    /// two would take each other's records, and could garble them.
     #[inline]
     pub fn drain(&self, handle: impl FnMut(Record<'_>)) -> Result<bool> {
         let inner = self.own()?;

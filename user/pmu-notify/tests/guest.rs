@@ -2,6 +2,7 @@
 
 //! What only Rust programs meet. The C library's tests cover the rest of this crate.
 
+use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{mpsc, Arc};
@@ -171,6 +172,34 @@ fn smp_mio_waits_on_a_monitor_and_misses_no_edge() {
         while monitor.drain(&mut count).unwrap() {}
     }
     assert_eq!(samples, 3000);
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn a_borrowed_record_outlasts_a_read_of_the_descriptor() {
+    for with_values in [false, true] {
+        let builder = every(1).target(Target::CurrentThread).ring_size(4096);
+        let monitor = builder.values(with_values).open().unwrap();
+        let mut file = fs::File::from(monitor.as_fd().try_clone_to_owned().unwrap());
+        monitor.start().unwrap();
+        cause(1);
+        let mut looks = Vec::new();
+        let overwrite = |record: Record<'_>| {
+            let Record::Sample(sample) = record else {
+                panic!("{record:?}");
+            };
+            // Each read frees what the ring holds, so the module goes round it several times.
+            for _ in 0..10 {
+                let sample = std::hint::black_box(sample);
+                looks.push((sample.time(), sample.value(0)));
+                assert!(file.read(&mut [0; 4096]).unwrap() > 0);
+                cause(30);
+            }
+        };
+        monitor.drain(overwrite).unwrap();
+        assert_eq!(looks[0].1, with_values.then_some(1));
+        assert_eq!(looks, [looks[0]; 10]);
+    }
 }
 
 #[test]

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! The reader's end of a monitor's rings.
+//!
+//! A record is copied out before it is lent. Whoever has the descriptor can `read` from it, which
+//! moves the tail and so lets the module write over a record that is still in use.
 
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
-use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pmu_notify_common::ring::{BadTail, Memory, Reader, WORD};
@@ -14,7 +16,10 @@ use crate::abi::{self, pmu_notify_ring as Header};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
 use crate::os::Mapping;
-use crate::record::{Record, Sample};
+use crate::record::{Record, Sample, SAMPLE_WORDS};
+
+/// Fits any record, whose size in bytes is a `u16`.
+const MAX_WORDS: usize = (1 << u16::BITS) / WORD;
 
 struct Ring<'a> {
     head: &'a AtomicU64,
@@ -54,12 +59,12 @@ impl Memory for Ring<'_> {
 /// The answer to a configuration, which says where the rings lie.
 pub(crate) struct Geometry(pub(super) abi::pmu_notify_config);
 
-#[derive(Debug)]
 pub(crate) struct Rings {
     tails: Mapping,
     rings: Mapping,
     /// The words from one ring's header to the next.
     stride: usize,
+    room: Box<[u64]>,
 }
 
 impl Rings {
@@ -74,6 +79,8 @@ impl Rings {
             tails: map(abi::PMU_NOTIFY_MMAP_TAILS, config.tails_size as usize, true)?,
             rings: map(abi::PMU_NOTIFY_MMAP_RINGS, size, false)?,
             stride: stride / WORD,
+            // Not zeroes, which would leave its page faults to be counted in a drain.
+            room: vec![u64::MAX; MAX_WORDS].into(),
         }))
     }
 
@@ -92,7 +99,7 @@ impl Rings {
         let mut more = false;
         for own in self.rings.words().chunks(self.stride) {
             let ring = Ring::new(own, self.tails.words());
-            more |= drain_ring(&ring, layout, &mut handle).map_err(|BadTail| {
+            more |= drain_ring(&ring, &mut self.room, layout, &mut handle).map_err(|BadTail| {
                 Error::new(
                     ErrorKind::WrongState,
                     libc::EIO,
@@ -109,14 +116,17 @@ impl Rings {
 #[inline(never)]
 fn drain_ring(
     ring: &Ring<'_>,
+    room: &mut [u64],
     layout: &Layout,
     handle: &mut impl FnMut(Record<'_>),
 ) -> Result<bool, BadTail> {
-    let mut reader = Reader::new(ring)?;
+    let (mut reader, room) = (Reader::new(ring)?, &mut room[..MAX_WORDS]);
     while let Some(atomics) = reader.peek()? {
-        // SAFETY: the module leaves a published record alone until the tail has passed it, which
-        // happens only in `finish`. `handle` cannot keep the borrow.
-        let words = unsafe { slice::from_raw_parts(atomics.as_ptr().cast::<u64>(), atomics.len()) };
+        // A bare sample's length is a constant, so its copy takes no loop.
+        let words = match atomics.len() {
+            SAMPLE_WORDS => copy(atomics, &mut room[..SAMPLE_WORDS]),
+            len => copy(atomics, &mut room[..len]),
+        };
         reader.advance(atomics);
         // A call of its own lets the compiler fit the handler to samples.
         if let Some(sample) = Sample::parse(words, layout) {
@@ -126,4 +136,12 @@ fn drain_ring(
         }
     }
     Ok(reader.finish())
+}
+
+#[inline]
+fn copy<'a>(from: &[AtomicU64], to: &'a mut [u64]) -> &'a [u64] {
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = from.load(Relaxed);
+    }
+    to
 }

@@ -13,7 +13,7 @@ use pmu_notify_common::ring::{parse_header, WORD};
 use crate::abi;
 use crate::layout::Layout;
 
-const SAMPLE_WORDS: usize = size_of::<abi::pmu_notify_record_sample>() / WORD;
+pub(crate) const SAMPLE_WORDS: usize = size_of::<abi::pmu_notify_record_sample>() / WORD;
 
 /// One entry of a ring. Each CPU's records come in order; sort by time to merge them.
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +78,7 @@ macro_rules! overflow_flags {
 }
 pub(crate) use overflow_flags;
 
-/// One overflow. It borrows from the ring.
+/// One overflow. It lasts until the handler returns.
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
     fixed: &'a abi::pmu_notify_record_sample,

@@ -79,14 +79,14 @@ macro_rules! region_record {
 }
 
 region_record!(
-    /// The end of one pass through a region. It borrows from the ring.
+    /// The end of one pass through a region. It lasts until the handler returns.
     Pass,
     /// What the pass counted of an event, less the cost of measuring; `None` if it was missed.
     i64
 );
 
 region_record!(
-    /// A mark in kernel code. It borrows from the ring.
+    /// A mark in kernel code. It lasts until the handler returns.
     Mark,
     /// An event's running total on this CPU, if it could be read.
     u64
