@@ -126,7 +126,10 @@ impl<M: Memory> Writer<M> {
         let outer = self.enter();
         let record = match self.unreported.load(Relaxed) {
             0 => self.reserve(words, SLACK_WORDS),
-            _ => self.reserve_after_gap(words, SLACK_WORDS),
+            // The compiler then knows the length either way.
+            _ => self
+                .reserve_after_gap(words, SLACK_WORDS)
+                .and_then(|record| record.get(..words)),
         };
         let Some(record) = record else {
             return self.drop_record(outer);
@@ -208,31 +211,43 @@ impl<M: Memory> Writer<M> {
         }
     }
 
+    /// Claims `words` words at `head`. Gives `None` unless `slack` more are free behind them, and
+    /// false if another writer has come between.
+    #[inline]
+    fn claim(&self, head: u64, words: usize, slack: usize) -> Option<bool> {
+        let size = self.memory.data().len().wrapping_mul(WORD) as u64;
+        let limit = self.memory.tail().load(Acquire).wrapping_add(size);
+        let end = head.wrapping_add(words.wrapping_mul(WORD) as u64);
+        let fits = end.wrapping_add(slack.wrapping_mul(WORD) as u64) <= limit;
+        let swap = || self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
+        fits.then(|| swap().is_ok())
+    }
+
     /// Claims `words` contiguous words, if `slack` more are free behind them.
     #[inline]
     fn reserve(&self, words: usize, slack: usize) -> Option<&[AtomicU64]> {
-        let data = self.memory.data();
-        let bytes = |words: usize| words.wrapping_mul(WORD) as u64;
         loop {
-            let head = self.reserved.load(Relaxed);
-            let rest = data.get((head as usize / WORD) & data.len().wrapping_sub(1)..)?;
-            let padding = if words > rest.len() { rest.len() } else { 0 };
-            let end = head.wrapping_add(bytes(padding.wrapping_add(words)));
-            let tail = self.memory.tail().load(Acquire);
-            if end.wrapping_add(bytes(slack)) > tail.wrapping_add(bytes(data.len())) {
-                return None;
+            let (head, data) = (self.reserved.load(Relaxed), self.memory.data());
+            let at = (head as usize / WORD) & data.len().wrapping_sub(1);
+            match data.get(at..at.wrapping_add(words)) {
+                Some(record) if self.claim(head, words, slack)? => return Some(record),
+                Some(_) => {}
+                None => self.pad(head, at, words.wrapping_add(slack))?,
             }
-            let claim = self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
-            if claim.is_err() {
-                // An NMI has written in between.
-                continue;
-            }
-            if let Some(record) = rest.get(..words) {
-                return Some(record);
-            }
-            fill(rest, &[header(abi::PMU_NOTIFY_RECORD_PAD, padding, 0, 0)]);
-            return data.get(..words);
         }
+    }
+
+    /// Tries to fill the data from `at` to its end. Gives `None` unless `wanted` more words are free.
+    #[cold]
+    fn pad(&self, head: u64, at: usize, wanted: usize) -> Option<()> {
+        let rest = self.memory.data().get(at..)?;
+        if self.claim(head, rest.len(), wanted)? {
+            fill(
+                rest,
+                &[header(abi::PMU_NOTIFY_RECORD_PAD, rest.len(), 0, 0)],
+            );
+        }
+        Some(())
     }
 
     /// Like `reserve`, but first writes the LOST record that is owed.

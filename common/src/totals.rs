@@ -96,16 +96,10 @@ impl<const STATE: u32> Marks<STATE> {
         self.0.store(0, Relaxed);
     }
 
-    /// Says so in the raw `values`.
+    /// What to add to the state of a counter's raw value.
     #[inline]
-    pub fn mark(&self, values: &mut [Value]) {
-        let mut counters = self.0.load(Relaxed);
-        for value in values {
-            if counters & 1 != 0 {
-                value.state |= STATE;
-            }
-            counters >>= 1;
-        }
+    pub fn state(&self, counter: usize) -> u32 {
+        (self.0.load(Relaxed).wrapping_shr(counter as u32) & 1).wrapping_mul(STATE)
     }
 }
 
@@ -135,17 +129,15 @@ impl<IrqOff> Totals<IrqOff> {
         self.running.load(Relaxed)
     }
 
-    /// Turns raw values into the user's. The caller holds the mutex, or is in `consistently`.
+    /// Turns a raw value into the user's. The caller holds the mutex, or is in `consistently`.
     #[inline]
-    pub fn show(&self, values: &mut [Value]) {
-        let running = self.is_running();
-        for (value, offset) in values.iter_mut().zip(&self.offsets) {
-            *value = shown(if running {
-                add(offset.get(), *value)
-            } else {
-                offset.get()
-            });
-        }
+    pub fn show(&self, counter: usize, raw: Value) -> Value {
+        let offset = self.offsets[counter % self.offsets.len()].get();
+        shown(if self.is_running() {
+            add(offset, raw)
+        } else {
+            offset
+        })
     }
 
     /// Runs `read` until no writer has come between.

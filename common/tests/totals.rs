@@ -38,9 +38,7 @@ fn value(count: u64) -> Value {
 }
 
 fn shown(totals: &Totals<()>, raw: u64) -> Value {
-    let mut values = [value(raw)];
-    totals.show(&mut values);
-    values[0]
+    totals.show(0, value(raw))
 }
 
 proptest! {
@@ -97,10 +95,9 @@ fn a_gap_shows_until_a_reset() {
 
 #[test]
 fn a_mark_is_on_its_own_counter() {
-    let (marks, mut values) = (Throttled::default(), [value(1); 3]);
+    let marks = Throttled::default();
     marks.add(1);
-    marks.mark(&mut values);
-    let states = values.map(|value| value.state);
+    let states = [0, 1, 2].map(|counter| marks.state(counter));
     assert_eq!(states, [0, abi::PMU_NOTIFY_VALUE_THROTTLED, 0]);
 }
 

@@ -334,14 +334,14 @@ impl Events {
     pub(crate) fn read(&self, values: &mut Values, group: &Group) {
         let parts = &group.parts;
         self.sum(values);
-        if parts.threads.as_ref().is_some_and(|all| all.missed() != 0) {
-            for value in values.iter_mut() {
+        let incomplete = parts.threads.as_ref().is_some_and(|all| all.missed() != 0);
+        for (counter, value) in values.iter_mut().enumerate() {
+            if incomplete {
                 value.state |= abi::PMU_NOTIFY_VALUE_INCOMPLETE;
             }
+            // A thread that had gone before the sum has left its mark by now.
+            value.state |= parts.evicted.state(counter) | parts.throttled.state(counter);
         }
-        // A thread that had gone before the sum has left its mark by now.
-        parts.evicted.mark(values);
-        parts.throttled.mark(values);
     }
 
     fn keep_time(&mut self, counter: usize, last: Value) {

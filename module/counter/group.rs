@@ -3,7 +3,7 @@
 //! The counters of one monitor. Callbacks, probes and the target thread use them without a lock.
 
 use crate::{
-    abi::pmu_notify_value,
+    abi::pmu_notify_value as Value,
     common::totals::Totals,
     config::{Config, MAX_COUNTERS},
     counter::{membership::Membership, overflow::Counter, parts::Parts},
@@ -18,7 +18,7 @@ use crate::{
 use kernel::{prelude::*, sync::Arc};
 
 /// A value for each counter of a group.
-pub(crate) type Values = Buffer<pmu_notify_value, MAX_COUNTERS>;
+pub(crate) type Values = Buffer<Value, MAX_COUNTERS>;
 
 pub(crate) struct Group {
     pub(crate) totals: Totals<IrqOff>,
@@ -73,24 +73,35 @@ impl Group {
         self.counters().filter_map(Counter::signaller)
     }
 
-    /// The raw values, if the calling thread is the target. Neither sleeps nor interrupts a CPU.
+    /// The raw values, each through `adjust`, if the calling thread is the target. Neither sleeps
+    /// nor interrupts a CPU.
     #[inline]
-    pub(crate) fn raw_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
+    fn own(
+        &self,
+        values: &mut Values,
+        irq_off: &IrqOff,
+        adjust: impl Fn(usize, Value) -> Value,
+    ) -> bool {
         values.clear();
         (0..self.width).all(|index| {
-            let value = self.parts.peeks.read_own(index, irq_off);
-            value.is_some_and(|value| values.push(value))
+            let raw = self.parts.peeks.read_own(index, irq_off);
+            raw.is_some_and(|raw| values.push(adjust(index, raw)))
         })
+    }
+
+    #[inline]
+    pub(crate) fn raw_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
+        self.own(values, irq_off, |_, raw| raw)
     }
 
     /// Like `raw_own`, but gives what the user is told.
     #[inline]
     pub(crate) fn read_own(&self, values: &mut Values, irq_off: &IrqOff) -> bool {
         self.totals.consistently(|| {
-            let own = self.raw_own(values, irq_off);
-            self.parts.throttled.mark(values);
-            self.totals.show(values);
-            own
+            self.own(values, irq_off, |index, mut raw| {
+                raw.state |= self.parts.throttled.state(index);
+                self.totals.show(index, raw)
+            })
         })
     }
 

@@ -57,6 +57,12 @@ fn count(tally: &AtomicU64) {
     tally.fetch_add(1, Relaxed);
 }
 
+impl Tallies {
+    fn count_stored(&self, stored: bool) {
+        count(if stored { &self.stored } else { &self.dropped });
+    }
+}
+
 pub(crate) struct Counter {
     /// Inherited events cannot be disabled, so the callback has a gate of its own.
     gate: AtomicU32,
@@ -166,6 +172,23 @@ impl Counter {
         })
     }
 
+    fn lane_of(&self, overflow: &Overflow) -> usize {
+        (overflow.cpu & self.lane_mask) as usize
+    }
+
+    /// In place of a record: calls the kernel's handler, or counts the overflow for `read`.
+    #[inline(never)]
+    fn pass_on(&self, lane: &Tallies, overflow: &Overflow, hit: Hit, irq_off: &IrqOff) {
+        let tell =
+            |slot: &Arc<HandlerSlot>| slot.tell(&notice(self.index as u32, overflow, hit), irq_off);
+        lane.count_stored(self.handler.as_ref().is_none_or(tell));
+        // A wake-up may itself cause such an event, and nothing would throttle that loop.
+        let may_be_ours = self.is_unthrottled && overflow.in_kernel();
+        if self.is_count_only && (lane.unread.fetch_add(1, Relaxed) == 0 || !may_be_ours) {
+            self.waker.wake(self.lane_of(overflow));
+        }
+    }
+
     /// Gives the overflow as the owner is to hear of it, or else accounts for it.
     #[cold]
     #[inline(never)]
@@ -177,11 +200,11 @@ impl Counter {
         irq_off: &IrqOff,
     ) -> Option<Hit> {
         if !self.attend(lane, overflow, &mut hit) || self.gate.load(Relaxed) == CLOSED {
-            self.gaps.retire(overflow.instance(), hit.period, 1);
+            self.gaps.retire(overflow.instance(), self.period(), 1);
             return None;
         }
         let fires = match &self.alarm {
-            Some(alarm) => alarm.close_window(hit.lane, hit.period, irq_off),
+            Some(alarm) => alarm.close_window(self.lane_of(overflow), self.period(), irq_off),
             None => Some(true),
         };
         match fires {
@@ -333,14 +356,12 @@ impl Counter {
 impl sys::OverflowHandler for Counter {
     #[inline]
     fn overflow(&self, overflow: &Overflow, irq_off: &IrqOff) {
+        let Some(lane) = self.lanes.get(self.lane_of(overflow)) else {
+            return;
+        };
         let mut hit = Hit {
             ip: overflow.ip,
             flags: overflow.flags & !Overflow::PRIVATE,
-            period: self.period(),
-            lane: (overflow.cpu & self.lane_mask) as usize,
-        };
-        let Some(lane) = self.lanes.get(hit.lane) else {
-            return;
         };
         if overflow.flags & self.unusual != 0 || self.gate.load(Relaxed) != OPEN {
             match self.screen(lane, overflow, hit, irq_off) {
@@ -349,20 +370,17 @@ impl sys::OverflowHandler for Counter {
             }
         }
 
-        let stored = match (&lane.ring, &self.handler) {
-            (Some(ring), _) => self.sampler.write(ring, hit, overflow, irq_off),
-            (None, Some(slot)) => slot.tell(&notice(self.index as u32, overflow, hit), irq_off),
-            (None, None) => true,
-        };
-        count(if stored { &lane.stored } else { &lane.dropped });
-        if let Some(signaller) = &self.signaller {
-            signaller.notify(overflow, hit);
-        } else if self.is_count_only {
-            // A wake-up may itself cause such an event, and nothing would throttle that loop.
-            let may_be_ours = self.is_unthrottled && overflow.in_kernel();
-            if lane.unread.fetch_add(1, Relaxed) == 0 || !may_be_ours {
-                self.waker.wake(hit.lane);
+        match &lane.ring {
+            Some(ring) => {
+                lane.count_stored(
+                    self.sampler
+                        .write(ring, hit, self.period(), overflow, irq_off),
+                )
             }
+            None => self.pass_on(lane, overflow, hit, irq_off),
+        }
+        if let Some(signaller) = &self.signaller {
+            signaller.notify(overflow, hit, self.lane_of(overflow));
         }
     }
 

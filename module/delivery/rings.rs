@@ -73,6 +73,10 @@ impl Ring {
         receipt.written
     }
 
+    pub(super) fn lane(&self) -> usize {
+        self.lane
+    }
+
     fn has_data(&self) -> bool {
         let memory = self.writer.memory();
         memory.head().load(Relaxed) != memory.tail().load(Relaxed)

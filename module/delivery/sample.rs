@@ -24,8 +24,6 @@ pub(crate) struct Hit {
     pub(crate) ip: u64,
     /// `PMU_NOTIFY_SAMPLE_*`.
     pub(crate) flags: u32,
-    pub(crate) period: u64,
-    pub(crate) lane: usize,
 }
 
 impl Hit {
@@ -48,16 +46,20 @@ pub(crate) struct Sampler {
     peeks: Arc<Peeks>,
     counters: usize,
     sees_kernel: bool,
+    /// It has no optional parts, and the ids of the initial pid namespace.
+    is_plain: bool,
     sample_times: bool,
 }
 
 impl Sampler {
     pub(crate) fn new(config: &Config, index: u16, flags: u32, peeks: &Arc<Peeks>) -> Self {
+        let namespace = PidNamespace::of_caller();
         let spec = config.specs.get(usize::from(index));
         Self {
             header: ring::header(abi::PMU_NOTIFY_RECORD_SAMPLE, 0, flags, index),
             fields: config.fields,
-            namespace: PidNamespace::of_caller(),
+            is_plain: config.fields == 0 && namespace.is_none(),
+            namespace,
             peeks: peeks.clone(),
             counters: config.specs.len(),
             sample_times: config.sample_times,
@@ -71,13 +73,14 @@ impl Sampler {
         &self,
         ring: &Ring,
         hit: Hit,
+        period: u64,
         overflow: &Overflow,
         irq_off: &IrqOff,
     ) -> bool {
-        if self.fields != 0 {
-            return self.write_with_fields(ring, hit, overflow, irq_off);
+        if !self.is_plain {
+            return self.write_with_parts(ring, hit, period, overflow, irq_off);
         }
-        let start = self.start(WORDS, hit, overflow);
+        let start = self.start(WORDS, hit, period, overflow, None);
         ring.write(WORDS, irq_off, |record| {
             ring::fill(record, &start);
         })
@@ -85,16 +88,20 @@ impl Sampler {
 
     /// What every sample starts with, for one of `words` words.
     #[inline]
-    fn start(&self, words: usize, hit: Hit, overflow: &Overflow) -> [u64; WORDS] {
+    fn start(
+        &self,
+        words: usize,
+        hit: Hit,
+        period: u64,
+        overflow: &Overflow,
+        namespace: Option<&PidNamespace>,
+    ) -> [u64; WORDS] {
         let time = if self.sample_times { sys::now() } else { 0 };
-        let (pid, tid) = match &self.namespace {
-            Some(namespace) => namespace.current_ids(),
-            None => (overflow.pid, overflow.tid),
-        };
+        let (pid, tid) = namespace.map_or((overflow.pid, overflow.tid), PidNamespace::current_ids);
         [
             self.header | ring::header(0, words, hit.flags, 0),
             hit.ip,
-            hit.period,
+            period,
             time,
             ring::pair(pid, tid),
             ring::pair(overflow.cpu, self.fields),
@@ -103,10 +110,11 @@ impl Sampler {
 
     /// Not inlined, because its stack frame is large.
     #[inline(never)]
-    fn write_with_fields(
+    fn write_with_parts(
         &self,
         ring: &Ring,
         mut hit: Hit,
+        period: u64,
         overflow: &Overflow,
         irq_off: &IrqOff,
     ) -> bool {
@@ -115,7 +123,7 @@ impl Sampler {
         let address = [if in_guest { 0 } else { self.address(overflow) }];
         let mut values = Buffer::<u64, MAX_COUNTERS>::new();
         if wanted(abi::PMU_NOTIFY_FIELD_VALUES) {
-            let first = hit.lane.wrapping_mul(self.counters);
+            let first = ring.lane().wrapping_mul(self.counters);
             for cell in first..first.wrapping_add(self.counters) {
                 let count = self.peeks.peek(cell, irq_off).count();
                 values.push(count.unwrap_or(abi::PMU_NOTIFY_NO_VALUE));
@@ -157,7 +165,7 @@ impl Sampler {
             words.wrapping_add(list.len()).wrapping_add(1)
         });
 
-        let start = self.start(words, hit, overflow);
+        let start = self.start(words, hit, period, overflow, self.namespace.as_ref());
         ring.write(words, irq_off, |record| {
             let mut rest = ring::fill(ring::fill(record, &start), address);
             for list in lists() {

@@ -186,7 +186,7 @@ impl Signaller {
 
     /// Safe in NMI.
     #[inline(never)]
-    pub(crate) fn notify(&self, overflow: &Overflow, mut hit: Hit) {
+    pub(crate) fn notify(&self, overflow: &Overflow, mut hit: Hit, lane: usize) {
         let (sender, task) = (&*self.sender, overflow.task());
         let Some(recipient) = sender.recipient(task) else {
             return;
@@ -218,7 +218,7 @@ impl Signaller {
         if may_lock {
             return sender.send(recipient, task, hit.ip, hit.flags, true);
         }
-        match self.lanes.get(hit.lane) {
+        match self.lanes.get(lane) {
             Some(deferred) if deferred.hold(task, hit) => deferred.queue(),
             _ => sender.owe(recipient, 0),
         }

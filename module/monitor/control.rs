@@ -192,7 +192,9 @@ impl Control {
 
     pub(crate) fn read(&self, values: &mut Values) {
         self.events.read(values, &self.session.group);
-        self.session.group.totals.show(values);
+        for (counter, value) in values.iter_mut().enumerate() {
+            *value = self.session.group.totals.show(counter, *value);
+        }
     }
 
     pub(crate) fn reset(&mut self) -> Outcome {
