@@ -2,10 +2,7 @@
 
 //! Reading all of a monitor's counters on one CPU, in any context.
 
-use super::{
-    event::{Cell, Peek},
-    ffi, Here, Peeks,
-};
+use super::{event::Cell, ffi, Here, Peeks};
 use crate::{
     abi::PMU_NOTIFY_MAX_COUNTERS,
     common::passes::{Counts, Missing},
@@ -25,13 +22,11 @@ pub(crate) static NO_COUNTS: Counts = [const { AtomicU64::new(0) }; MAX_COUNTERS
 ///
 /// # Invariants
 ///
-/// `cells` starts `width` cells of `peeks`, and `width` is from 1 to `MAX_COUNTERS`.
+/// `cells` starts `width` cells of `_peeks`, and `width` is from 1 to `MAX_COUNTERS`.
 pub(crate) struct CpuCounters {
     cells: NonNull<Cell>,
     width: usize,
-    peeks: Arc<Peeks>,
-    /// The index in `peeks` of the first cell.
-    first: usize,
+    _peeks: Arc<Peeks>,
 }
 
 // SAFETY: It stands for a reference into a `Peeks`, which any thread may use.
@@ -50,8 +45,7 @@ impl CpuCounters {
         Ok(Self {
             cells: NonNull::from(cells.flatten().ok_or(EINVAL)?).cast(),
             width,
-            peeks: peeks.clone(),
-            first: cpu.wrapping_mul(width),
+            _peeks: peeks.clone(),
         })
     }
 
@@ -85,12 +79,7 @@ impl CpuCounters {
             let (count, missing) = match cells[counter].load() {
                 // SAFETY: By the invariant of `Cell` the event lasts while interrupts are off,
                 // which `here` shows that they are.
-                Some(event) => unsafe {
-                    match ffi::pmn_count_by_register(event.as_ptr(), here.level).try_into() {
-                        Ok(count) => (count, Missing::NONE),
-                        Err(_) => self.read_through_perf(counter, event, here),
-                    }
-                },
+                Some(event) => unsafe { read_event(event.as_ptr(), here) },
                 None => (0, Missing::ABSENT),
             };
             to[counter].store(count.wrapping_sub(less[counter].load(Relaxed)), Relaxed);
@@ -98,28 +87,40 @@ impl CpuCounters {
         }
         all
     }
+}
 
-    /// # Safety
-    ///
-    /// `event` must have been in the counter's cell since interrupts went off.
-    #[cold]
-    #[inline(never)]
-    unsafe fn read_through_perf(
-        &self,
-        counter: usize,
-        event: NonNull<ffi::perf_event>,
-        here: Here<'_>,
-    ) -> (u64, Missing) {
-        let cell = self.first.wrapping_add(counter);
-        ffi::pmn_order_reads();
-        let found = here.with_irq_off(|irq_off| self.peeks.peek(cell, irq_off));
-        ffi::pmn_order_reads();
-        // SAFETY: By the invariant of `Cell`, the caller's event lasts while interrupts are off.
-        let is_paused = || unsafe { ffi::pmn_pmu_paused(event.as_ptr(), here.level) };
-        match found {
-            Peek::Live(count) if !is_paused() => (count, Missing::NONE),
-            Peek::Live(count) | Peek::Paused(count) => (count, Missing::PAUSED),
-            Peek::Absent => (0, Missing::ABSENT),
-        }
+/// The count, and its bits of a [`Missing`] as if it were the first counter.
+///
+/// # Safety
+///
+/// `event` must last while interrupts are off.
+#[inline(always)]
+unsafe fn read_event(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missing) {
+    #[cfg(not(CONFIG_RISCV))]
+    // SAFETY: `here` shows that interrupts are off, so the caller's event lasts.
+    if let Ok(count) = unsafe { ffi::pmn_count_by_register(event, here.level) }.try_into() {
+        return (count, Missing::NONE);
+    }
+    // SAFETY: It asks for the same as this function.
+    unsafe { read_through_perf(event, here) }
+}
+
+/// # Safety
+///
+/// As for [`read_event`].
+#[cold]
+#[inline(never)]
+unsafe fn read_through_perf(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missing) {
+    let mut count = 0;
+    ffi::pmn_order_reads();
+    // SAFETY: `here` shows that interrupts are off, so the caller's event lasts.
+    let found = unsafe { ffi::pmn_event_peek(event, &mut count) };
+    ffi::pmn_order_reads();
+    // SAFETY: As above, and it is asked only of an event that is active on this CPU.
+    let is_paused = || unsafe { ffi::pmn_pmu_paused(event, here.level) };
+    match found {
+        ffi::pmn_peek::Live if !is_paused() => (count, Missing::NONE),
+        ffi::pmn_peek::Live | ffi::pmn_peek::Paused => (count, Missing::PAUSED),
+        ffi::pmn_peek::Absent => (0, Missing::ABSENT),
     }
 }

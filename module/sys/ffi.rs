@@ -14,14 +14,14 @@
 use crate::abi::{pmu_notify_event, pmu_notify_value};
 use core::ffi::c_void;
 pub(crate) use kernel::bindings::{
-    file, file_operations, mutex, poll_table_struct, raw_spinlock, task_struct, tracepoint,
-    vm_area_struct, wait_queue_head, work_struct,
+    file, file_operations, mutex, notifier_block, poll_table_struct, raw_spinlock, task_struct,
+    tracepoint, vm_area_struct, wait_queue_head, work_struct,
 };
 
 macro_rules! opaque { ($($name:ident),*) => {
 $(#[repr(C)] pub(crate) struct $name([u8; 0]);)* }; }
 
-opaque! { eventfd_ctx, fprobe, irq_work, kprobe, kretprobe, miscdevice, module, notifier_block, perf_event, pid_namespace, pmn_listener, pmn_probe, pmu_notify_marker, pmu_notify_monitor, pt_regs }
+opaque! { eventfd_ctx, fprobe, irq_work, kprobe, kretprobe, miscdevice, module, perf_event, pid_namespace, pmn_listener, pmn_probe, pmu_notify_marker, pmu_notify_monitor, pt_regs }
 
 pub(crate) const PMN_OVERFLOW_IN_GUEST: u32 = 536870912;
 pub(crate) const PMN_OVERFLOW_RESUMED: u32 = 1073741824;
@@ -223,8 +223,9 @@ unsafe extern "C" {
         work: *mut irq_work,
         run: Option<unsafe extern "C" fn(work: *mut irq_work)>,
     );
+    pub(crate) static pmn_tp_module_offset: usize;
+    pub(crate) fn register_tracepoint_module_notifier(nb: *mut notifier_block) -> i32;
     pub(crate) fn unregister_tracepoint_module_notifier(nb: *mut notifier_block) -> i32;
-    pub(crate) fn pmn_watch_begin(watch: *mut notifier_block) -> i32;
     pub(crate) fn pmn_marker_link(
         marker: *mut pmu_notify_marker,
         self_: *mut pmn_listener,
@@ -255,8 +256,6 @@ unsafe extern "C" {
         user_size: usize,
     ) -> i32;
     pub(crate) fn pmn_here() -> pmn_here;
-    pub(crate) safe fn pmn_caller_killed() -> bool;
-    pub(crate) safe fn pmn_probes_locked_down() -> bool;
     pub(crate) fn unregister_kprobe(p: *mut kprobe);
     pub(crate) fn unregister_kretprobe(rp: *mut kretprobe);
     pub(crate) fn unregister_fprobe(fp: *mut fprobe) -> i32;
@@ -314,12 +313,13 @@ unsafe extern "C" {
     pub(crate) static pmn_exec_id_offset: usize;
     pub(crate) static pmn_exec_lock_offset: usize;
     pub(crate) static pmn_actions_offset: usize;
+    pub(crate) static pmn_tracepoints_offset: usize;
     pub(crate) safe fn pmn_current() -> *mut task_struct;
     pub(crate) safe fn pmn_pid_ns_get() -> *mut pid_namespace;
     pub(crate) fn pmn_pid_ns_put(ns: *mut pid_namespace);
     pub(crate) fn pmn_caller_capable(capability: i32) -> bool;
     pub(crate) safe fn pmn_caller_may_see_kernel() -> bool;
-    pub(crate) safe fn pmn_locked_down() -> bool;
+    pub(crate) safe fn pmn_locked_down(kprobes: bool) -> bool;
     pub(crate) fn sprint_symbol(buffer: *mut u8, address: usize) -> i32;
     pub(crate) safe fn pmn_text_find_ftrace_site(address: usize) -> i32;
     pub(crate) fn pmn_trace_new(hook: pmn_hook, begins: bool, id: u64, cpu: i32)
@@ -354,8 +354,6 @@ const _: unsafe extern "C" fn(*mut c_void, *mut perf_event, bool) =
     super::event_instance::pmn_on_parting;
 const _: unsafe extern "C" fn(*mut work_struct) = super::rcu_shared::pmn_on_reclaim;
 const _: unsafe extern "C" fn(*mut work_struct) = super::hotplug::pmn_on_refresh;
-const _: unsafe extern "C" fn(*mut c_void, *mut tracepoint, *const u8, bool) =
-    super::marker::pmn_on_tracepoint;
 const _: unsafe extern "C" fn(pmn_hook, pmn_here) -> bool = super::point::pmn_on_begin;
 const _: unsafe extern "C" fn(pmn_hook, pmn_here) = super::point::pmn_on_end;
 const _: unsafe extern "C" fn(pmn_hook, pmn_here, u64) = super::point::pmn_on_mark;

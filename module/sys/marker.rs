@@ -6,8 +6,12 @@
 
 use super::{c_string, ffi, mutex, Hook, Mutex, Shared, GFP};
 use crate::abi::pmu_notify_marker_name as MarkerName;
-use core::{ffi::c_void, ptr::NonNull, sync::atomic::AtomicUsize};
-use kernel::{bindings, error::to_result, prelude::*, types::Opaque};
+use core::{
+    ffi::c_void,
+    ptr::{self, NonNull},
+    sync::atomic::AtomicUsize,
+};
+use kernel::{bindings, error::to_result, ffi::c_ulong, prelude::*, types::Opaque};
 
 /// What the name of a marker's tracepoint starts with. It stands for the marker's layout.
 const PREFIX: &[u8] = b"pmu_notify_v1_";
@@ -117,7 +121,12 @@ unsafe impl Send for Watch {}
 impl Watch {
     /// It hears nothing yet.
     fn idle(job: Job) -> Result<Self> {
-        let (block, job) = (Opaque::uninit(), mutex!(job)?);
+        let block = Opaque::new(bindings::notifier_block {
+            notifier_call: Some(module_changes),
+            next: ptr::null_mut(),
+            priority: 0,
+        });
+        let job = mutex!(job)?;
         let notifier = KBox::new(Notifier { block, job }, GFP)?;
         // INVARIANT: The box is ours.
         Ok(Self(NonNull::from(KBox::leak(notifier))))
@@ -125,8 +134,13 @@ impl Watch {
 
     fn new(job: Job) -> Result<Self> {
         let this = Self::idle(job)?;
-        // SAFETY: The notifier starts with a block that is new, and our drop unregisters it.
-        to_result(unsafe { ffi::pmn_watch_begin(this.0.as_ptr().cast()) })?;
+        let notifier = this.0.as_ptr();
+        // SAFETY: The notifier starts with a block that is new, and our drop unregisters it. The
+        // kernel replays the modules that are loaded: as coming here, and as going at the end.
+        to_result(unsafe {
+            ffi::for_each_kernel_tracepoint(Some(built_in), notifier.cast());
+            ffi::register_tracepoint_module_notifier(notifier.cast())
+        })?;
         Ok(this)
     }
 
@@ -158,21 +172,48 @@ fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
 
 /// # Safety
 ///
-/// `watch` must be the notifier of a live [`Watch`], and `module` the name of the tracepoint's
-/// module. A tracepoint that is `coming` must stay until a call says that it is not, or the watch is
-/// dropped.
-#[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_tracepoint(
-    watch: *mut c_void,
-    tracepoint: *mut ffi::tracepoint,
-    module: *const u8,
-    coming: bool,
-) {
-    // SAFETY: The watch and the module outlast this call, and both names end with a NUL.
-    let (notifier, name, module) = unsafe {
-        let name = (*tracepoint).name.cast();
-        (&*watch.cast::<Notifier>(), c_string(name), c_string(module))
-    };
+/// `tracepoint` must be in vmlinux, and `notifier` that of a live [`Watch`].
+unsafe extern "C" fn built_in(tracepoint: *mut ffi::tracepoint, notifier: *mut c_void) {
+    // SAFETY: The watch outlasts this call, and vmlinux never goes.
+    unsafe { hear(&*notifier.cast(), tracepoint, b"vmlinux", true) };
+}
+
+/// # Safety
+///
+/// Only for the kernel to call, with the block of a live [`Watch`] and a `struct tp_module`.
+unsafe extern "C" fn module_changes(
+    block: *mut bindings::notifier_block,
+    state: c_ulong,
+    data: *mut c_void,
+) -> i32 {
+    let coming = state == bindings::module_state_MODULE_STATE_COMING as c_ulong;
+    // SAFETY: The block starts a notifier. The module outlasts this call, with its name and its
+    // table of tracepoints, and the kernel tells of its going before it frees them.
+    unsafe {
+        let module: *const bindings::module = *data.byte_add(ffi::pmn_tp_module_offset).cast();
+        let name = c_string((&raw const (*module).name).cast());
+        for index in 0..(*module).num_tracepoints as usize {
+            let entry = (*module).tracepoints_ptrs.add(index);
+            #[cfg(CONFIG_HAVE_ARCH_PREL32_RELOCATIONS)]
+            let tracepoint = entry
+                .wrapping_byte_offset(*entry as isize)
+                .cast_mut()
+                .cast();
+            #[cfg(not(CONFIG_HAVE_ARCH_PREL32_RELOCATIONS))]
+            let tracepoint = *entry;
+            hear(&*block.cast(), tracepoint, name, coming);
+        }
+    }
+    bindings::NOTIFY_OK as i32
+}
+
+/// # Safety
+///
+/// `tracepoint` must last for this call. One that is `coming` must last until a call says that it
+/// is not, or the watch is dropped.
+unsafe fn hear(notifier: &Notifier, tracepoint: *mut ffi::tracepoint, module: &[u8], coming: bool) {
+    // SAFETY: The caller's tracepoint has a name, which is a constant string.
+    let name = unsafe { c_string((*tracepoint).name.cast()) };
     let (Some(name), Some(marker)) = (name.strip_prefix(PREFIX), NonNull::new(tracepoint)) else {
         return;
     };

@@ -13,7 +13,7 @@ pub(crate) const HAS_PROBES: bool = cfg!(CONFIG_KRETPROBES);
 const HAS_FPROBES: bool = cfg!(all(CONFIG_FPROBE, CONFIG_HAVE_FTRACE_GRAPH_FUNC));
 
 pub(crate) fn probes_are_locked_down() -> bool {
-    ffi::pmn_probes_locked_down()
+    ffi::pmn_locked_down(true)
 }
 
 /// What a point is to its region.

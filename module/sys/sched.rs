@@ -26,8 +26,11 @@ pub(crate) trait ProcessHandler: Send + Sync + 'static {
     fn execed(&self, process: u32);
 }
 
+/// Whether a fatal signal has come, each of which the kernel turns into `SIGKILL`.
 pub(crate) fn caller_is_killed() -> bool {
-    ffi::pmn_caller_killed()
+    // SAFETY: The current task is alive. Other CPUs may write the set, which is one aligned word.
+    let set = unsafe { (&raw const (*ffi::pmn_current()).pending.signal.sig[0]).read_volatile() };
+    set >> (bindings::SIGKILL - 1) & 1 != 0
 }
 
 impl Task {

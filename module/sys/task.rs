@@ -28,12 +28,14 @@ pub(crate) fn check_bindings() -> Result {
             ffi::pmn_exec_id_offset,
             ffi::pmn_exec_lock_offset,
             ffi::pmn_actions_offset,
+            ffi::pmn_tracepoints_offset,
         ]
     };
     let in_rust = [
         offset_of!(bindings::task_struct, self_exec_id),
         offset_of!(bindings::signal_struct, exec_update_lock),
         offset_of!(bindings::sighand_struct, action),
+        offset_of!(bindings::module, tracepoints_ptrs),
     ];
     if in_c != in_rust {
         pr_err!("the kernel's Rust bindings do not match its C headers\n");
@@ -260,7 +262,7 @@ pub(crate) mod caller {
     }
 
     pub(crate) fn is_locked_down() -> bool {
-        ffi::pmn_locked_down()
+        ffi::pmn_locked_down(false)
     }
 
     pub(crate) fn uid() -> u32 {

@@ -6,6 +6,9 @@
  *                   counter out of order, so that a short pass leaks in or out.
  * pmu_paused()      A PMU is paused in its own interrupt, and while perf reprograms it. Its events
  *                   look active all the while.
+ *
+ * All but RISC-V also have:
+ *
  * has_register()    Whether read_register() knows this event.
  * read_register()   The events since the driver last folded the register into the count. The driver
  *                   would do that again, with atomic operations, in functions that can be probed.
@@ -142,16 +145,6 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 	return level >= 2 && regs && (regs->cause & ~CAUSE_IRQ_FLAG) >= IRQ_PMU_OVF;
 }
 
-static __always_inline bool has_register(struct perf_event *event)
-{
-	return false;
-}
-
-static __always_inline u64 read_register(struct perf_event *event)
-{
-	return 0;
-}
-
 #endif
 
 __rust_safe void pmn_order_reads(void)
@@ -164,6 +157,7 @@ bool pmn_pmu_paused(struct perf_event *event, unsigned long level)
 	return !is_software_event(event) && pmu_paused(event, level);
 }
 
+#ifndef CONFIG_RISCV
 /* The count, or -1 if it takes perf to read it. Interrupts are off. */
 s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
 {
@@ -179,3 +173,4 @@ s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
 	/* Unless an NMI has done the folding meanwhile. */
 	return likely(local64_read(&event->count) == count) ? count + since : -1;
 }
+#endif

@@ -2,30 +2,10 @@
 
 #include <linux/pmu_notify.h>
 
-void pmn_on_tracepoint(void *watch, struct tracepoint *tracepoint, const char *module, bool coming);
+int register_tracepoint_module_notifier(struct notifier_block *nb);
 int unregister_tracepoint_module_notifier(struct notifier_block *nb);
 
-static void watch_builtin(struct tracepoint *tracepoint, void *watch)
-{
-	pmn_on_tracepoint(watch, tracepoint, "vmlinux", true);
-}
-
-static int watch_module(struct notifier_block *watch, unsigned long state, void *data)
-{
-	struct module *module = ((struct tp_module *)data)->mod;
-
-	for (unsigned int i = 0; i < module->num_tracepoints; i++)
-		pmn_on_tracepoint(watch, tracepoint_ptr_deref(&module->tracepoints_ptrs[i]),
-				  module->name, state == MODULE_STATE_COMING);
-	return NOTIFY_OK;
-}
-
-int pmn_watch_begin(struct notifier_block *watch)
-{
-	*watch = (struct notifier_block){ .notifier_call = watch_module };
-	for_each_kernel_tracepoint(watch_builtin, watch);
-	return register_tracepoint_module_notifier(watch);
-}
+const size_t pmn_tp_module_offset = offsetof(struct tp_module, mod);
 
 struct pmn_listener {
 	struct pmu_notify_listener listener;

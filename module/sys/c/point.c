@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-#include <linux/sched/signal.h>
+#include <linux/preempt.h>
 
 /* Whom a point tells. */
 struct pmn_hook {
@@ -42,9 +42,4 @@ static __always_inline void fire_end(struct pmn_hook hook, unsigned long count)
 struct pmn_here pmn_here(void)
 {
 	return here(preempt_count());
-}
-
-__rust_safe bool pmn_caller_killed(void)
-{
-	return fatal_signal_pending(current);
 }

@@ -2,12 +2,6 @@
 
 #include <linux/fprobe.h>
 #include <linux/kprobes.h>
-#include <linux/security.h>
-
-__rust_safe bool pmn_probes_locked_down(void)
-{
-	return security_locked_down(LOCKDOWN_KPROBES);
-}
 
 #ifdef CONFIG_KRETPROBES
 

@@ -8,6 +8,7 @@
 const size_t pmn_exec_id_offset = offsetof(struct task_struct, self_exec_id);
 const size_t pmn_exec_lock_offset = offsetof(struct signal_struct, exec_update_lock);
 const size_t pmn_actions_offset = offsetof(struct sighand_struct, action);
+const size_t pmn_tracepoints_offset = offsetof(struct module, tracepoints_ptrs);
 
 __rust_safe struct task_struct *pmn_current(void)
 {
@@ -42,7 +43,7 @@ __rust_safe bool pmn_caller_may_see_kernel(void)
 #endif
 }
 
-__rust_safe bool pmn_locked_down(void)
+__rust_safe bool pmn_locked_down(bool kprobes)
 {
-	return security_locked_down(LOCKDOWN_PERF);
+	return security_locked_down(kprobes ? LOCKDOWN_KPROBES : LOCKDOWN_PERF);
 }
