@@ -28,6 +28,7 @@ mod common {
 
     pub(crate) mod abi;
     pub(crate) mod alarm;
+    pub(crate) mod attr;
     pub(crate) mod budget;
     pub(crate) mod checks;
     pub(crate) mod histogram;

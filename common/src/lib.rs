@@ -14,6 +14,7 @@ use libc as errno;
 
 pub mod abi;
 pub mod alarm;
+pub mod attr;
 pub mod budget;
 pub mod checks;
 pub mod histogram;

@@ -4,9 +4,12 @@
 
 use crate::{
     abi::pmu_notify_event,
-    common::spec::{Kind, Platform, Spec, MODES},
+    common::{
+        attr::Options,
+        spec::{Kind, Platform, Spec, MODES},
+    },
     support::refusal::{Outcome, Refusal},
-    sys::{Event, Options, Place, TaskRef, GFP},
+    sys::{Event, Place, TaskRef, GFP},
 };
 use kernel::{bindings, prelude::*};
 

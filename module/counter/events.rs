@@ -13,6 +13,7 @@
 use crate::{
     abi::{self, pmu_notify_stats, pmu_notify_value as Value},
     common::{
+        attr::Options,
         spec::{Kind, Spec},
         totals,
     },
@@ -22,7 +23,7 @@ use crate::{
         overflow::Counter,
     },
     support::refusal::{Outcome, Refusal},
-    sys::{self, Event, IrqOff, Options, Place, Task, GFP},
+    sys::{self, Event, IrqOff, Place, Task, GFP},
 };
 use core::sync::atomic::{
     fence,

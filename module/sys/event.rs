@@ -16,7 +16,10 @@ use super::{
     upcalls::Overflows,
     Instance, IrqOff, Rcu, Shared, Task,
 };
-use crate::abi;
+use crate::{
+    abi,
+    common::attr::{self, Options},
+};
 use core::{
     ffi::c_void,
     mem::MaybeUninit,
@@ -27,8 +30,6 @@ use core::{
     },
 };
 use kernel::{bindings, error::to_result, prelude::*, sync::Arc};
-
-pub(crate) use ffi::pmn_options as Options;
 
 /// The event of `task`, created or inherited, whose context is `handler`. Perf frees it a grace
 /// period after taking it from the task.
@@ -74,8 +75,9 @@ impl Event {
             Place::Cpu(cpu) => (i32::try_from(cpu).map_err(|_| EINVAL)?, ptr::null_mut()),
         };
         let context = handler.map_or(ptr::null_mut(), Shared::as_raw);
-        // SAFETY: The task is borrowed, and we hold the handler until after the release.
-        let raw = checked(unsafe { ffi::pmn_event_new(spec, options, cpu, task, context) })?;
+        let attr = attr::for_counter(spec, options);
+        // SAFETY: `attr` is whole, the task is borrowed, and we hold the handler until the release.
+        let raw = checked(unsafe { ffi::pmn_event_new(attr.as_ptr(), cpu, task, context) })?;
         // INVARIANT: The event is that call's, and in no cell.
         Ok(Self {
             raw: raw.as_ptr(),
@@ -103,12 +105,12 @@ impl Event {
 
     pub(crate) fn is_evicted(&self) -> bool {
         // SAFETY: The invariant has the event unreleased until `self` is dropped.
-        unsafe { ffi::pmn_event_evicted(self.raw) }
+        unsafe { ffi::pmn_event_fields(self.raw).evicted }
     }
 
     pub(crate) fn is_detached(&self) -> bool {
         // SAFETY: The invariant has the event unreleased until `self` is dropped.
-        unsafe { ffi::pmn_event_detached(self.raw) }
+        unsafe { ffi::pmn_event_fields(self.raw).detached }
     }
 
     pub(crate) fn enable(&self) {

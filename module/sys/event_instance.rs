@@ -100,6 +100,6 @@ impl<'a> Instance<'a> {
 
     pub(crate) fn is_evicted(self) -> bool {
         // SAFETY: The event outlives `'a`.
-        unsafe { ffi::pmn_event_evicted(self.raw) }
+        unsafe { ffi::pmn_event_fields(self.raw).evicted }
     }
 }

@@ -11,7 +11,7 @@
     unused_imports
 )]
 
-use crate::abi::{pmu_notify_event, pmu_notify_value};
+use crate::abi::pmu_notify_value;
 use core::ffi::c_void;
 pub(crate) use kernel::bindings::{
     file, file_operations, mutex, notifier_block, poll_table_struct, raw_spinlock, task_struct,
@@ -75,21 +75,12 @@ pub(crate) struct pmn_overflow {
     pub(crate) regs: *mut pt_regs,
 }
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(crate) struct pmn_options {
-    pub(crate) enabled: bool,
-    pub(crate) enable_on_exec: bool,
-    pub(crate) remove_on_exec: bool,
-    pub(crate) threads: bool,
-    pub(crate) children: bool,
-    pub(crate) addresses: bool,
-    pub(crate) user_stacks: bool,
-}
-#[repr(C)]
 #[derive(Clone, Copy)]
 pub(crate) struct pmn_event_fields {
     pub(crate) period: u64,
     pub(crate) count: u64,
+    pub(crate) evicted: bool,
+    pub(crate) detached: bool,
     pub(crate) parent: *mut perf_event,
     pub(crate) next: *mut perf_event,
     pub(crate) ring_lock: *mut mutex,
@@ -178,8 +169,7 @@ unsafe extern "C" {
     pub(crate) fn perf_event_release_kernel(event: *mut perf_event) -> i32;
     pub(crate) fn pmn_event_notes(event: *mut perf_event) -> *mut u64;
     pub(crate) fn pmn_event_new(
-        spec: *const pmu_notify_event,
-        options: pmn_options,
+        attr: *const u64,
         cpu: i32,
         task: *mut task_struct,
         handler: *mut c_void,
@@ -187,8 +177,6 @@ unsafe extern "C" {
     pub(crate) fn pmn_event_on_core_pmu(event: *mut perf_event) -> bool;
     pub(crate) fn pmn_event_can_interrupt(event: *mut perf_event) -> bool;
     pub(crate) fn pmn_event_fields(event: *mut perf_event) -> pmn_event_fields;
-    pub(crate) fn pmn_event_evicted(event: *mut perf_event) -> bool;
-    pub(crate) fn pmn_event_detached(event: *mut perf_event) -> bool;
     pub(crate) fn pmn_event_postpone(event: *mut perf_event, events: u64);
     pub(crate) fn pmn_event_find(task: *mut task_struct, handler: *mut c_void) -> *mut perf_event;
     pub(crate) fn pmn_events_part(execs: bool);
@@ -322,8 +310,12 @@ unsafe extern "C" {
     pub(crate) safe fn pmn_locked_down(kprobes: bool) -> bool;
     pub(crate) fn sprint_symbol(buffer: *mut u8, address: usize) -> i32;
     pub(crate) safe fn pmn_text_find_ftrace_site(address: usize) -> i32;
-    pub(crate) fn pmn_trace_new(hook: pmn_hook, begins: bool, id: u64, cpu: i32)
-        -> *mut perf_event;
+    pub(crate) fn pmn_trace_new(
+        attr: *const u64,
+        cpu: i32,
+        begins: bool,
+        handler: *mut c_void,
+    ) -> *mut perf_event;
     pub(crate) fn pmn_trace_origin(
         event: *mut perf_event,
         dynamic: *mut bool,

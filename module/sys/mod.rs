@@ -49,7 +49,7 @@ pub(crate) use context::{
 pub(crate) use counters::{CpuCounters, NO_COUNTS};
 pub(crate) use device::Device;
 pub(crate) use errand::run_on_cpu;
-pub(crate) use event::{Event, Options, Peeks, Place};
+pub(crate) use event::{Event, Peeks, Place};
 pub(crate) use event_instance::Instance;
 pub(crate) use file::FileOperations;
 pub(crate) use hotplug::{refresh_soon, Hotplug, HotplugHandler};

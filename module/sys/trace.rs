@@ -5,6 +5,7 @@
 //! kCFI forbids a probe that fits every tracepoint, so a perf event stands in for one.
 
 use super::{checked, cpu_possible, ffi, Hook, Role};
+use crate::common::attr;
 use core::ptr::NonNull;
 use kernel::prelude::*;
 
@@ -28,8 +29,10 @@ unsafe impl Send for Trace {}
 impl Trace {
     pub(crate) fn new(hook: Hook, role: Role, id: u64, cpu: usize) -> Result<Self> {
         let cpu = cpu_possible(cpu).then_some(cpu as i32).ok_or(EINVAL)?;
-        // SAFETY: The CPU exists, and we keep the hook until the event is released.
-        let event = unsafe { ffi::pmn_trace_new(hook.as_raw(), role == Role::Begin, id, cpu) };
+        let (raw, begins) = (hook.as_raw(), role == Role::Begin);
+        let attr = attr::for_point(id, raw.region as u64);
+        // SAFETY: `attr` is whole, the CPU exists, and we keep the hook until the release.
+        let event = unsafe { ffi::pmn_trace_new(attr.as_ptr(), cpu, begins, raw.handler) };
         let (event, mut is_dynamic, mut is_kernel_probe) = (checked(event)?, false, false);
         // SAFETY: The event is a tracepoint's, and keeps its trace event.
         unsafe { ffi::pmn_trace_origin(event.as_ptr(), &mut is_dynamic, &mut is_kernel_probe) };
@@ -44,7 +47,7 @@ impl Trace {
 
     pub(crate) fn is_detached(&self) -> bool {
         // SAFETY: By the invariant of `Trace`, the event is not released.
-        unsafe { ffi::pmn_event_detached(self.event.as_ptr()) }
+        unsafe { ffi::pmn_event_fields(self.event.as_ptr()).detached }
     }
 }
 

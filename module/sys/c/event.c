@@ -69,55 +69,19 @@ static void overflow_handler(struct perf_event *event, struct perf_sample_data *
 		pmn_on_overflow(event->overflow_handler_context, &overflow);
 }
 
-/* How an event starts, and who inherits it. */
-struct pmn_options {
-	bool enabled;
-	bool enable_on_exec;
-	bool remove_on_exec;
-	bool threads;		/* New threads get copies, which no later call reaches. */
-	bool children;		/* So do new processes. */
-	bool addresses;		/* The PMU is to find data addresses. */
-	bool user_stacks;	/* The callback will read the user's stack. */
-};
-
-/* The attr is built here from the fields that the ABI allows; the user's never gets this far. */
-struct perf_event *pmn_event_new(const struct pmu_notify_event *spec, struct pmn_options options,
-				 int cpu, struct task_struct *task, void *handler)
+/* @words are the start of an attr. Perf makes a copy. */
+static struct perf_event *create_event(const u64 *words, int cpu, struct task_struct *task,
+				       perf_overflow_handler_t callback, void *context)
 {
-	struct perf_event_attr attr = {
-		.size = sizeof(attr),
-		.type = spec->type,
-		.config = spec->config,
-		.config1 = spec->config1,
-		.config2 = spec->config2,
-		.config3 = spec->config3,
-		.bp_type = spec->bp_type,
-		.precise_ip = spec->precise_ip,
-		.sample_period = spec->period,
-		.exclude_user = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_USER),
-		.exclude_kernel = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_KERNEL),
-		.exclude_hv = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_HV),
-		.exclude_idle = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_IDLE),
-		.exclude_host = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_HOST),
-		.exclude_guest = !!(spec->exclude & PMU_NOTIFY_EXCLUDE_GUEST),
-		.exclude_callchain_kernel = 1,
-		/* The module walks them itself, but some events forbid that. */
-		.exclude_callchain_user = !options.user_stacks,
-		.pinned = 1,
-		/* Else PEBS batches its records, and bypasses the callback. */
-		.wakeup_events = 1,
-		.disabled = !options.enabled,
-		.enable_on_exec = options.enable_on_exec,
-		.remove_on_exec = options.remove_on_exec,
-		.inherit = options.threads,
-		.inherit_thread = options.threads && !options.children,
-		/* Without these perf swaps siblings' events at a switch, part-used periods and all. */
-		.sample_type = (options.threads ? PERF_SAMPLE_READ | PERF_SAMPLE_TID : 0) |
-			       (options.addresses ? PERF_SAMPLE_ADDR : 0),
-	};
+	struct perf_event_attr attr = {};
 
-	return perf_event_create_kernel_counter(&attr, cpu, task,
-						handler ? overflow_handler : NULL, handler);
+	memcpy(&attr, words, PERF_ATTR_SIZE_VER8);
+	return perf_event_create_kernel_counter(&attr, cpu, task, callback, context);
+}
+
+struct perf_event *pmn_event_new(const u64 *attr, int cpu, struct task_struct *task, void *handler)
+{
+	return create_event(attr, cpu, task, handler ? overflow_handler : NULL, handler);
 }
 
 bool pmn_event_on_core_pmu(struct perf_event *event)
@@ -133,6 +97,8 @@ bool pmn_event_can_interrupt(struct perf_event *event)
 struct pmn_event_fields {
 	u64 period;
 	u64 count;
+	bool evicted;
+	bool detached;
 	struct perf_event *parent;	/* The event that this is a copy of, or NULL. */
 	struct perf_event *next;	/* An event and its copies form a ring, */
 	struct mutex *ring_lock;	/* which the event's own lock guards. */
@@ -143,21 +109,13 @@ struct pmn_event_fields pmn_event_fields(struct perf_event *event)
 	return (struct pmn_event_fields) {
 		.period = event->hw.sample_period,
 		.count = local64_read(&event->count),
+		.evicted = READ_ONCE(event->state) == PERF_EVENT_STATE_ERROR,
+		.detached = !(READ_ONCE(event->attach_state) & PERF_ATTACH_CONTEXT),
 		.parent = event->parent,
 		/* Only a caller who holds the lock uses it. */
 		.next = data_race(list_next_entry(event, child_list)),
 		.ring_lock = &event->child_mutex,
 	};
-}
-
-bool pmn_event_evicted(struct perf_event *event)
-{
-	return READ_ONCE(event->state) == PERF_EVENT_STATE_ERROR;
-}
-
-bool pmn_event_detached(struct perf_event *event)
-{
-	return !(READ_ONCE(event->attach_state) & PERF_ATTACH_CONTEXT);
 }
 
 void pmn_event_postpone(struct perf_event *event, u64 events)

@@ -3,7 +3,6 @@
 #include <linux/perf_event.h>
 #include <linux/trace_events.h>
 
-/* The event holds the hook. Perf itself uses sig_data only with sigtrap. */
 #define trace_hook(event) \
 	((struct pmn_hook){ (event)->overflow_handler_context, (event)->attr.sig_data })
 
@@ -17,21 +16,9 @@ static void trace_ends(struct perf_event *event, struct perf_sample_data *data, 
 	fire_end(trace_hook(event), preempt_count());
 }
 
-struct perf_event *pmn_trace_new(struct pmn_hook hook, bool begins, u64 id, int cpu)
+struct perf_event *pmn_trace_new(const u64 *attr, int cpu, bool begins, void *handler)
 {
-	struct perf_event_attr attr = {
-		.size = sizeof(attr),
-		.type = PERF_TYPE_TRACEPOINT,
-		.config = id,
-		.sample_period = 1,
-		/* One call for each hit, whatever the hit adds to the count. */
-		.sample_type = PERF_SAMPLE_PERIOD,
-		.pinned = 1,
-		.sig_data = hook.region,
-	};
-
-	return perf_event_create_kernel_counter(&attr, cpu, NULL, begins ? trace_begins : trace_ends,
-						hook.handler);
+	return create_event(attr, cpu, NULL, begins ? trace_begins : trace_ends, handler);
 }
 
 void pmn_trace_origin(struct perf_event *event, bool *dynamic, bool *kernel_probe)
