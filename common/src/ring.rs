@@ -193,6 +193,7 @@ impl<M: Memory> Writer<M> {
 
     /// Returns false if the reader has not yet acted on the last wake-up, and so needs no other.
     #[cold]
+    #[inline(never)]
     fn announce(&self, head: u64) -> bool {
         let previous = self.announced.swap(head, Relaxed);
         fence(SeqCst);

@@ -59,7 +59,16 @@ fn count(tally: &AtomicU64) {
 
 impl Tallies {
     fn count_stored(&self, stored: bool) {
-        count(if stored { &self.stored } else { &self.dropped });
+        match stored {
+            true => count(&self.stored),
+            false => self.count_dropped(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_dropped(&self) {
+        count(&self.dropped);
     }
 }
 
