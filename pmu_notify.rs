@@ -13,7 +13,7 @@
 //! | [`delivery`] | Rings, wake-ups, signals, and other modules' handlers.                 |
 //! | [`config`]   | What the user asked for, validated.                                    |
 //! | [`support`]  | Refusals, quotas and lists.                                            |
-//! | [`sys`]      | The kernel's facilities: all unsafe code, and all that kernels differ in. |
+//! | [`sys`]      | The kernel's facilities, and all unsafe code.                          |
 //! | [`common`]   | What needs no kernel, and so is tested on the host.                    |
 
 #![deny(unsafe_code)]
