@@ -92,7 +92,7 @@ impl<'a> Frame<'a> {
     /// Sets both halves of the head.
     pub fn set(self, region: usize, missing: Missing) {
         self.head()
-            .store(region as u64 | u64::from(missing.0) << 32, Relaxed);
+            .store(region as u64 | (u64::from(missing.0) << 32), Relaxed);
     }
 
     /// The region that it is a pass through.
