@@ -140,7 +140,7 @@ proptest! {
     fn each_counter_is_missing_by_itself(counters: [(bool, bool); COUNTERS]) {
         let missing = gather(counters);
         for (at, (absent, paused)) in counters.into_iter().enumerate() {
-            let bit = |set: u16| set >> at & 1 != 0;
+            let bit = |set: u16| (set >> at) & 1 != 0;
             prop_assert_eq!((bit(missing.absent()), bit(missing.paused())), (absent, paused));
             prop_assert_eq!(bit(missing.any()), absent || paused);
             prop_assert_eq!(missing.is_absent(at), absent);
