@@ -147,19 +147,24 @@ impl Mapping<'_> {
         // SAFETY: As for the first call. We borrow `owner` until the mapping has its own reference.
         unsafe {
             (*self.0).vm_private_data = owner.as_raw();
-            (*self.0).vm_ops = &OPERATIONS;
+            (*self.0).vm_ops = &OPERATIONS.0;
             open(self.0);
         }
         Ok(())
     }
 }
 
-static OPERATIONS: bindings::vm_operations_struct = bindings::vm_operations_struct {
+struct Operations(bindings::vm_operations_struct);
+
+// SAFETY: Nobody writes to it, and the pointer to data that some configurations add is null.
+unsafe impl Sync for Operations {}
+
+static OPERATIONS: Operations = Operations(bindings::vm_operations_struct {
     open: Some(open),
     close: Some(close),
-    // SAFETY: The rest are optional functions, for which zero means none.
+    // SAFETY: The rest are optional, and zero means none.
     ..unsafe { mem::zeroed() }
-};
+});
 
 /// # Safety
 ///
