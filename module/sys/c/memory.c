@@ -45,7 +45,7 @@ int pmn_put_word(u64 __user *to, u64 word)
 /* A struct pmu_notify_value. For so few bytes, copy_to_user() costs three times as much. */
 int pmn_put_value(u64 __user *to, u64 count, u64 time_enabled, u64 time_running, u64 state)
 {
-	if (!user_write_access_begin(to, sizeof(struct pmu_notify_value)))
+	if (should_fail_usercopy() || !user_write_access_begin(to, sizeof(struct pmu_notify_value)))
 		return -EFAULT;
 	unsafe_put_user(count, &to[0], fault);
 	unsafe_put_user(time_enabled, &to[1], fault);
