@@ -3,7 +3,11 @@
 //! What every kind of point in kernel code has in common: the call into its handler.
 
 use super::{ffi, upcalls::Points, IrqOff, Shared, Task};
-use core::{ffi::c_void, marker::PhantomData};
+use core::{
+    ffi::c_void,
+    marker::PhantomData,
+    sync::atomic::{compiler_fence, Ordering::SeqCst},
+};
 
 /// Hears of the points of its regions, which it knows by number.
 ///
@@ -135,4 +139,6 @@ pub(crate) fn wait_for_points() {
     unsafe {
         kernel::bindings::kick_all_cpus_sync()
     };
+    // With one CPU there is no call, and the caller's accesses must still not cross this.
+    compiler_fence(SeqCst);
 }
