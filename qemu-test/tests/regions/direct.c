@@ -78,6 +78,7 @@ TEST(an_interval_has_64_bits)
 	/* x86 counts no cycles while it halts, and its registers have 48 bits. */
 	struct pmu_notify_event cycles = with_kernel(test_emulated_x86_pmu() ? event_clock(0) :
 									       event_cycles(0));
+	uint64_t least = UINT64_MAX;
 	int fd;
 
 	/* The emulator skips idle time, and counts its cycles. arm64's register wraps twice. */
@@ -89,10 +90,14 @@ TEST(an_interval_has_64_bits)
 	CHECK_EQ(CLIENT(fd, STOP), 2);
 	CHECK_NEAR(last.values[0], 10005e6, 5e6);
 
-	CHECK_EQ(CLIENT(fd, START), 0);
-	spin(1000000);
-	CHECK_EQ(CLIENT(fd, STOP), 2);
-	CHECK_NEAR(last.values[1], 1010000, 10000);
+	/* An interval also has whatever else runs on its CPU. */
+	for (int try = 0; try < 5; try++) {
+		CHECK_EQ(CLIENT(fd, START), 0);
+		spin(1000000);
+		CHECK_EQ(CLIENT(fd, STOP), 2);
+		least = last.values[1] < least ? last.values[1] : least;
+	}
+	CHECK_NEAR(least, 1010000, 10000);
 	close(fd);
 }
 
