@@ -31,7 +31,9 @@ mod common {
     pub(crate) mod attr;
     pub(crate) mod budget;
     pub(crate) mod checks;
+    pub(crate) mod dearest;
     pub(crate) mod histogram;
+    pub(crate) mod keys;
     pub(crate) mod overhead;
     pub(crate) mod passes;
     pub(crate) mod refusal;

@@ -99,6 +99,8 @@ enum pmu_notify_scope {
 #define PMU_NOTIFY_WITH_USER_STACK	(1U << 5)	/* the same */
 #define PMU_NOTIFY_WITH_TIME		(1U << 6)	/* a sample's time, in nanoseconds */
 
+struct pmu_notify_regions;
+
 /* Set the size, and leave what you do not need at 0. */
 struct pmu_notify_options {
 	uint32_t size;
@@ -124,6 +126,9 @@ struct pmu_notify_options {
 	uint32_t ring_size;		/* bytes; 0: 256 KiB */
 	uint32_t watermark;		/* bytes; 0: half a ring; 1: every record */
 	uint64_t latency_ms;		/* a record's longest wait; 0: 100 */
+
+	/* If set, overflows outside these regions are suppressed. */
+	const struct pmu_notify_regions *within;
 };
 
 /* Opens a monitor, stopped. pmu_notify_unregister() ends it. */
@@ -170,7 +175,7 @@ struct pmu_notify_statistics {
 	uint64_t merged;	/* rode on another's signal */
 	uint64_t lost;		/* will never be heard of */
 	uint64_t pending;	/* wait for their thread's next signal */
-	uint64_t suppressed;	/* periods held back by a budget or a quiet alarm */
+	uint64_t suppressed;	/* by a budget, a quiet alarm, or for lying outside regions */
 	uint64_t skipped;	/* whole periods counted with no interrupt */
 	uint64_t throttled;	/* pauses for overflowing too fast */
 	uint64_t threads;
@@ -211,7 +216,9 @@ uint64_t pmu_notify_sample_value(const struct pmu_notify_sample *sample, size_t 
 size_t pmu_notify_sample_stack(const struct pmu_notify_sample *sample, int kernel,
 			       const uint64_t **frames);
 
-/* Regions: the events between two points in kernel code. */
+/* Regions: the events between two points in kernel code, or in a program's function. */
+
+typedef void pmu_notify_visitor(const char *name, void *arg);
 
 /* With neither of the first two, a lone name is a marker if there is one, else a function. */
 #define PMU_NOTIFY_AS_MARKER	(1U << 0)
@@ -219,8 +226,12 @@ size_t pmu_notify_sample_stack(const struct pmu_notify_sample *sample, int kerne
 #define PMU_NOTIFY_AS_RECORDED	(1U << 2)	/* each pass goes to the rings */
 #define PMU_NOTIFY_AS_AWAITED	(1U << 3)	/* a marker whose module may load later */
 #define PMU_NOTIFY_AS_RECURSIVE	(1U << 4)	/* between two points, a second begin nests */
+#define PMU_NOTIFY_AS_LIST	(1U << 5)	/* a region for each match of "a,b,vfs_*" */
 
-/* One region. A point is "[module:]symbol[+offset]", an address or a tracepoint. */
+/*
+ * One region. A point is "[module:]symbol[+offset]", "symbol%return", "file:line",
+ * an address or a tracepoint. A function may be "syscall:name" or "/path:symbol".
+ */
 struct pmu_notify_span {
 	const char *begin;	/* a marker, a function, or the first point */
 	const char *end;	/* the second point, or NULL */
@@ -229,6 +240,22 @@ struct pmu_notify_span {
 
 #define PMU_NOTIFY_FOR_DESCENDANTS	(1U << 0)	/* pid's descendants too */
 #define PMU_NOTIFY_FOR_EXEC		(1U << 1)	/* from pid's next exec */
+#define PMU_NOTIFY_FOR_TREE		(1U << 2)	/* pmu_notify_get_tree() */
+#define PMU_NOTIFY_FOR_ABOVE		(1U << 3)	/* record only passes above a value */
+#define PMU_NOTIFY_FOR_LOG2		(1U << 4)	/* a key is its number of bits */
+
+/* What to group passes by. Those from the caller on need regions that are functions. */
+enum pmu_notify_key {
+	PMU_NOTIFY_KEY_NONE = 0,
+	PMU_NOTIFY_KEY_COMM = 1,
+	PMU_NOTIFY_KEY_PID = 2,
+	PMU_NOTIFY_KEY_CPU = 3,
+	PMU_NOTIFY_KEY_CGROUP = 4,	/* its inode number in the unified hierarchy */
+	PMU_NOTIFY_KEY_CALLER = 5,	/* the return address */
+	PMU_NOTIFY_KEY_RETVAL = 6,
+	PMU_NOTIFY_KEY_ARG1 = 7,	/* and so on, up to */
+	PMU_NOTIFY_KEY_ARG6 = 12
+};
 
 struct pmu_notify_regions {
 	uint32_t size;
@@ -237,6 +264,14 @@ struct pmu_notify_regions {
 	size_t nr_spans;
 	int32_t pid;			/* only this process's passes; 0: everyone's */
 	uint32_t max_sleepers;		/* open passes of tasks off their CPU; 0: 4096 */
+	uint32_t key;			/* enum pmu_notify_key, for pmu_notify_get_groups() */
+	uint32_t max_groups;		/* keys, in all the regions; 0: 256 */
+	uint32_t worst;			/* passes for pmu_notify_get_worst() */
+	uint32_t tree_depth;		/* deeper calls are their caller's own; 0: none is */
+	int64_t above;			/* of the first event */
+	const char *vmlinux;		/* or a module's file, for lines; NULL: the usual places */
+	pmu_notify_visitor *visit;	/* if set, is given each region's name, in order */
+	void *arg;
 };
 
 /* Gives a stopped monitor, whose scope is CPUs and which has no period, its regions. */
@@ -255,6 +290,7 @@ enum pmu_notify_cause {
 #define PMU_NOTIFY_SUMMARY_UNCALIBRATED	(1U << 1)	/* the overhead is not known */
 #define PMU_NOTIFY_SUMMARY_MOVED	(1U << 2)	/* at a stop it was another */
 #define PMU_NOTIFY_SUMMARY_UNCHECKED	(1U << 3)	/* a stop could not measure it */
+#define PMU_NOTIFY_SUMMARY_UNPROBED	(1U << 4)	/* a list's match that allows no probe */
 
 /* One event in one region, since the last reset. */
 struct pmu_notify_summary {
@@ -275,6 +311,8 @@ struct pmu_notify_summary {
 	uint64_t no_slot_depth;
 	uint64_t no_slot_no_end;
 	uint64_t no_slot_context;
+	uint64_t unseen_calls;	/* missed by a probe of many functions, in whichever */
+	uint64_t folded_calls;	/* found the tree full */
 };
 
 int pmu_notify_get_summary(struct pmu_notify *monitor, size_t region, size_t event,
@@ -294,14 +332,68 @@ struct pmu_notify_bin {
 int pmu_notify_get_histogram(struct pmu_notify *monitor, size_t region, size_t event,
 			     struct pmu_notify_bin *bins, size_t n);
 
+/* One event in the passes that have one key. */
+struct pmu_notify_keyed {
+	uint64_t size;
+	uint64_t is_other;	/* it has the passes whose keys found no room */
+	uint64_t number;	/* the key, or */
+	char comm[24];		/* the key of PMU_NOTIFY_KEY_COMM */
+	uint64_t passes;
+	int64_t sum;
+	int64_t min;
+	int64_t median;
+	int64_t p90;
+	int64_t p99;
+	int64_t max;
+};
+
+#define PMU_NOTIFY_PASS_IS_CALL		(1U << 0)	/* it has args and retval */
+#define PMU_NOTIFY_PASS_IS_TRUNCATED	(1U << 1)	/* the stack is cut short */
+
+struct pmu_notify_dear_pass {
+	uint64_t size;
+	int64_t values[16];	/* by event */
+	uint32_t missed;	/* bit n is set if event n has no value */
+	uint32_t flags;		/* PMU_NOTIFY_PASS_* */
+	uint64_t time;		/* of its end, in nanoseconds of CLOCK_MONOTONIC */
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t cpu;
+	char comm[20];
+	uint64_t args[6];
+	uint64_t retval;
+	const uint64_t *stack;	/* from where it ended, or returned to, outwards */
+	size_t nr_frames;
+};
+
+/* One event in one path of calls, summed over the passes. */
+struct pmu_notify_call_path {
+	uint64_t size;
+	uint64_t ip;		/* in its last function; 0 for the root, and for its interrupts */
+	int64_t parent;		/* an earlier path, counted from 0; -1 for the root */
+	uint64_t calls;
+	int64_t self;
+	int64_t total;
+};
+
+typedef void pmu_notify_group_visitor(const struct pmu_notify_keyed *group, void *arg);
+typedef void pmu_notify_pass_visitor(const struct pmu_notify_dear_pass *pass, void *arg);
+typedef void pmu_notify_path_visitor(const struct pmu_notify_call_path *path, void *arg);
+
+/* These three give each item to visit, unless that is NULL, and return their number. */
+int pmu_notify_get_groups(struct pmu_notify *monitor, size_t region, size_t event,
+			  pmu_notify_group_visitor *visit, void *arg);
+int pmu_notify_get_worst(struct pmu_notify *monitor, size_t region,
+			 pmu_notify_pass_visitor *visit, void *arg);
+int pmu_notify_get_tree(struct pmu_notify *monitor, size_t event,
+			pmu_notify_path_visitor *visit, void *arg);
+
 /* The region of a pass or a mark; for any other sample, -1. */
 int pmu_notify_sample_region(const struct pmu_notify_sample *sample);
 
 /* A pass's value, or the running total at a mark. Returns 1, or 0 if the event has none. */
 int pmu_notify_sample_region_value(const struct pmu_notify_sample *sample, size_t event,
 				   int64_t *value);
-
-typedef void pmu_notify_visitor(const char *name, void *arg);
 
 /* Gives each marker's "module:name" to visit, unless that is NULL, and returns their number. */
 int pmu_notify_list_markers(pmu_notify_visitor *visit, void *arg);

@@ -11,12 +11,16 @@ pub const PMU_NOTIFY_FEATURE_BREAKPOINTS: u32 = 1;
 pub const PMU_NOTIFY_FEATURE_KERNEL_STACK: u32 = 2;
 pub const PMU_NOTIFY_FEATURE_PROBES: u32 = 256;
 pub const PMU_NOTIFY_FEATURE_CHECKS: u32 = 512;
+pub const PMU_NOTIFY_FEATURE_FPROBES: u32 = 1024;
 pub const PMU_NOTIFY_EXCLUDE_USER: u32 = 1;
 pub const PMU_NOTIFY_EXCLUDE_KERNEL: u32 = 2;
 pub const PMU_NOTIFY_EXCLUDE_HV: u32 = 4;
 pub const PMU_NOTIFY_EXCLUDE_IDLE: u32 = 8;
 pub const PMU_NOTIFY_EXCLUDE_HOST: u32 = 16;
 pub const PMU_NOTIFY_EXCLUDE_GUEST: u32 = 32;
+pub const PMU_NOTIFY_TYPE_TIME: u32 = 2147483648;
+pub const PMU_NOTIFY_TIME_DURATION: u32 = 0;
+pub const PMU_NOTIFY_TIME_OFF_CPU: u32 = 1;
 pub const PMU_NOTIFY_FIELD_ADDR: u32 = 1;
 pub const PMU_NOTIFY_FIELD_VALUES: u32 = 2;
 pub const PMU_NOTIFY_FIELD_KERNEL_STACK: u32 = 4;
@@ -25,6 +29,7 @@ pub const PMU_NOTIFY_CONFIG_CHILDREN: u32 = 1;
 pub const PMU_NOTIFY_CONFIG_EVENTFD: u32 = 2;
 pub const PMU_NOTIFY_CONFIG_NO_TIMES: u32 = 4;
 pub const PMU_NOTIFY_CONFIG_NO_STAMPS: u32 = 8;
+pub const PMU_NOTIFY_CONFIG_WITHIN: u32 = 16;
 pub const PMU_NOTIFY_START_RESET: u32 = 1;
 pub const PMU_NOTIFY_START_ON_EXEC: u32 = 2;
 pub const PMU_NOTIFY_VALUE_NEVER_RAN: u32 = 1;
@@ -36,6 +41,10 @@ pub const PMU_NOTIFY_STATE_RUNNING: u32 = 1;
 pub const PMU_NOTIFY_STATE_HUNG_UP: u32 = 2;
 pub const PMU_NOTIFY_STATS_SIZE_VER0: u32 = 120;
 pub const PMU_NOTIFY_MAX_REGIONS: u32 = 256;
+pub const PMU_NOTIFY_MAX_MANY_REGIONS: u32 = 4096;
+pub const PMU_NOTIFY_MAX_GROUPS: u32 = 4096;
+pub const PMU_NOTIFY_MAX_WORST: u32 = 1024;
+pub const PMU_NOTIFY_MAX_NODES: u32 = 16384;
 pub const PMU_NOTIFY_MAX_DEPTH: u32 = 32;
 pub const PMU_NOTIFY_MAX_SLEEPERS: u32 = 65536;
 pub const PMU_NOTIFY_MAX_SYMBOL: u32 = 575;
@@ -43,11 +52,25 @@ pub const PMU_NOTIFY_NAME_SIZE: u32 = 64;
 pub const PMU_NOTIFY_REGION_RECORD: u32 = 1;
 pub const PMU_NOTIFY_REGION_WAIT: u32 = 2;
 pub const PMU_NOTIFY_REGION_RECURSIVE: u32 = 4;
+pub const PMU_NOTIFY_REGION_OPTIONAL: u32 = 8;
+pub const PMU_NOTIFY_REGION_SYSCALL: u32 = 16;
+pub const PMU_NOTIFY_REGION_SIZE_VER0: u32 = 56;
 pub const PMU_NOTIFY_ATTACH_PROCESS: u32 = 1;
 pub const PMU_NOTIFY_ATTACH_DESCENDANTS: u32 = 2;
 pub const PMU_NOTIFY_ATTACH_ON_EXEC: u32 = 4;
+pub const PMU_NOTIFY_ATTACH_TREE: u32 = 8;
+pub const PMU_NOTIFY_ATTACH_ABOVE: u32 = 16;
+pub const PMU_NOTIFY_ATTACH_LOG2: u32 = 32;
 pub const PMU_NOTIFY_ATTACH_SIZE_VER0: u32 = 40;
 pub const PMU_NOTIFY_MAX_MISSES: u32 = 8;
+pub const PMU_NOTIFY_GROUP_OTHER: u32 = 4294967295;
+pub const PMU_NOTIFY_WORST_CALL: u32 = 1;
+pub const PMU_NOTIFY_WORST_TRUNCATED: u32 = 2;
+pub const PMU_NOTIFY_NODE_ROOT: u32 = 0;
+pub const PMU_NOTIFY_NODE_INTERRUPTS: u32 = 1;
+pub const PMU_NOTIFY_LIST_GROUPS: u32 = 1;
+pub const PMU_NOTIFY_LIST_WORST: u32 = 2;
+pub const PMU_NOTIFY_LIST_NODES: u32 = 4;
 pub const PMU_NOTIFY_RESULT_DETACHED: u32 = 1;
 pub const PMU_NOTIFY_RESULT_UNCALIBRATED: u32 = 2;
 pub const PMU_NOTIFY_RESULT_MOVED: u32 = 4;
@@ -116,6 +139,7 @@ pub const PMU_NOTIFY_REASON_NO_PERIOD: pmu_notify_reason = 41;
 pub const PMU_NOTIFY_REASON_NO_INTERRUPT: pmu_notify_reason = 42;
 pub const PMU_NOTIFY_REASON_NO_FREE_COUNTER: pmu_notify_reason = 43;
 pub const PMU_NOTIFY_REASON_PERIOD_STEP: pmu_notify_reason = 44;
+pub const PMU_NOTIFY_REASON_TIME: pmu_notify_reason = 45;
 pub const PMU_NOTIFY_REASON_TARGET: pmu_notify_reason = 64;
 pub const PMU_NOTIFY_REASON_PID: pmu_notify_reason = 65;
 pub const PMU_NOTIFY_REASON_CPUS: pmu_notify_reason = 66;
@@ -144,12 +168,19 @@ pub const PMU_NOTIFY_REASON_NO_PROBES: pmu_notify_reason = 135;
 pub const PMU_NOTIFY_REASON_NO_RING: pmu_notify_reason = 136;
 pub const PMU_NOTIFY_REASON_UNTRACED: pmu_notify_reason = 137;
 pub const PMU_NOTIFY_REASON_PROBE_EVENT: pmu_notify_reason = 138;
+pub const PMU_NOTIFY_REASON_NO_UPROBES: pmu_notify_reason = 139;
+pub const PMU_NOTIFY_REASON_ADMIN: pmu_notify_reason = 140;
+pub const PMU_NOTIFY_REASON_FILE: pmu_notify_reason = 141;
+pub const PMU_NOTIFY_REASON_NO_CALL: pmu_notify_reason = 142;
 pub const PMU_NOTIFY_REASON_REGIONS: pmu_notify_reason = 144;
 pub const PMU_NOTIFY_REASON_NO_REGION: pmu_notify_reason = 145;
 pub const PMU_NOTIFY_REASON_ATTACHED: pmu_notify_reason = 146;
 pub const PMU_NOTIFY_REASON_SAMPLING: pmu_notify_reason = 147;
 pub const PMU_NOTIFY_REASON_NAME: pmu_notify_reason = 148;
 pub const PMU_NOTIFY_REASON_NAME_TAKEN: pmu_notify_reason = 149;
+pub const PMU_NOTIFY_REASON_DETAILS: pmu_notify_reason = 150;
+pub const PMU_NOTIFY_REASON_NO_FPROBES: pmu_notify_reason = 151;
+pub const PMU_NOTIFY_REASON_NO_CGROUPS: pmu_notify_reason = 152;
 pub type pmu_notify_reason = u32;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -267,6 +298,8 @@ pub const PMU_NOTIFY_POINT_MARKER: pmu_notify_point_kind = 1;
 pub const PMU_NOTIFY_POINT_FUNCTION: pmu_notify_point_kind = 2;
 pub const PMU_NOTIFY_POINT_INSTRUCTION: pmu_notify_point_kind = 3;
 pub const PMU_NOTIFY_POINT_TRACEPOINT: pmu_notify_point_kind = 4;
+pub const PMU_NOTIFY_POINT_RETURN: pmu_notify_point_kind = 5;
+pub const PMU_NOTIFY_POINT_USER_FUNCTION: pmu_notify_point_kind = 6;
 pub type pmu_notify_point_kind = u32;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -278,12 +311,30 @@ pub struct pmu_notify_point {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_cost {
+    pub inside: i64,
+    pub whole: u64,
+    pub spread: u64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct pmu_notify_region {
     pub begin: pmu_notify_point,
     pub end: pmu_notify_point,
     pub flags: u32,
     pub reserved: u32,
+    pub costs: u64,
 }
+pub const PMU_NOTIFY_BY_NOTHING: pmu_notify_by = 0;
+pub const PMU_NOTIFY_BY_COMM: pmu_notify_by = 1;
+pub const PMU_NOTIFY_BY_PID: pmu_notify_by = 2;
+pub const PMU_NOTIFY_BY_CPU: pmu_notify_by = 3;
+pub const PMU_NOTIFY_BY_CGROUP: pmu_notify_by = 4;
+pub const PMU_NOTIFY_BY_CALLER: pmu_notify_by = 5;
+pub const PMU_NOTIFY_BY_RETVAL: pmu_notify_by = 6;
+pub const PMU_NOTIFY_BY_ARG1: pmu_notify_by = 7;
+pub const PMU_NOTIFY_BY_ARG6: pmu_notify_by = 12;
+pub type pmu_notify_by = u32;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct pmu_notify_attach {
@@ -295,6 +346,11 @@ pub struct pmu_notify_attach {
     pub max_sleepers: u32,
     pub joined: u32,
     pub reserved: u32,
+    pub by: u32,
+    pub max_groups: u32,
+    pub worst: u32,
+    pub tree_depth: u32,
+    pub above: i64,
 }
 pub const PMU_NOTIFY_MISS_NO_SLOT: pmu_notify_miss = 0;
 pub const PMU_NOTIFY_MISS_NO_END: pmu_notify_miss = 1;
@@ -317,6 +373,38 @@ pub struct pmu_notify_bucket {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_group {
+    pub key: [u64; 2usize],
+    pub group: u32,
+    pub reserved: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_worst {
+    pub values: [i64; 16usize],
+    pub args: [u64; 6usize],
+    pub retval: u64,
+    pub time: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
+    pub missing: u16,
+    pub flags: u16,
+    pub comm: [u8; 16usize],
+    pub nr_frames: u64,
+    pub stack: [u64; 32usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct pmu_notify_node {
+    pub ip: u64,
+    pub node: u32,
+    pub parent: u32,
+    pub calls: u64,
+    pub events: i64,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct pmu_notify_result {
     pub call: pmu_notify_call,
     pub region: u32,
@@ -336,6 +424,15 @@ pub struct pmu_notify_result {
     pub final_overhead: i64,
     pub overhead_spread: u64,
     pub no_slot: [u64; 4usize],
+    pub items: u64,
+    pub item_size: u32,
+    pub max_items: u32,
+    pub nr_items: u32,
+    pub group: u32,
+    pub refusal: u32,
+    pub reserved2: u32,
+    pub unseen_calls: u64,
+    pub folded_calls: u64,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]

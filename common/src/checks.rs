@@ -29,10 +29,16 @@ pub fn check_rings(raw: &pmu_notify_config, platform: Platform) -> Outcome {
     Refusal::FIELDS.unless(raw.fields & !possible == 0 && (size != 0 || raw.fields == 0))
 }
 
-/// Checks that the alarm and the delivery have the overflows that they need.
+/// Checks that the alarm, the delivery and the regions have the counters that they need.
 pub fn check_overflows(raw: &pmu_notify_config, specs: &[Spec]) -> Outcome {
     let overflowing = specs.iter().filter(|spec| spec.period() != 0).count();
     let is_process = raw.target == abi::PMU_NOTIFY_TARGET_PROCESS;
+    let is_task = is_process || raw.target == abi::PMU_NOTIFY_TARGET_THREAD;
+    let within = raw.call.flags & abi::PMU_NOTIFY_CONFIG_WITHIN != 0;
+    if let Some(index) = specs.iter().position(Spec::is_time) {
+        Refusal::TIME.of(index).unless(!is_task && overflowing == 0)?;
+    }
+    Refusal::NO_PERIOD.unless(!within || overflowing != 0)?;
     if raw.alarm_threshold != 0 {
         let watched = specs.get(raw.alarm_counter as usize);
         let only_counts = watched.is_some_and(|spec| spec.period() == 0);
@@ -40,7 +46,7 @@ pub fn check_overflows(raw: &pmu_notify_config, specs: &[Spec]) -> Outcome {
     }
     match raw.delivery {
         abi::PMU_NOTIFY_DELIVERY_KERNEL => {
-            Refusal::TARGET.unless(!is_process && raw.target != abi::PMU_NOTIFY_TARGET_THREAD)?;
+            Refusal::TARGET.unless(!is_task)?;
             Refusal::DELIVERY.unless(raw.ring_size == 0)?;
             Refusal::NO_PERIOD.unless(overflowing != 0)
         }

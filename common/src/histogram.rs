@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! A histogram of signed values, with one writer and no lock.
+//! A histogram of signed values, with no lock.
 //!
 //! Magnitudes below 128 have a bucket each, and every later power of two is split into 64. A
 //! bucket also keeps the least and the greatest value that it has seen. The middle of those two is
@@ -39,6 +39,7 @@ const BIAS: u64 = 1 << 63;
 
 /// The words that a histogram takes.
 pub const WORDS: usize = NEGATIVE + 2 * NEGATIVE_CELLS;
+const _: () = assert!(WORDS % 8 == 0);
 
 /// A view of one histogram's memory.
 #[derive(Clone, Copy)]
@@ -50,6 +51,41 @@ pub fn bump(word: &AtomicU64, by: u64) {
     word.store(word.load(Relaxed).wrapping_add(by), Relaxed);
 }
 
+/// How a histogram's words change.
+trait Writers {
+    fn add(word: &AtomicU64, by: u64);
+    fn update(word: &AtomicU64, new: impl Fn(u64) -> u64);
+}
+
+enum One {}
+enum Many {}
+
+impl Writers for One {
+    #[inline(always)]
+    fn add(word: &AtomicU64, by: u64) {
+        bump(word, by);
+    }
+
+    #[inline(always)]
+    fn update(word: &AtomicU64, new: impl Fn(u64) -> u64) {
+        word.store(new(word.load(Relaxed)), Relaxed);
+    }
+}
+
+impl Writers for Many {
+    fn add(word: &AtomicU64, by: u64) {
+        word.fetch_add(by, Relaxed);
+    }
+
+    /// It writes even what is unchanged, so as to cost the same each time.
+    fn update(word: &AtomicU64, new: impl Fn(u64) -> u64) {
+        let mut old = word.load(Relaxed);
+        while let Err(newer) = word.compare_exchange_weak(old, new(old), Relaxed, Relaxed) {
+            old = newer;
+        }
+    }
+}
+
 impl<'a> Histogram<'a> {
     /// Views the start of `memory`, if that is long enough. Zeroed memory is empty.
     #[inline(always)]
@@ -57,47 +93,65 @@ impl<'a> Histogram<'a> {
         memory.first_chunk().map(Self)
     }
 
-    /// Adds a value. The cost is the same for every value in range that has the same sign.
+    /// Adds a value, as the only writer. The cost is the same for every value in range that has
+    /// the same sign.
     #[inline(always)]
     pub fn record(self, value: i64) {
-        bump(&self.0[SUM], value as u64);
+        self.record_as::<One>(value);
+    }
+
+    /// The same, as one of several writers.
+    pub fn record_shared(self, value: i64) {
+        self.record_as::<Many>(value);
+    }
+
+    #[inline(always)]
+    fn record_as<W: Writers>(self, value: i64) {
+        W::add(&self.0[SUM], value as u64);
         if (value as u64) < RANGE.end as u64 {
-            self.record_magnitude(POSITIVE, value as u64);
+            self.record_magnitude::<W>(POSITIVE, value as u64);
         } else {
-            self.record_unusual(value);
+            self.record_unusual::<W>(value);
         }
     }
 
     #[inline(always)]
-    fn record_magnitude(self, first: usize, magnitude: u64) {
+    fn record_magnitude<W: Writers>(self, first: usize, magnitude: u64) {
         let shift = (magnitude | (1 << SPLIT)).ilog2().wrapping_sub(SPLIT);
         let top = magnitude.wrapping_shr(shift);
         let offset = (magnitude ^ top.wrapping_shl(shift)) as u32;
         let cell = top.wrapping_add(u64::from(shift) << SPLIT) as usize;
         if let Some([count, extent]) = self.at(first.wrapping_add(cell.wrapping_mul(2))) {
-            let old = extent.load(Relaxed);
-            let (least, greatest) = (((old >> 32) as u32).max(!offset), (old as u32).max(offset));
-            extent.store((u64::from(least) << 32) | u64::from(greatest), Relaxed);
-            bump(count, 1);
+            W::update(extent, |old| {
+                let (least, greatest) = (((old >> 32) as u32).max(!offset), (old as u32).max(offset));
+                (u64::from(least) << 32) | u64::from(greatest)
+            });
+            W::add(count, 1);
         }
     }
 
     #[inline(never)]
-    fn record_unusual(self, value: i64) {
+    fn record_unusual<W: Writers>(self, value: i64) {
         if RANGE.contains(&value) {
-            return self.record_magnitude(NEGATIVE, value.unsigned_abs());
+            return self.record_magnitude::<W>(NEGATIVE, value.unsigned_abs());
         }
         if let Some([count, least, greatest]) = self.at(if value < 0 { BELOW } else { ABOVE }) {
             let biased = value as u64 ^ BIAS;
-            least.store(least.load(Relaxed).max(!biased), Relaxed);
-            greatest.store(greatest.load(Relaxed).max(biased), Relaxed);
-            bump(count, 1);
+            W::update(least, |old| old.max(!biased));
+            W::update(greatest, |old| old.max(biased));
+            W::add(count, 1);
         }
     }
 
     #[inline(always)]
     fn at<const N: usize>(self, word: usize) -> Option<&'a [AtomicU64; N]> {
         self.0.get(word..)?.first_chunk()
+    }
+
+    /// Whether it has no value. This is quicker than a look at each bucket.
+    pub fn is_empty(self) -> bool {
+        let any = |words: &[AtomicU64]| words.iter().fold(0, |any, word| any | word.load(Relaxed));
+        self.0.chunks_exact(8).all(|words| any(words) == 0)
     }
 
     /// The sum of the values. It wraps.

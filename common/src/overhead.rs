@@ -112,6 +112,11 @@ impl Overhead {
         *self = Self::new(self.pass, self.mark);
     }
 
+    /// `PMU_NOTIFY_RESULT_*`.
+    pub fn state(&self) -> u32 {
+        self.state
+    }
+
     /// Fills in the overheads of `result`, and adds to its state.
     pub fn describe(&self, result: &mut pmu_notify_result) {
         result.overhead = self.pass.inside as i64;

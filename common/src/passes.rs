@@ -14,8 +14,11 @@ const MAX_COUNTERS: usize = PMU_NOTIFY_MAX_COUNTERS as usize;
 /// The most passes that a stack holds.
 pub const DEPTH: usize = PMU_NOTIFY_MAX_DEPTH as usize;
 
+/// What a pass can note at its begin: a function's arguments.
+pub const NOTES: usize = 6;
+
 /// The words that a pass takes.
-pub const FRAME_WORDS: usize = MAX_COUNTERS + 1;
+pub const FRAME_WORDS: usize = NOTES + MAX_COUNTERS + 1;
 
 /// A word for each counter.
 pub type Counts = [AtomicU64; MAX_COUNTERS];
@@ -86,7 +89,7 @@ pub struct Frame<'a>(&'a [AtomicU64; FRAME_WORDS]);
 impl<'a> Frame<'a> {
     /// The region in the lower half, and the counters that have failed it so far in the upper.
     pub fn head(self) -> &'a AtomicU64 {
-        &self.0[MAX_COUNTERS]
+        &self.0[NOTES + MAX_COUNTERS]
     }
 
     /// Sets both halves of the head.
@@ -112,8 +115,13 @@ impl<'a> Frame<'a> {
 
     /// What to take from a reading for the events of the pass.
     pub fn start(self) -> &'a Counts {
-        let [start @ .., _] = self.0;
+        let [_, _, _, _, _, _, start @ .., _] = self.0;
         start
+    }
+
+    /// What was noted at its begin, if anything was.
+    pub fn notes(self) -> &'a [AtomicU64] {
+        &self.0[..NOTES]
     }
 }
 
@@ -190,7 +198,8 @@ impl<M: Deref<Target = [[AtomicU64; FRAME_WORDS]; DEPTH]>> Stack<M> {
             let upper = top.wrapping_sub(distance);
             let (a, b) = (self.at(upper), self.at(upper.wrapping_sub(1)));
             swap(a.head(), b.head());
-            for (a, b) in a.start().iter().zip(b.start()).take(width) {
+            let counts = a.start().iter().zip(b.start()).take(width);
+            for (a, b) in counts.chain(a.notes().iter().zip(b.notes())) {
                 swap(a, b);
             }
         }

@@ -50,6 +50,7 @@ refusals! {
     NO_PERIOD = PMU_NOTIFY_REASON_NO_PERIOD, EINVAL;
     NO_INTERRUPT = PMU_NOTIFY_REASON_NO_INTERRUPT, EOPNOTSUPP;
     NO_FREE_COUNTER = PMU_NOTIFY_REASON_NO_FREE_COUNTER, EBUSY;
+    TIME = PMU_NOTIFY_REASON_TIME, EINVAL;
 
     TARGET = PMU_NOTIFY_REASON_TARGET, EINVAL;
     PID = PMU_NOTIFY_REASON_PID, ESRCH;
@@ -82,6 +83,10 @@ refusals! {
     NO_RING = PMU_NOTIFY_REASON_NO_RING, EINVAL;
     UNTRACED = PMU_NOTIFY_REASON_UNTRACED, EINVAL;
     PROBE_EVENT = PMU_NOTIFY_REASON_PROBE_EVENT, EINVAL;
+    NO_UPROBES = PMU_NOTIFY_REASON_NO_UPROBES, EOPNOTSUPP;
+    ADMIN = PMU_NOTIFY_REASON_ADMIN, EACCES;
+    FILE = PMU_NOTIFY_REASON_FILE, ENOENT;
+    NO_CALL = PMU_NOTIFY_REASON_NO_CALL, EINVAL;
 
     REGIONS = PMU_NOTIFY_REASON_REGIONS, EINVAL;
     NO_REGION = PMU_NOTIFY_REASON_NO_REGION, EINVAL;
@@ -89,6 +94,9 @@ refusals! {
     SAMPLING = PMU_NOTIFY_REASON_SAMPLING, EINVAL;
     NAME = PMU_NOTIFY_REASON_NAME, EINVAL;
     NAME_TAKEN = PMU_NOTIFY_REASON_NAME_TAKEN, EEXIST;
+    DETAILS = PMU_NOTIFY_REASON_DETAILS, EINVAL;
+    NO_FPROBES = PMU_NOTIFY_REASON_NO_FPROBES, EOPNOTSUPP;
+    NO_CGROUPS = PMU_NOTIFY_REASON_NO_CGROUPS, EOPNOTSUPP;
 }
 
 impl Refusal {
@@ -106,9 +114,14 @@ impl Refusal {
         Self { index, ..self }
     }
 
-    /// Blames a region's first or second point, if the reason is one of those about a point.
+    /// Whether the reason is one of those about a region's point.
+    pub fn is_about_a_point(self) -> bool {
+        (Self::POINT.reason..Self::REGIONS.reason).contains(&self.reason)
+    }
+
+    /// Blames a region's first or second point, if it is about one.
     pub fn of_point(self, region: usize, end: bool) -> Self {
-        if (Self::POINT.reason..Self::REGIONS.reason).contains(&self.reason) {
+        if self.is_about_a_point() {
             self.of(region.wrapping_mul(2) | usize::from(end))
         } else {
             self

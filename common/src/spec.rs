@@ -51,11 +51,29 @@ pub enum Kind {
 pub struct Spec {
     raw: pmu_notify_event,
     kind: Kind,
+    is_time: bool,
 }
 
 impl Spec {
+    /// One of a pass's times. Perf counts what it has of the time on a CPU: all or nothing.
+    fn time(raw: pmu_notify_event) -> Outcome<Self> {
+        let (kind, config) = match u32::try_from(raw.config) {
+            Ok(abi::PMU_NOTIFY_TIME_DURATION) => (Kind::Clock, SW_CPU_CLOCK),
+            Ok(abi::PMU_NOTIFY_TIME_OFF_CPU) => (Kind::Software, SW_DUMMY),
+            _ => return Err(Refusal::EVENT),
+        };
+        Refusal::TIME.unless(raw.period == 0)?;
+        Refusal::MODES.unless(raw.exclude == 0)?;
+        Refusal::PRECISE.unless(raw.precise_ip == 0)?;
+        Refusal::RESERVED.unless(raw.config1 | raw.config2 | raw.config3 == 0 && raw.bp_type == 0)?;
+        let (type_, is_time) = (TYPE_SOFTWARE, true);
+        let raw = pmu_notify_event { type_, config, ..raw };
+        Ok(Self { raw, kind, is_time })
+    }
+
     pub fn new(mut raw: pmu_notify_event, platform: Platform) -> Outcome<Self> {
         let kind = match (raw.type_, raw.config) {
+            (abi::PMU_NOTIFY_TYPE_TIME, _) => return Self::time(raw),
             (TYPE_SOFTWARE, SW_CPU_CLOCK | SW_TASK_CLOCK) => Kind::Clock,
             (TYPE_SOFTWARE, SW_DUMMY | SW_BPF_OUTPUT) => return Err(Refusal::EVENT),
             (TYPE_SOFTWARE, _) => Kind::Software,
@@ -80,7 +98,8 @@ impl Spec {
             raw.exclude |= abi::PMU_NOTIFY_EXCLUDE_HV;
         }
 
-        let spec = Self { raw, kind };
+        let is_time = false;
+        let spec = Self { raw, kind, is_time };
         match raw.period {
             0 => Ok(spec),
             period => spec.with_period(period, platform),
@@ -106,6 +125,11 @@ impl Spec {
 
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// Whether a pass is also to be charged the nanoseconds that it spends off its CPU.
+    pub fn is_time(&self) -> bool {
+        self.is_time
     }
 
     /// 0 if it only counts.

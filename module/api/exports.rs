@@ -96,10 +96,9 @@ impl ClientOperations for Client {
         let config = Config {
             value_times: true,
             sample_times: true,
+            within: false,
             specs,
-            target: Target::Cpus(sys::table(sys::cpu_ids(), |cpu| {
-                Ok(sys::cpu_possible(cpu))
-            })?),
+            target: Target::all_cpus()?,
             delivery: if overflows {
                 Delivery::Kernel
             } else {

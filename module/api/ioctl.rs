@@ -15,7 +15,7 @@ use crate::{
     counter::group::Values,
     delivery::sample,
     monitor::Monitor,
-    region::{self, Request},
+    region::{self, List, Request},
     support::{
         quota,
         refusal::{Outcome, Refusal},
@@ -136,6 +136,7 @@ fn info(user: User) -> Outcome {
         features: feature(PLATFORM.breakpoints, abi::PMU_NOTIFY_FEATURE_BREAKPOINTS)
             | feature(PLATFORM.kernel_stacks, abi::PMU_NOTIFY_FEATURE_KERNEL_STACK)
             | feature(sys::HAS_PROBES, abi::PMU_NOTIFY_FEATURE_PROBES)
+            | feature(sys::HAS_FPROBES, abi::PMU_NOTIFY_FEATURE_FPROBES)
             | abi::PMU_NOTIFY_FEATURE_CHECKS,
         max_counters: abi::PMU_NOTIFY_MAX_COUNTERS,
         max_monitors: quota::MAX_MONITORS as u32,
@@ -220,7 +221,10 @@ fn stats(monitor: &Monitor, user: User) -> Outcome {
 #[inline(never)]
 fn attach(monitor: &Monitor, user: User) -> Outcome {
     let (raw, _) = fetch_grown(user, region::FLAGS, abi::PMU_NOTIFY_ATTACH_SIZE_VER0)?;
-    let request = Request::parse(&raw, monitor.has_perfmon())?;
+    region::check_rights(monitor.has_perfmon())?;
+    // If it has no counters, the attach will say why.
+    let width = monitor.control(|control| Ok(control.width()));
+    let request = Request::parse(&raw, width.unwrap_or(0))?;
     monitor.control(|control| control.attach(&request))
 }
 
@@ -232,17 +236,37 @@ fn report_list<T: Plain>(to: u64, room: u32, items: &[T]) -> Outcome {
 #[inline(never)]
 fn result(monitor: &Monitor, user: User) -> Outcome {
     let (asked, size): (abi::pmu_notify_result, _) =
-        fetch_grown(user, 0, abi::PMU_NOTIFY_RESULT_SIZE_VER0)?;
-    Refusal::RESERVED.unless(asked.reserved == 0)?;
+        fetch_grown(user, region::LISTS, abi::PMU_NOTIFY_RESULT_SIZE_VER0)?;
+    Refusal::RESERVED.unless(asked.reserved | asked.reserved2 == 0)?;
+    let list = List::parse(&asked)?;
+    if list.is_some() {
+        region::check_rights(monitor.has_perfmon())?;
+    }
     let mut result = abi::pmu_notify_result {
         region: asked.region,
         counter: asked.counter,
         buckets: asked.buckets,
         max_buckets: asked.max_buckets,
+        items: asked.items,
+        item_size: asked.item_size,
+        max_items: asked.max_items,
+        group: asked.group,
         ..Default::default()
     };
-    let buckets = monitor.control(|control| control.regions()?.result(&mut result))?;
+    let (buckets, items) = monitor.control(|control| {
+        let regions = control.regions()?;
+        let buckets = regions.result(&mut result)?;
+        Ok((buckets, list.map(|list| regions.list(list, &result)).transpose()?))
+    })?;
     report_list(asked.buckets, asked.max_buckets, &buckets)?;
+    if let Some((list, words)) = list.zip(items) {
+        let items = words.chunks_exact(list.words());
+        result.nr_items = items.len() as u32;
+        for (index, item) in items.take(asked.max_items as usize).enumerate() {
+            let offset = index.wrapping_mul(asked.item_size as usize);
+            User::new(asked.items).at(offset).put_slice(item)?;
+        }
+    }
     Ok(user.put_part(&result, size_of::<pmu_notify_call>()..size)?)
 }
 

@@ -24,8 +24,9 @@ pub(crate) const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
 
 /// The flags of `PMU_NOTIFY_IOC_CONFIGURE`.
 pub(crate) const FLAGS: u32 =
-    abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD | NO_TIMES | NO_STAMPS;
+    abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD | NO_TIMES | NO_STAMPS | WITHIN;
 const NO_STAMPS: u32 = abi::PMU_NOTIFY_CONFIG_NO_STAMPS;
+const WITHIN: u32 = abi::PMU_NOTIFY_CONFIG_WITHIN;
 const NO_TIMES: u32 = abi::PMU_NOTIFY_CONFIG_NO_TIMES;
 
 fn parse_events(raw: &pmu_notify_config) -> Outcome<KVec<Spec>> {
@@ -99,6 +100,8 @@ pub(crate) struct Config {
     pub(crate) value_times: bool,
     /// So do its samples.
     pub(crate) sample_times: bool,
+    /// Only overflows inside its regions count.
+    pub(crate) within: bool,
     /// It needs `CAP_PERFMON`.
     pub(crate) privileged: bool,
 }
@@ -118,6 +121,7 @@ impl Config {
             alarm: (threshold != 0).then_some((raw.alarm_counter as usize, threshold)),
             value_times: raw.call.flags & NO_TIMES == 0,
             sample_times: raw.call.flags & NO_STAMPS == 0,
+            within: raw.call.flags & WITHIN != 0,
             privileged: false,
         };
         check_rings(raw, PLATFORM)?;

@@ -25,6 +25,10 @@ pub(crate) enum Target {
 }
 
 impl Target {
+    pub(crate) fn all_cpus() -> Result<Self> {
+        sys::table(sys::cpu_ids(), |cpu| Ok(sys::cpu_possible(cpu))).map(Self::Cpus)
+    }
+
     /// A lane is what one CPU at a time writes to: there is one per CPU, or one for a thread.
     pub(crate) fn lanes(&self) -> usize {
         match self {
@@ -84,11 +88,10 @@ impl Target {
 
         if is_set || raw.target == abi::PMU_NOTIFY_TARGET_ALL_CPUS {
             Refusal::RESERVED.unless(raw.pid == 0)?;
-            return Ok(Self::Cpus(if is_set {
-                parse_cpus(User::new(raw.cpus), raw.cpus_size as usize)?
-            } else {
-                sys::table(sys::cpu_ids(), |cpu| Ok(sys::cpu_possible(cpu)))?
-            }));
+            return match is_set {
+                true => parse_cpus(User::new(raw.cpus), raw.cpus_size as usize).map(Self::Cpus),
+                false => Ok(Self::all_cpus()?),
+            };
         }
 
         let task = match raw.pid {

@@ -133,6 +133,12 @@ impl Events {
         self.plan.specs.iter().position(|spec| spec.period() != 0)
     }
 
+    /// A bit for each counter that is one of a pass's times.
+    pub(crate) fn times(&self) -> u16 {
+        let specs = self.plan.specs.iter().rev();
+        specs.fold(0, |bits, spec| bits << 1 | u16::from(spec.is_time()))
+    }
+
     fn placed(&self) -> impl DoubleEndedIterator<Item = &Placed> {
         self.events.iter().flatten()
     }

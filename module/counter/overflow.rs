@@ -22,7 +22,7 @@ use crate::{
         signaller::Signaller,
         waker::Waker,
     },
-    support::accumulate,
+    support::{accumulate, presence::Presence},
     sys::{self, Instance, IrqOff, Overflow},
 };
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -30,7 +30,7 @@ use kernel::{prelude::*, sync::Arc};
 
 // The states of the gate.
 const CLOSED: u32 = 1;
-/// Open, to those overflows that the alarm and the budget let through.
+/// Open, to those overflows that the alarm, the regions and the budget let through.
 const SELECTIVE: u32 = 2;
 const OPEN: u32 = 0;
 
@@ -98,6 +98,7 @@ pub(crate) struct Counter {
     gaps: Gaps,
     index: usize,
     handler: Option<Arc<HandlerSlot>>,
+    presence: Option<Arc<Presence>>,
 }
 
 impl Counter {
@@ -178,6 +179,7 @@ impl Counter {
             gaps: Gaps::new(needs_limiter),
             index,
             handler: parts.handler.clone(),
+            presence: parts.presence.clone(),
         })
     }
 
@@ -217,11 +219,17 @@ impl Counter {
             None => Some(true),
         };
         match fires {
-            Some(true) if self.budget.take() => return Some(hit),
+            Some(true) if self.is_within(overflow) && self.budget.take() => return Some(hit),
             Some(_) => count(&lane.suppressed),
             None => count(&lane.blind),
         }
         None
+    }
+
+    /// The probes at a region's two ends are no part of it.
+    fn is_within(&self, overflow: &Overflow) -> bool {
+        let is_inside = |presence: &Arc<Presence>| presence.is_inside(overflow.cpu as usize) && !overflow.is_in_a_probe();
+        self.presence.as_ref().is_none_or(is_inside)
     }
 
     /// Deals with the unusual flags. Returns false if the overflow is to be ignored.
@@ -276,7 +284,7 @@ impl Counter {
 
     /// Lets overflows through. Call it again when the budget has changed.
     pub(crate) fn open(&self) {
-        let selects = self.alarm.is_some() || self.budget.is_limited();
+        let selects = self.alarm.is_some() || self.presence.is_some() || self.budget.is_limited();
         self.gate
             .store(if selects { SELECTIVE } else { OPEN }, Relaxed);
     }

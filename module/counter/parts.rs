@@ -9,7 +9,7 @@ use crate::{
     },
     config::{Config, Delivery},
     delivery::{handler::HandlerSlot, rings::Rings, waker::Waker},
-    support::{quota::Ledger, refusal::Outcome, threads::Threads},
+    support::{presence::Presence, quota::Ledger, refusal::Outcome, threads::Threads},
     sys::{Peeks, Shared, WaitQueue, GFP},
 };
 use core::sync::atomic::AtomicU64;
@@ -30,6 +30,8 @@ pub(crate) struct Parts {
     pub(crate) epoch: Arc<AtomicU64>,
     /// For delivery to the kernel.
     pub(crate) handler: Option<Arc<HandlerSlot>>,
+    /// If only overflows inside regions count.
+    pub(crate) presence: Option<Arc<Presence>>,
 }
 
 impl Parts {
@@ -63,6 +65,7 @@ impl Parts {
             handler: matches!(config.delivery, Delivery::Kernel)
                 .then(HandlerSlot::new)
                 .transpose()?,
+            presence: config.within.then(Presence::new).transpose()?,
         })
     }
 }

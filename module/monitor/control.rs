@@ -21,6 +21,7 @@ use crate::{
     region::{Counters, Regions, Request},
     support::{
         list::{List, Listed},
+        quota::Ledger,
         refusal::{Outcome, Refusal},
     },
     sys::{IrqOff, Shared, TaskRef, WaitQueue, GFP},
@@ -147,13 +148,21 @@ impl Control {
             own
         };
         if !(self.takes_snapshots && IrqOff::with(by_snapshot)) {
-            self.pause(values);
-            self.settle();
-            if self.regions.is_some() {
+            self.halt(values);
+            if self.regions.is_some() && self.session.group.parts.presence.is_none() {
                 self.check_calibration();
             }
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn halt(&mut self, values: &mut Values) {
+        if let Some(regions) = &mut self.regions {
+            regions.close();
+        }
+        self.pause(values);
+        self.settle();
     }
 
     /// While stopped, what the events count shows in no total.
@@ -168,11 +177,7 @@ impl Control {
         self.events.disable(&mut raw, &self.session.group);
     }
 
-    #[inline(never)]
     fn pause(&mut self, values: &mut Values) {
-        if let Some(regions) = &mut self.regions {
-            regions.close();
-        }
         self.events.disable(values, &self.session.group);
         IrqOff::with(|irq_off| self.session.group.totals.stop(values, irq_off));
     }
@@ -198,11 +203,11 @@ impl Control {
     }
 
     pub(crate) fn reset(&mut self) -> Outcome {
-        if self.events.has_periods() {
-            return self.restart(None, true);
-        }
         if let Some(regions) = &mut self.regions {
             regions.reset();
+        }
+        if self.events.has_periods() {
+            return self.restart(None, true);
         }
         let mut raw = Values::new();
         self.events.read(&mut raw, &self.session.group);
@@ -269,27 +274,42 @@ impl Control {
 
     pub(crate) fn attach(&mut self, request: &Request) -> Outcome {
         Refusal::ATTACHED.unless(self.regions.is_none())?;
-        Refusal::TARGET.unless(self.events.target().task().is_none())?;
+        let presence = self.session.group.parts.presence.as_ref();
+        Refusal::TARGET.unless(presence.is_some() || self.events.target().task().is_none())?;
         Refusal::RUNNING.unless(!self.session.group.totals.is_running())?;
-        if let Some(counter) = self.events.first_with_period() {
-            return Err(Refusal::SAMPLING.of(counter));
-        }
-        let (group, registry) = (&self.session.group, Registry::get()?);
-        let counters = Counters {
-            target: self.events.target(),
-            peeks: &group.parts.peeks,
-            width: group.width,
-            rings: group.parts.rings.as_deref(),
+        let ledger = &Registry::get()?.ledger;
+        let regions = match (presence, self.events.first_with_period()) {
+            (Some(presence), _) => Regions::for_presence(request, presence, ledger)?,
+            (None, Some(counter)) => return Err(Refusal::SAMPLING.of(counter)),
+            (None, None) => self.calibrated_regions(request, ledger)?,
         };
-        let regions = Regions::new(request, counters, &registry.ledger)?;
-        let mut regions = KBox::new(regions, GFP)?;
+        self.regions = Some(KBox::new(regions, GFP)?);
+        Ok(())
+    }
 
-        // While stopped, what the events count shows in no total.
+    /// While stopped, what the events count shows in no total.
+    fn calibrated_regions(&mut self, request: &Request, ledger: &Arc<Ledger>) -> Outcome<Regions> {
         let mut raw = Values::new();
         self.events.refresh(&self.session.group)?;
-        let calibrated = self.enable(&mut raw).and_then(|()| regions.calibrate());
+        let regions = self.enable(&mut raw).and_then(|()| {
+            let group = &self.session.group;
+            let counters = Counters {
+                target: self.events.target(),
+                peeks: &group.parts.peeks,
+                width: group.width,
+                times: self.events.times(),
+                rings: group.parts.rings.as_deref(),
+                presence: None,
+            };
+            Regions::new(request, counters, ledger)
+        });
         self.events.disable(&mut raw, &self.session.group);
-        calibrated.map(|()| self.regions = Some(regions))
+        regions
+    }
+
+    /// How many counters it has.
+    pub(crate) fn width(&self) -> usize {
+        self.session.group.width
     }
 
     pub(crate) fn regions(&self) -> Outcome<&Regions> {
@@ -340,8 +360,7 @@ impl Control {
 impl Drop for Control {
     fn drop(&mut self) {
         if self.session.group.totals.is_running() && !self.takes_snapshots {
-            self.pause(&mut Values::new());
-            self.settle();
+            self.halt(&mut Values::new());
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::{
     },
     config::{Target, MAX_COUNTERS},
     delivery::rings::{Ring, Rings},
-    sys::{self, CpuCounters, Grid, Here, Peeks, Words},
+    support::presence::Presence,
+    sys::{CpuCounters, Grid, Here, Peeks, Words},
 };
 use core::sync::atomic::{
     compiler_fence, AtomicU64, AtomicUsize,
@@ -25,7 +26,11 @@ pub(crate) struct Counters<'a> {
     /// CPU by CPU, `width` cells for each.
     pub(crate) peeks: &'a Arc<Peeks>,
     pub(crate) width: usize,
+    /// A bit for each counter that is also to have the nanoseconds of a pass's sleep.
+    pub(crate) times: u16,
     pub(crate) rings: Option<&'a Rings>,
+    /// If the regions measure nothing, and only say where tasks are.
+    pub(crate) presence: Option<&'a Arc<Presence>>,
 }
 
 pub(super) type Stack = passes::Stack<Grid<DEPTH, FRAME_WORDS>>;
@@ -78,7 +83,7 @@ pub(super) struct CpuState {
     /// The CPU is in the monitor's target. Elsewhere no pass begins, and none has a value.
     pub(super) targeted: bool,
     pub(super) counters: CpuCounters,
-    /// Region by region, one for each counter.
+    /// Region by region, one for each counter; or none.
     histograms: Words<{ histogram::WORDS }>,
     tallies: Words<{ Tally::WORDS }>,
     pub(super) ring: Option<Arc<Ring>>,
@@ -94,21 +99,19 @@ pub(super) struct CpuState {
 
 impl CpuState {
     /// What `new` allocates for the regions' results.
-    pub(super) fn bytes(counters: Counters<'_>, targeted: bool, regions: usize) -> usize {
-        let histograms = if targeted { counters.width } else { 0 };
+    pub(super) fn bytes(regions: usize, histograms: usize) -> usize {
+        let tallies = regions.saturating_mul(Tally::WORDS);
         let words = histograms.saturating_mul(histogram::WORDS);
-        let each = words.saturating_add(Tally::WORDS).saturating_mul(WORD);
-        each.saturating_mul(regions)
+        words.saturating_add(tallies).saturating_mul(WORD)
     }
 
     pub(super) fn new(
         counters: Counters<'_>,
         cpu: usize,
-        targeted: bool,
         regions: usize,
+        histograms: usize,
     ) -> Result<Self> {
-        let width = counters.width;
-        let histograms = if targeted { regions } else { 0 }.saturating_mul(width);
+        let (width, targeted) = (counters.width, counters.target.uses_lane(cpu));
         let stack = || Grid::new(cpu).map(Stack::new);
         Ok(Self {
             busy: AtomicUsize::new(0),
@@ -202,16 +205,9 @@ impl CpuState {
         }
     }
 
-    /// `None` if the CPU is not in the target.
+    /// `None` if the CPU has none of its own.
     pub(super) fn histogram(&self, index: usize) -> Option<Histogram<'_>> {
         Histogram::new(self.histograms.get(index)?)
-    }
-
-    /// Those of a region, counter by counter.
-    pub(super) fn histograms(&self, region: usize) -> impl Iterator<Item = Histogram<'_>> {
-        let first = region.wrapping_mul(self.counters.width());
-        (0..self.counters.width())
-            .map_while(move |counter| self.histogram(first.wrapping_add(counter)))
     }
 
     fn tally_word(&self, region: usize, tally: Tally) -> Option<&AtomicU64> {
@@ -241,11 +237,7 @@ impl CpuState {
 
     /// The regions must be closed. May sleep.
     pub(super) fn forget_results(&self) {
-        let zero = |words: &[AtomicU64]| words.iter().for_each(|word| word.store(0, Relaxed));
-        zero(self.tallies.as_flattened());
-        for histogram in self.histograms.iter() {
-            zero(histogram);
-            sys::yield_cpu();
-        }
+        self.tallies.clear();
+        self.histograms.clear();
     }
 }

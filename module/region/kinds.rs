@@ -27,6 +27,11 @@ impl CoreKinds {
         core::iter::once(first).chain(later)
     }
 
+    /// The counter that has a pass's value of the first event, if one has.
+    pub(super) fn first(self, missing: Missing) -> Option<usize> {
+        self.peers(0).find(|counter| !missing.has(*counter))
+    }
+
     /// Hands what a pass has gathered on its last CPU to the counters of this one, which are all but
     /// `now`. Its start must be minus the events so far.
     pub(super) fn carry_over(self, frame: Frame<'_>, now: Missing) {

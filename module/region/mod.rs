@@ -5,112 +5,71 @@
 //! ```text
 //!   request ──► source (marker, probe, tracepoint) ──► tracker ──► cpu: stacks, histograms, ring
 //!                  ▲                                      │
-//!    calibration ─► trials            kinds ◄─ sleepers ◄─┴─► processes
+//!    calibration ─► trials            kinds ◄─ sleepers ◄─┼─► processes
+//!                                                         └─► details ──► groups, worst, tree
 //! ```
 //!
 //! The counters follow CPUs. A pass is charged its own task's events only, because the tracker also
 //! hears of every context switch. This file has what may sleep, under the monitor's mutex.
 
+mod attached;
 mod calibration;
 mod cpu;
+mod details;
+mod groups;
 mod kinds;
 mod misses;
+mod pool;
 mod processes;
 mod request;
+mod results;
 mod sleepers;
 mod source;
 mod tracker;
+mod tree;
 mod trials;
+mod worst;
 
 pub(crate) use cpu::Counters;
-pub(crate) use request::{Request, FLAGS};
+pub(crate) use request::{check_rights, Request, FLAGS};
+pub(crate) use results::{List, LISTS};
 pub(crate) use tracker::Tracker;
 
 use crate::{
-    abi::{self, pmu_notify_bucket as Bucket, pmu_notify_result},
-    common::histogram,
+    abi,
+    config::Target,
     support::{
+        presence::Presence,
         quota::Ledger,
         refusal::{Outcome, Refusal},
     },
-    sys::{self, Role, SchedHook, Shared, GFP},
+    sys::{self, Bundle, Callees, Peeks, SchedHook, Shared, GFP},
 };
-use calibration::{Calibration, Shape};
-use core::{array, sync::atomic::Ordering::Relaxed};
+use attached::{bit, Attached};
+use calibration::{Calibration, CallCalibration};
+use core::sync::atomic::Ordering::Relaxed;
 use cpu::Tally;
 use kernel::{prelude::*, sync::Arc};
 use processes::{ProcessHooks, Processes};
-use request::Wanted;
-use source::{Feed, Source};
-use tracker::{FILTERED, OPEN, RECORDS, RESTARTS};
+use source::Feed;
+use tracker::{FILTERED, GROUPS, OPEN, TREE};
+use tree::Tree;
 
 /// Calls of a function that can be under way on each CPU, besides those that sleep.
 const CALLS_PER_CPU: usize = 2 * abi::PMU_NOTIFY_MAX_DEPTH as usize;
 /// But no more than this on all CPUs: a kretprobe's pool has room for every call on each CPU.
 const MAX_RUNNING_CALLS: usize = 4096;
 
-fn bit(on: bool, bit: u32) -> u32 {
-    if on {
-        bit
-    } else {
-        0
-    }
-}
-
-struct Attached {
-    begin: Source,
-    end: Option<Source>,
-    /// Its mode when closed.
-    mode: u32,
-    /// While running, what to add to `Source::withheld`; else the totals.
-    withheld: [u64; 3],
-}
-
-impl Attached {
-    fn new(feed: Feed<'_>, wanted: &Wanted, common_mode: u32) -> Outcome<Self> {
-        let has = |flag| wanted.flags & flag != 0;
-        let source = |point, role| {
-            Source::new(feed, point, role, has(abi::PMU_NOTIFY_REGION_WAIT))
-                .map_err(|refusal| refusal.of_point(feed.region, role == Role::End))
-        };
-        // Perf calls the newer event first, so a tracepoint that is both ends before it begins.
-        let begin = source(&wanted.begin, Role::Begin)?;
-        let end = wanted.end.as_ref().map(|end| source(end, Role::End));
-        let restarts = end.is_some() && !has(abi::PMU_NOTIFY_REGION_RECURSIVE);
-        Ok(Self {
-            begin,
-            end: end.transpose()?,
-            mode: common_mode
-                | bit(restarts, RESTARTS)
-                | bit(has(abi::PMU_NOTIFY_REGION_RECORD), RECORDS),
-            withheld: [0; 3],
-        })
-    }
-
-    /// `None` if it cannot be calibrated.
-    fn shape(&self) -> Option<Shape> {
-        Some(Shape {
-            begin: self.begin.kind()?,
-            end: match &self.end {
-                Some(end) => Some(end.kind()?),
-                None => None,
-            },
-            mode: self.mode,
-        })
-    }
-
-    /// `withheld`, joined with what the kernel says now.
-    fn withheld_with(&self, join: fn(u64, u64) -> u64) -> [u64; 3] {
-        let now = self.begin.withheld();
-        array::from_fn(|cause| join(self.withheld[cause], now[cause]))
-    }
-}
-
 /// A monitor's regions. Dropping it takes every probe away, and sleeps.
 pub(crate) struct Regions {
     attached: KVVec<Attached>,
-    /// One for each shape of region.
+    bundle: Option<KBox<Bundle>>,
+    /// The bundle's misses, kept as a region keeps what has been withheld.
+    unseen: u64,
+    callees: Option<Callees>,
+    /// One for each shape of region, and for each user function.
     calibrations: KVVec<Calibration>,
+    call_calibration: Option<CallCalibration>,
     tracker: Shared<Tracker>,
     width: usize,
     calls: u32,
@@ -119,12 +78,36 @@ pub(crate) struct Regions {
 }
 
 impl Regions {
-    /// They start closed, and not calibrated.
-    pub(crate) fn new(
-        request: &Request,
-        counters: Counters<'_>,
-        ledger: &Arc<Ledger>,
-    ) -> Outcome<Self> {
+    /// They start closed, and calibrated. The counters must be on.
+    pub(crate) fn new(request: &Request, counters: Counters<'_>, ledger: &Arc<Ledger>) -> Outcome<Self> {
+        let mut this = Self::empty(request, counters, ledger)?;
+        if request.tree.is_some() {
+            this.call_calibration = Some(CallCalibration::begin(&this.tracker, this.width)?);
+            // First, so that the regions' probes and their twins are alike in being newer.
+            this.callees = Some(Callees::new(this.spare().hook())?);
+        }
+        this.attach(request)?;
+        this.calibrate(request)?;
+        Ok(this)
+    }
+
+    /// Regions that measure nothing, and keep `presence` up to date. They start closed.
+    pub(crate) fn for_presence(request: &Request, presence: &Arc<Presence>, ledger: &Arc<Ledger>) -> Outcome<Self> {
+        Refusal::DETAILS.unless(!request.has_details())?;
+        let counters = Counters {
+            target: &Target::all_cpus()?,
+            peeks: &Arc::new(Peeks::new(sys::cpu_ids())?, GFP)?,
+            width: 1,
+            times: 0,
+            rings: None,
+            presence: Some(presence),
+        };
+        let mut this = Self::empty(request, counters, ledger)?;
+        this.attach(request)?;
+        Ok(this)
+    }
+
+    fn empty(request: &Request, counters: Counters<'_>, ledger: &Arc<Ledger>) -> Outcome<Self> {
         for (index, wanted) in request.regions.iter().enumerate() {
             let records = wanted.flags & abi::PMU_NOTIFY_REGION_RECORD != 0;
             Refusal::NO_RING
@@ -135,60 +118,87 @@ impl Regions {
         let (processes, hooks) = request.filter.map(Processes::new).transpose()?.unzip();
         let tracker = Shared::new(Tracker::new(counters, ledger, request, processes)?)?;
         let running = counters.target.lanes().saturating_mul(CALLS_PER_CPU);
-        let mut this = Self {
+        Ok(Self {
             attached: KVVec::with_capacity(count, GFP)?,
+            bundle: None,
+            unseen: 0,
+            callees: None,
             calibrations: KVVec::new(),
+            call_calibration: None,
             _switches: SchedHook::switches(&tracker)?,
             _process_hooks: hooks,
             tracker,
             width: counters.width,
             calls: sleepers.saturating_add(running.min(MAX_RUNNING_CALLS)) as u32,
-        };
-        let mode = bit(request.filter.is_some(), FILTERED);
-        for (wanted, region) in request.regions.iter().zip(this.tracker.regions.iter()) {
+        })
+    }
+
+    fn attach(&mut self, request: &Request) -> Outcome {
+        if request.suits_a_bundle() {
+            self.bundle = Some(KBox::new(Bundle::new(self.spare().hook())?, GFP)?);
+        }
+        let mode = bit(request.filter.is_some(), FILTERED)
+            | bit(request.groups.is_some(), GROUPS)
+            | bit(request.tree.is_some(), TREE);
+        for (wanted, region) in request.regions.iter().zip(self.tracker.regions.iter()) {
             // Each probe takes a while.
             if sys::caller_is_killed() {
                 return Err(EINTR.into());
             }
-            let feed = feed(&this.tracker, this.attached.len(), this.calls);
-            let attached = Attached::new(feed, wanted, mode)?;
+            let feed = feed(&self.tracker, self.attached.len(), self.calls);
+            let attached = Attached::new(feed, wanted, mode, self.bundle.as_deref_mut())?;
             region.mode.store(attached.mode, Relaxed);
-            this.attached.push(attached, GFP)?;
+            self.attached.push(attached, GFP)?;
         }
-        Ok(this)
+        Ok(self.bundle.as_deref_mut().map_or(Ok(()), Bundle::arm)?)
     }
 
-    /// Measures each shape of region once. The counters must be on, and the regions closed.
-    pub(crate) fn calibrate(&mut self) -> Outcome {
-        let spare = feed(&self.tracker, self.attached.len(), CALLS_PER_CPU as u32);
-        for (own, region) in self.attached.iter().zip(self.tracker.regions.iter()) {
-            if let (Some(shape), None) = (own.shape(), self.calibration(own)) {
-                let calibration = Calibration::new(spare, shape, self.width)?;
-                self.calibrations.push(calibration, GFP)?;
-            }
-            if let Some(calibration) = self.calibration(own) {
-                calibration.apply(&region.costs);
-            }
+    fn spare(&self) -> Feed<'_> {
+        spare(&self.tracker)
+    }
+
+    /// Measures each shape of region once.
+    fn calibrate(&mut self, request: &Request) -> Outcome {
+        if let Some(calls) = &mut self.call_calibration {
+            calls.finish(&self.tracker)?;
         }
+        let (tracker, known) = (&self.tracker, &mut self.calibrations);
+        let regions = request.regions.iter().zip(tracker.regions.iter());
+        for (own, (wanted, region)) in self.attached.iter_mut().zip(regions) {
+            let shape = own.shape();
+            let same = known.iter().position(|known| shape.is_some() && known.shape == shape);
+            let place = same.unwrap_or(known.len());
+            match (same, shape) {
+                (Some(_), _) => {}
+                (None, Some(shape)) => known.push(Calibration::new(spare(tracker), shape, self.width)?, GFP)?,
+                (None, None) if wanted.costs.is_empty() => continue,
+                (None, None) => known.push(Calibration::given(&wanted.costs)?, GFP)?,
+            }
+            own.calibration = Some(place);
+            known.get(place).inspect(|found| found.apply(&region.costs));
+        }
+        self.tracker.forget_results();
         Ok(())
     }
 
     /// Sees whether measuring still costs what it did. The regions must be closed. If the counters
     /// are not on, the results say that it could not tell.
     pub(crate) fn check_calibration(&mut self) {
-        let spare = feed(&self.tracker, self.attached.len(), CALLS_PER_CPU as u32);
-        for calibration in self.calibrations.iter_mut() {
-            calibration.check(spare);
+        if let Some(calls) = &mut self.call_calibration {
+            calls.check(&self.tracker);
         }
-    }
-
-    fn calibration(&self, own: &Attached) -> Option<&Calibration> {
-        let shape = own.shape()?;
-        self.calibrations.iter().find(|known| known.shape == shape)
+        for calibration in self.calibrations.iter_mut() {
+            calibration.check(spare(&self.tracker));
+        }
     }
 
     fn is_open(&self) -> bool {
         self.tracker.follows_tasks.load(Relaxed)
+    }
+
+    /// `unseen`, joined with what the kernel says now.
+    fn unseen_with(&self, join: fn(u64, u64) -> u64) -> u64 {
+        join(self.unseen, self.bundle.as_deref().map_or(0, Bundle::missed))
     }
 
     /// The counters must be on.
@@ -196,6 +206,7 @@ impl Regions {
         self.tracker.follows_tasks.store(true, Relaxed);
         // No CPU may begin a pass and then miss the switch.
         sys::wait_for_points();
+        self.unseen = self.unseen_with(u64::wrapping_sub);
         for (own, region) in self.attached.iter_mut().zip(self.tracker.regions.iter()) {
             own.withheld = own.withheld_with(u64::wrapping_sub);
             region.mode.store(own.mode | OPEN, Relaxed);
@@ -204,6 +215,7 @@ impl Regions {
 
     /// Afterwards no point is being handled, and the passes that were open count as missed.
     pub(crate) fn close(&mut self) {
+        self.unseen = self.unseen_with(u64::wrapping_add);
         let tracker = &*self.tracker;
         for (own, region) in self.attached.iter_mut().zip(tracker.regions.iter()) {
             region.mode.store(own.mode, Relaxed);
@@ -212,6 +224,8 @@ impl Regions {
         sys::wait_for_points();
         tracker.follows_tasks.store(false, Relaxed);
         sys::wait_for_points();
+        tracker.tree.iter().for_each(Tree::halt);
+        tracker.presence.iter().for_each(|presence| presence.clear());
         for cpu in tracker.cpus.iter() {
             for stack in &cpu.stacks {
                 cpu.abandon(stack, Tally::NoEnd);
@@ -229,14 +243,13 @@ impl Regions {
         if open {
             self.close();
         }
-        self.tracker
-            .cpus
-            .iter()
-            .for_each(|cpu| cpu.forget_results());
+        self.tracker.forget_results();
+        self.unseen = 0;
         self.attached
             .iter_mut()
             .for_each(|own| own.withheld = [0; 3]);
         self.calibrations.iter_mut().for_each(Calibration::reset);
+        self.call_calibration.iter_mut().for_each(CallCalibration::reset);
         if open {
             self.open();
         }
@@ -251,47 +264,6 @@ impl Regions {
         }
         Ok(())
     }
-
-    /// Fills in `result`, whose figures must be zero, and returns its buckets.
-    pub(crate) fn result(&self, result: &mut pmu_notify_result) -> Outcome<KVVec<Bucket>> {
-        let (index, counter) = (result.region as usize, result.counter as usize);
-        let own = self.attached.get(index).ok_or(Refusal::NO_REGION)?;
-        Refusal::INDEX.unless(counter < self.width)?;
-        match self.calibration(own).and_then(|all| all.of(counter)) {
-            Some(overhead) => overhead.describe(result),
-            None => result.state |= abi::PMU_NOTIFY_RESULT_UNCALIBRATED,
-        }
-        if own.begin.is_detached() || own.end.as_ref().is_some_and(Source::is_detached) {
-            result.state |= abi::PMU_NOTIFY_RESULT_DETACHED;
-        }
-        let withheld = if self.is_open() {
-            own.withheld_with(u64::wrapping_add)
-        } else {
-            own.withheld
-        };
-        misses::describe(&self.tracker.cpus, withheld, result);
-
-        let cpus = self.tracker.cpus.iter();
-        let parts = cpus.filter_map(|cpu| cpu.histograms(index).nth(counter));
-        result.sum = parts
-            .clone()
-            .fold(0, |sum, part| sum.wrapping_add(part.sum()));
-        let mut buckets = KVVec::new();
-        for place in 0..histogram::BUCKETS {
-            let same = parts.clone().filter_map(|part| part.bucket(place));
-            if let Some(bucket) = same.reduce(histogram::merge) {
-                result.passes = result.passes.wrapping_add(bucket.passes);
-                buckets.push(bucket, GFP)?;
-            }
-            if place % 64 == 0 {
-                sys::yield_cpu();
-            }
-        }
-        result.nr_buckets = buckets.len() as u32;
-        result.min = buckets.first().map_or(0, |bucket| bucket.min);
-        result.max = buckets.last().map_or(0, |bucket| bucket.max);
-        Ok(buckets)
-    }
 }
 
 fn feed(tracker: &Shared<Tracker>, region: usize, calls: u32) -> Feed<'_> {
@@ -300,4 +272,9 @@ fn feed(tracker: &Shared<Tracker>, region: usize, calls: u32) -> Feed<'_> {
         region,
         calls,
     }
+}
+
+/// The tracker's last region, which is calibration's.
+fn spare(tracker: &Shared<Tracker>) -> Feed<'_> {
+    feed(tracker, tracker.regions.len().wrapping_sub(1), CALLS_PER_CPU as u32)
 }

@@ -60,7 +60,7 @@ impl Processes {
 
     /// It costs the same for the root, a descendant and a stranger, as calibration is a stranger.
     #[inline]
-    fn has(&self, process: u32) -> bool {
+    pub(super) fn has(&self, process: u32) -> bool {
         let is_set = |(word, bit): (&AtomicU64, u64)| word.load(Relaxed) & bit != 0;
         (process == self.root.load(Relaxed)) | self.bit(process).is_some_and(is_set)
     }

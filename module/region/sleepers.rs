@@ -21,6 +21,8 @@ use core::sync::atomic::{
 use kernel::prelude::*;
 
 const LINE_WORDS: usize = 8;
+/// The words of a slot before its counts.
+const FIXED_WORDS: usize = 5;
 /// In a table that is half full, so many slots in a row are taken once in 2^64.
 const MAX_STEPS: u64 = 64;
 
@@ -31,8 +33,44 @@ struct Slot<'a> {
     reach: &'a AtomicU64,
     /// As in a frame.
     head: &'a AtomicU64,
+    /// When the task left, and its place in the tree.
+    left_at: &'a AtomicU64,
+    cursor: &'a AtomicU64,
     /// Minus the events so far.
     counts: &'a [AtomicU64],
+    notes: &'a [AtomicU64],
+}
+
+/// What comes back with a task, besides its passes.
+pub(super) struct Arrival {
+    pub(super) cursor: u64,
+    /// The nanoseconds that it was away, if a counter wants them.
+    pub(super) slept: u64,
+    /// Of the reading that its passes go on from.
+    pub(super) missing: Missing,
+}
+
+/// What each slot holds.
+#[derive(Clone, Copy)]
+pub(super) struct Luggage {
+    pub(super) width: usize,
+    /// How many of a frame's notes.
+    pub(super) notes: usize,
+    /// As in `Counters`.
+    pub(super) times: u16,
+}
+
+impl Luggage {
+    /// What a sleep of so many nanoseconds adds to a counter.
+    pub(super) fn sleep(self, counter: usize, slept: u64) -> u64 {
+        slept.wrapping_mul((self.times.wrapping_shr(counter as u32) & 1).into())
+    }
+}
+
+fn copy(from: &[AtomicU64], to: &[AtomicU64]) {
+    for (to, from) in to.iter().zip(from) {
+        to.store(from.load(Relaxed), Relaxed);
+    }
 }
 
 pub(super) struct Sleepers {
@@ -40,7 +78,7 @@ pub(super) struct Sleepers {
     lines_per_slot: usize,
     /// A power of two.
     slots: usize,
-    width: usize,
+    pub(super) luggage: Luggage,
 }
 
 /// A task is larger than any depth, so this is unique.
@@ -50,39 +88,44 @@ fn key(task: &Task, depth: usize) -> u64 {
 
 impl Sleepers {
     /// The slots, and the cache lines in each.
-    fn shape(passes: usize, width: usize) -> (usize, usize) {
+    fn shape(passes: usize, luggage: Luggage) -> (usize, usize) {
         let slots = passes.saturating_mul(2).checked_next_power_of_two();
-        let lines_per_slot = width.saturating_add(3).div_ceil(LINE_WORDS);
+        let lines_per_slot = luggage.width.saturating_add(luggage.notes).saturating_add(FIXED_WORDS).div_ceil(LINE_WORDS);
         (slots.unwrap_or(usize::MAX), lines_per_slot)
     }
 
     /// What `new` allocates.
-    pub(super) fn bytes(passes: usize, width: usize) -> usize {
-        let (slots, lines_per_slot) = Self::shape(passes, width);
+    pub(super) fn bytes(passes: usize, luggage: Luggage) -> usize {
+        let (slots, lines_per_slot) = Self::shape(passes, luggage);
         let lines = slots.saturating_mul(lines_per_slot);
         lines.saturating_mul(LINE_WORDS * WORD)
     }
 
-    pub(super) fn new(passes: usize, width: usize) -> Result<Self> {
-        let (slots, lines_per_slot) = Self::shape(passes, width);
+    pub(super) fn new(passes: usize, luggage: Luggage) -> Result<Self> {
+        let (slots, lines_per_slot) = Self::shape(passes, luggage);
         Ok(Self {
             lines: Words::new(slots.saturating_mul(lines_per_slot), None)?,
             lines_per_slot,
             slots,
-            width,
+            luggage,
         })
     }
 
     #[inline]
     fn slot(&self, index: usize) -> Option<Slot<'_>> {
         let lines = self.lines.get(index.wrapping_mul(self.lines_per_slot)..)?;
-        let ([key, reach, head], rest) = lines.as_flattened().split_first_chunk()?;
-        let counts = rest.get(..self.width)?;
+        let (fixed, rest) = lines.as_flattened().split_first_chunk::<FIXED_WORDS>()?;
+        let [key, reach, head, left_at, cursor] = fixed;
+        let counts = rest.get(..self.luggage.width)?;
+        let notes = rest.get(self.luggage.width..)?.get(..self.luggage.notes)?;
         Some(Slot {
             key,
             reach,
             head,
+            left_at,
+            cursor,
             counts,
+            notes,
         })
     }
 
@@ -115,8 +158,16 @@ impl Sleepers {
         })
     }
 
+    fn time(&self) -> u64 {
+        match self.luggage.times {
+            0 => 0,
+            _ => sys::now(),
+        }
+    }
+
     /// Keeps all of a task's passes, or none: an end must never meet an outer pass's begin.
-    pub(super) fn put(&self, task: &Task, stack: &Stack, now: &Counts) -> bool {
+    pub(super) fn put(&self, task: &Task, stack: &Stack, now: &Counts, cursor: u64) -> bool {
+        let time = self.time();
         for (depth, frame) in stack.frames().rev().enumerate() {
             let Some(slot) = self.claim(key(task, depth)) else {
                 for slot in (0..depth).filter_map(|depth| self.find(key(task, depth))) {
@@ -125,6 +176,9 @@ impl Sleepers {
                 return false;
             };
             slot.head.store(frame.head().load(Relaxed), Relaxed);
+            slot.left_at.store(time, Relaxed);
+            slot.cursor.store(cursor, Relaxed);
+            copy(frame.notes(), slot.notes);
             for ((count, start), now) in slot.counts.iter().zip(frame.start()).zip(now) {
                 count.store(start.load(Relaxed).wrapping_sub(now.load(Relaxed)), Relaxed);
             }
@@ -144,23 +198,27 @@ impl Sleepers {
         stack: &Stack,
         kinds: CoreKinds,
         read: impl FnOnce() -> (&'a Counts, Missing),
-    ) {
+    ) -> Arrival {
+        let (mut cursor, mut left_at) = (0, 0);
         for slot in (0..DEPTH).map_while(|depth| self.find(key(task, depth))) {
             let frame = stack.push(|_| {});
             frame.head().store(slot.head.load(Relaxed), Relaxed);
-            for (start, count) in frame.start().iter().zip(slot.counts) {
-                start.store(count.load(Relaxed), Relaxed);
-            }
+            copy(slot.counts, frame.start());
+            copy(slot.notes, frame.notes());
+            (cursor, left_at) = (slot.cursor.load(Relaxed), slot.left_at.load(Relaxed));
             slot.key.store(0, Release);
         }
+        let slept = self.time().saturating_sub(left_at);
         let (now, missing) = read();
         for frame in stack.frames() {
             kinds.carry_over(frame, missing);
             frame.spoil(missing);
-            for (start, now) in frame.start().iter().zip(now).take(self.width) {
-                bump(start, now.load(Relaxed));
+            let counts = frame.start().iter().zip(now).take(self.luggage.width);
+            for (counter, (start, now)) in counts.enumerate() {
+                bump(start, now.load(Relaxed).wrapping_sub(self.luggage.sleep(counter, slept)));
             }
         }
+        Arrival { cursor, slept, missing }
     }
 
     /// Empties the table, and gives the region of each pass. The regions must be closed. May sleep.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     support::refusal::{Outcome, Refusal},
-    sys::{self, Hook, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace},
+    sys::{self, Bundle, Hook, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace, Uprobe},
 };
 use kernel::{bindings, prelude::*};
 
@@ -22,8 +22,8 @@ pub(super) struct Feed<'a> {
 }
 
 impl Feed<'_> {
-    fn hook(self) -> Hook {
-        Hook::new(self.tracker, self.region)
+    pub(super) fn hook(self) -> Hook {
+        Hook::new(self.tracker, self.region, self.tracker.wants_details)
     }
 }
 
@@ -31,7 +31,7 @@ impl Feed<'_> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Kind {
     pub(super) site: Site,
-    role: Role,
+    pub(super) role: Role,
 }
 
 /// A tracepoint, on each CPU that is online.
@@ -81,6 +81,13 @@ pub(super) enum Source {
     Marker(Listener),
     Probe(Probe),
     Traces(Traces),
+    Uprobe { _probe: Uprobe },
+    /// Its number in the regions' bundle.
+    Member(usize),
+    /// A member's twin.
+    Bundle { _bundle: KBox<Bundle> },
+    /// Why an optional region has none.
+    Refused(Refusal),
 }
 
 impl Source {
@@ -98,18 +105,24 @@ impl Source {
             }
             Point::Function(symbol) => probe(Role::Function, symbol),
             Point::Instruction(symbol) => probe(role, symbol),
+            Point::Return(symbol) if role == Role::Begin => probe(Role::BeginAtReturn, symbol),
+            Point::Return(symbol) => probe(Role::EndAtReturn, symbol),
             Point::Tracepoint(id) => Traces::new(feed, role, *id).map(Self::Traces),
+            Point::UserFunction(Symbol { name, value }) => match Uprobe::new(feed.hook(), name, *value) {
+                Ok(_probe) => Ok(Self::Uprobe { _probe }),
+                Err(error) => Err(explain(error, Refusal::FILE, Refusal::UNPROBEABLE)),
+            },
         }
     }
 
+    /// `None` if the function needs a probe of its own.
+    pub(super) fn member(bundle: &mut Bundle, region: usize, symbol: &Symbol) -> Outcome<Option<Self>> {
+        let number = bundle.add(Location::Symbol(&symbol.name, symbol.value), region)?;
+        Ok(number.map(Self::Member))
+    }
+
     fn probe(feed: Feed<'_>, role: Role, location: Location<'_>) -> Outcome<Self> {
-        let probe = Probe::new(feed.hook(), role, location, feed.calls);
-        probe.map(Self::Probe).map_err(|cause| match cause {
-            NoProbe::Outside => Refusal::OFFSET,
-            NoProbe::Misplaced => Refusal::UNPROBEABLE,
-            NoProbe::Untraced => Refusal::UNTRACED,
-            NoProbe::Kernel(error) => explain(error, Refusal::SYMBOL, Refusal::UNPROBEABLE),
-        })
+        Ok(Self::Probe(Probe::new(feed.hook(), role, location, feed.calls)?))
     }
 
     /// One of this kind, at the place in `sites` that has its role.
@@ -118,6 +131,12 @@ impl Source {
             Site::Marker => Ok(Self::Marker(Listener::for_calibration(feed.hook())?)),
             Site::Tracepoint => {
                 Traces::new(feed, kind.role, Sites::tracepoint(kind.role)).map(Self::Traces)
+            }
+            _ if kind.role == Role::Member => {
+                let mut _bundle = KBox::new(Bundle::new(feed.hook())?, sys::GFP)?;
+                _bundle.add(Location::Calibration(sites), feed.region)?;
+                _bundle.arm()?;
+                Ok(Self::Bundle { _bundle })
             }
             _ => Self::probe(feed, kind.role, Location::Calibration(sites)),
         }
@@ -130,16 +149,27 @@ impl Source {
             Self::Probe(probe) => (probe.site(), probe.role()),
             Self::Traces(traces) if traces.is_dynamic => return None,
             Self::Traces(traces) => (Site::Tracepoint, traces.role),
+            Self::Member(_) | Self::Bundle { .. } => (Site::Traced, Role::Member),
+            Self::Uprobe { .. } | Self::Refused(_) => return None,
         };
         Some(Kind { site, role })
     }
 
+    /// The function whose return it is, if it is one of two points.
+    pub(super) fn return_of(&self) -> Option<u64> {
+        match self {
+            Self::Probe(probe) if matches!(probe.role(), Role::BeginAtReturn | Role::EndAtReturn) => probe.address(),
+            _ => None,
+        }
+    }
+
     /// Whether the module that it was in has gone, or has not come yet.
-    pub(super) fn is_detached(&self) -> bool {
+    pub(super) fn is_detached(&self, bundle: Option<&Bundle>) -> bool {
         match self {
             Self::Marker(listener) => !listener.is_linked(),
             Self::Probe(probe) => probe.is_gone(),
-            Self::Traces(_) => false,
+            Self::Member(number) => bundle.is_some_and(|all| all.is_gone(*number)),
+            _ => false,
         }
     }
 
@@ -147,7 +177,7 @@ impl Source {
     pub(super) fn withheld(&self) -> [u64; 3] {
         match self {
             Self::Probe(probe) => probe.withheld(),
-            Self::Marker(_) | Self::Traces(_) => [0; 3],
+            _ => [0; 3],
         }
     }
 
@@ -155,7 +185,18 @@ impl Source {
     pub(super) fn refresh(&mut self, feed: Feed<'_>) -> Result {
         match self {
             Self::Traces(traces) => traces.fill(feed),
-            Self::Marker(_) | Self::Probe(_) => Ok(()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl From<NoProbe> for Refusal {
+    fn from(cause: NoProbe) -> Self {
+        match cause {
+            NoProbe::Outside => Self::OFFSET,
+            NoProbe::Misplaced => Self::UNPROBEABLE,
+            NoProbe::Untraced => Self::UNTRACED,
+            NoProbe::Kernel(error) => explain(error, Self::SYMBOL, Self::UNPROBEABLE),
         }
     }
 }

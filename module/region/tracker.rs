@@ -7,24 +7,29 @@
 
 use super::{
     cpu::{Counters, CpuState, Stack, Tally},
+    groups::Groups,
     kinds::CoreKinds,
+    pool::Pool,
     processes::Processes,
     request::Request,
-    sleepers::Sleepers,
+    sleepers::{Luggage, Sleepers},
+    tree::Tree,
+    worst::Worst,
 };
 use crate::{
     abi,
     common::{
-        histogram::bump,
-        passes::{Counts, Frame, Missing},
+        histogram::{bump, Histogram},
+        passes::{Counts, Frame, Missing, NOTES},
         ring::{self, WORD},
     },
     config::MAX_COUNTERS,
     support::{
+        presence::Presence,
         quota::{Charge, Ledger},
         refusal::Outcome,
     },
-    sys::{self, Here, PidNamespace, PointHandler, Shared, Task},
+    sys::{self, Arguments, Exit, Here, PidNamespace, PointHandler, Shared, Task},
 };
 use core::{
     mem::size_of,
@@ -37,10 +42,23 @@ pub(super) const OPEN: u32 = 1 << 0;
 /// Only some processes' passes count.
 pub(super) const FILTERED: u32 = 1 << 1;
 pub(super) const RECORDS: u32 = 1 << 2;
-/// For calibration: the two before, and marks, take their usual paths, but to no effect.
+/// For calibration: filters, records, groups, trees and marks take their usual paths, but to no effect.
 pub(super) const TRIAL: u32 = 1 << 3;
 /// A second begin abandons the first.
 pub(super) const RESTARTS: u32 = 1 << 4;
+pub(super) const GROUPS: u32 = 1 << 5;
+pub(super) const TREE: u32 = 1 << 6;
+/// It is a function, with arguments and a result.
+pub(super) const CALL: u32 = 1 << 7;
+/// That function is in a program.
+pub(super) const USER: u32 = 1 << 8;
+/// A tree's probe sees that function too.
+pub(super) const CALLEE: u32 = 1 << 9;
+/// Its arguments are those of the task's system call.
+pub(super) const SYSCALL: u32 = 1 << 10;
+
+/// If histograms for each CPU would take more bytes than this, CPUs share them.
+const HISTOGRAM_BUDGET: usize = 128 << 20;
 
 const RECORD_WORDS: usize = size_of::<abi::pmu_notify_record_region>() / WORD;
 
@@ -51,7 +69,7 @@ pub(super) struct Cost {
     pub(super) inside: AtomicU64,
     /// In all, as a pass around it sees it.
     pub(super) whole: AtomicU64,
-    /// What a mark adds to a pass around it.
+    /// What a mark adds to a pass around it; or a call of the function whose return is the end.
     pub(super) mark: AtomicU64,
 }
 
@@ -69,6 +87,17 @@ impl Region {
     }
 }
 
+/// A pass that has just ended. Its values are in `cpu.now`.
+#[derive(Clone, Copy)]
+pub(super) struct Ended<'a> {
+    pub(super) index: usize,
+    pub(super) mode: u32,
+    pub(super) cpu: &'a CpuState,
+    pub(super) frame: Frame<'a>,
+    pub(super) missing: Missing,
+    pub(super) here: Here<'a>,
+}
+
 pub(crate) struct Tracker {
     /// The user's, and then one for calibration.
     pub(super) regions: KVVec<Region>,
@@ -76,9 +105,19 @@ pub(crate) struct Tracker {
     pub(super) sleepers: Sleepers,
     /// Set before any of the user's regions is open, and cleared after.
     pub(super) follows_tasks: AtomicBool,
-    has_one_counter: bool,
+    /// And neither a tree nor a presence.
+    pub(super) has_one_counter: bool,
+    /// Its points must call `begin_with` and `end_with`, which alone know of what follows.
+    pub(super) wants_details: bool,
+    /// The histograms, if the CPUs have none of their own.
+    pub(super) pool: Option<Pool>,
+    pub(super) groups: Option<Groups>,
+    pub(super) worst: Option<Worst>,
+    pub(super) tree: Option<Tree>,
+    pub(super) above: Option<i64>,
+    pub(super) presence: Option<Arc<Presence>>,
     processes: Option<Shared<Processes>>,
-    kinds: CoreKinds,
+    pub(super) kinds: CoreKinds,
     namespace: Option<PidNamespace>,
     _charge: Charge,
 }
@@ -90,25 +129,47 @@ impl Tracker {
         request: &Request,
         processes: Option<Shared<Processes>>,
     ) -> Outcome<Self> {
-        let target = counters.target;
+        let (target, width) = (counters.target, counters.width);
         let kinds = CoreKinds::new(request.joined, counters.width)?;
         let (regions, max_sleepers) = (request.regions.len(), request.max_sleepers);
         let regions = regions.saturating_add(1);
-        let cpus = (0..target.lanes())
-            .map(|cpu| CpuState::bytes(counters, target.uses_lane(cpu), regions));
-        let bytes = cpus.fold(
-            Sleepers::bytes(max_sleepers, counters.width),
-            usize::saturating_add,
-        );
+        let lanes = || 0..target.lanes();
+        let cpus = lanes().filter(|cpu| target.uses_lane(*cpu)).count();
+        let series = counters.presence.map_or(regions.saturating_mul(width), |_| 0);
+        let pool = Pool::plan(series, cpus, HISTOGRAM_BUDGET);
+        let pool = (pool.copies < cpus).then_some(pool);
+        let own = |cpu| if pool.is_none() && target.uses_lane(cpu) { series } else { 0 };
+        let has_notes = request.groups.is_some() || request.worst != 0;
+        let luggage = Luggage {
+            width,
+            notes: if has_notes { NOTES } else { 0 },
+            times: counters.times,
+        };
+        let groups = request.groups.map(|(by, room)| Groups::plan(by, room, regions, width, cpus));
+        let parts = [
+            Sleepers::bytes(max_sleepers, luggage),
+            pool.map_or(0, |plan| plan.bytes()),
+            groups.map_or(0, |plan| plan.bytes()),
+            Worst::bytes(request.worst, regions).saturating_mul(cpus),
+            request.tree.map_or(0, |_| Tree::bytes(width).saturating_mul(cpus)),
+        ];
+        let states = lanes().map(|cpu| CpuState::bytes(regions, own(cpu)));
+        let bytes = states.chain(parts).fold(0, usize::saturating_add);
         let charge = Ledger::charge_tables(ledger, bytes)?;
+        let worst = (request.worst != 0).then(|| Worst::new(request.worst, regions, target));
         Ok(Self {
             regions: sys::table(regions, |_| Ok(Region::default()))?,
-            cpus: sys::table(target.lanes(), |cpu| {
-                CpuState::new(counters, cpu, target.uses_lane(cpu), regions)
-            })?,
-            sleepers: Sleepers::new(max_sleepers, counters.width)?,
+            cpus: sys::table(target.lanes(), |cpu| CpuState::new(counters, cpu, regions, own(cpu)))?,
+            sleepers: Sleepers::new(max_sleepers, luggage)?,
             follows_tasks: AtomicBool::new(false),
-            has_one_counter: counters.width == 1,
+            has_one_counter: width == 1 && request.tree.is_none() && counters.presence.is_none(),
+            wants_details: request.has_details() || pool.is_some() || counters.presence.is_some(),
+            pool: pool.map(Pool::new).transpose()?,
+            groups: groups.map(Groups::new).transpose()?,
+            worst: worst.transpose()?,
+            tree: request.tree.map(|depth| Tree::new(depth, width, target)).transpose()?,
+            above: request.above,
+            presence: counters.presence.cloned(),
             processes,
             kinds,
             namespace: PidNamespace::of_caller(),
@@ -116,7 +177,31 @@ impl Tracker {
         })
     }
 
-    fn find(&self, index: usize, here: Here<'_>) -> Option<(&Region, &CpuState)> {
+    /// The parts of one region's histogram of one counter.
+    pub(super) fn histograms(&self, region: usize, counter: usize) -> impl Iterator<Item = Histogram<'_>> + Clone {
+        let series = region.wrapping_mul(self.sleepers.luggage.width).wrapping_add(counter);
+        let pooled = self.pool.iter().flat_map(move |pool| pool.parts(series));
+        self.cpus.iter().filter_map(move |cpu| cpu.histogram(series)).chain(pooled)
+    }
+
+    /// The regions must be closed. May sleep.
+    pub(super) fn forget_results(&self) {
+        self.cpus.iter().for_each(CpuState::forget_results);
+        self.pool.iter().for_each(Pool::clear);
+        self.groups.iter().for_each(Groups::clear);
+        self.worst.iter().for_each(Worst::clear);
+        self.tree.iter().for_each(Tree::clear);
+    }
+
+    /// The current task's pid and tid, as the user knows them.
+    pub(super) fn ids(&self, here: Here<'_>) -> (u32, u32) {
+        match &self.namespace {
+            Some(namespace) => namespace.current_ids(),
+            None => (here.task().process_id(), here.task().thread_id()),
+        }
+    }
+
+    pub(super) fn find(&self, index: usize, here: Here<'_>) -> Option<(&Region, &CpuState)> {
         Some((self.regions.get(index)?, self.cpus.get(here.cpu)?))
     }
 
@@ -131,8 +216,15 @@ impl Tracker {
         self.processes.as_ref().is_some_and(counts) | (mode & TRIAL != 0)
     }
 
-    /// There are at most `LIMIT` counters.
-    fn begin_pass<const LIMIT: usize>(&self, index: usize, here: Here<'_>) -> bool {
+    /// There are at most `LIMIT` counters. The new frame goes to `before` and `after` their reading.
+    #[inline(always)]
+    pub(super) fn begin_pass<const LIMIT: usize>(
+        &self,
+        index: usize,
+        here: Here<'_>,
+        before: impl FnOnce(u32, Frame<'_>),
+        after: impl FnOnce(&CpuState, u32, Frame<'_>),
+    ) -> bool {
         let Some((region, cpu)) = self.find(index, here) else {
             return false;
         };
@@ -155,13 +247,22 @@ impl Tracker {
                 discount_point(cpu, region);
             }
             let frame = stack.push(|oldest| cpu.count(oldest, Tally::Buried));
+            before(mode, frame);
             frame.set(index, cpu.read_first(LIMIT, frame.start(), here));
+            after(cpu, mode, frame);
         });
         true
     }
 
     /// Ends the innermost pass of a region. There are at most `LIMIT` counters.
-    fn end_pass<const LIMIT: usize>(&self, index: usize, here: Here<'_>) {
+    #[inline(always)]
+    pub(super) fn end_pass<const LIMIT: usize>(
+        &self,
+        index: usize,
+        here: Here<'_>,
+        pool: &Option<Pool>,
+        then: impl FnOnce(Ended<'_>),
+    ) {
         let Some((region, cpu)) = self.find(index, here) else {
             return;
         };
@@ -178,17 +279,32 @@ impl Tracker {
             };
             let (missing, width) = (missing | frame.missing(), cpu.counters.width().min(LIMIT));
             for counter in 0..width {
-                match cpu.histogram(index.wrapping_mul(width).wrapping_add(counter)) {
-                    Some(histogram) if !missing.has(counter) => {
+                let series = index.wrapping_mul(width).wrapping_add(counter);
+                match (cpu.histogram(series), pool) {
+                    (Some(histogram), _) if !missing.has(counter) => {
                         histogram.record(settle(cpu, region, frame, counter) as i64);
+                    }
+                    (None, Some(pool)) if !missing.has(counter) => {
+                        pool.record(series, settle(cpu, region, frame, counter) as i64, here);
                     }
                     // A counter that stood still has not counted the measuring either.
                     _ if missing.is_absent(counter) => cpu.count(index, Tally::OffPmu(counter)),
                     _ => cpu.count(index, Tally::Paused(counter)),
                 }
             }
-            if mode & RECORDS != 0 {
-                self.record_pass(index, mode, cpu, missing, here);
+            then(Ended { index, mode, cpu, frame, missing, here });
+        });
+    }
+
+    fn begin_plainly<const LIMIT: usize>(&self, index: usize, here: Here<'_>) -> bool {
+        self.begin_pass::<LIMIT>(index, here, |_, _| {}, |_, _, _| {})
+    }
+
+    fn end_plainly<const LIMIT: usize>(&self, index: usize, here: Here<'_>) {
+        self.end_pass::<LIMIT>(index, here, &None, |pass| {
+            if pass.mode & RECORDS != 0 {
+                let Ended { mode, cpu, missing, .. } = pass;
+                apart(move || aside(cpu, mode, here, || self.record_pass(index, cpu, missing, here)));
             }
         });
     }
@@ -228,27 +344,9 @@ impl Tracker {
     }
 
     /// Writes the pass whose values are in `cpu.now`.
-    #[inline(never)]
-    fn record_pass(
-        &self,
-        index: usize,
-        mode: u32,
-        cpu: &CpuState,
-        missing: Missing,
-        here: Here<'_>,
-    ) {
+    pub(super) fn record_pass(&self, index: usize, cpu: &CpuState, missing: Missing, here: Here<'_>) {
         let header = ring::header(abi::PMU_NOTIFY_RECORD_PASS, 0, 0, index as u16);
-        let trial = mode & TRIAL != 0;
-        let record = || {
-            if !trial {
-                self.record(cpu, [header, 0], &cpu.now, missing.any(), here);
-            }
-        };
-        if cpu.has_open_pass() | trial {
-            cpu.unobserved(|_| 0, here, record);
-        } else {
-            record();
-        }
+        self.record(cpu, [header, 0], &cpu.now, missing.any(), here);
     }
 
     fn record(
@@ -264,10 +362,7 @@ impl Tracker {
         };
         let ([header, ip], width) = (start, cpu.counters.width());
         let words = RECORD_WORDS.wrapping_add(width);
-        let (pid, tid) = match &self.namespace {
-            Some(namespace) => namespace.current_ids(),
-            None => (here.task().process_id(), here.task().thread_id()),
-        };
+        let (pid, tid) = self.ids(here);
         let fixed: [u64; RECORD_WORDS] = [
             header | ring::header(0, words, 0, 0),
             ip,
@@ -286,6 +381,12 @@ impl Tracker {
         here.with_irq_off(|irq_off| ring.write(words, irq_off, fill));
     }
 
+    pub(super) fn show_presence(&self, cpu: &CpuState, here: Here<'_>) {
+        if let Some(presence) = &self.presence {
+            presence.set(here.cpu, cpu.has_open_pass());
+        }
+    }
+
     #[inline(never)]
     fn exchange(&self, cpu: &CpuState, next: &Task, dead: bool, here: Here<'_>) {
         let [stack, ..] = &cpu.stacks;
@@ -296,9 +397,10 @@ impl Tracker {
             if missing != Missing::NONE {
                 cpu.frames().for_each(|frame| frame.spoil(missing));
             }
+            let cursor = self.tree.as_ref().map_or(0, |tree| tree.leave(cpu, missing, here));
             if dead {
                 cpu.abandon(stack, Tally::NoEnd);
-            } else if self.sleepers.put(here.task(), stack, &cpu.now) {
+            } else if self.sleepers.put(here.task(), stack, &cpu.now, cursor) {
                 stack.clear();
             } else {
                 cpu.abandon(stack, Tally::Crowded);
@@ -306,8 +408,12 @@ impl Tracker {
         }
         if self.sleepers.holds(next) {
             let read = || (&cpu.now, cpu.read(&cpu.now, here));
-            self.sleepers.take(next, stack, self.kinds, read);
+            let arrival = self.sleepers.take(next, stack, self.kinds, read);
+            if let Some(tree) = &self.tree {
+                tree.arrive(cpu, &arrival, self.sleepers.luggage, here);
+            }
         }
+        self.show_presence(cpu, here);
     }
 }
 
@@ -316,18 +422,65 @@ impl PointHandler for Tracker {
     #[inline]
     fn begin(&self, index: usize, here: Here<'_>) -> bool {
         if self.has_one_counter {
-            self.begin_pass::<1>(index, here)
+            self.begin_plainly::<1>(index, here)
         } else {
-            apart(move || self.begin_pass::<MAX_COUNTERS>(index, here))
+            apart(move || self.begin_plainly::<MAX_COUNTERS>(index, here))
         }
     }
 
     #[inline]
     fn end(&self, index: usize, here: Here<'_>) {
         if self.has_one_counter {
-            self.end_pass::<1>(index, here);
+            self.end_plainly::<1>(index, here);
         } else {
-            apart(move || self.end_pass::<MAX_COUNTERS>(index, here));
+            apart(move || self.end_plainly::<MAX_COUNTERS>(index, here));
+        }
+    }
+
+    #[inline]
+    fn begin_with(&self, index: usize, arguments: Option<&Arguments>, here: Here<'_>) -> bool {
+        self.begin_in_detail(index, arguments, here)
+    }
+
+    #[inline]
+    fn end_with(&self, index: usize, exit: &Exit, here: Here<'_>) {
+        self.end_in_detail(index, exit, here);
+    }
+
+    /// Calibration has left the entry's cost out of the overhead, as a pass may begin after it.
+    fn detour(&self, index: usize, here: Here<'_>) {
+        let Some((region, cpu)) = self.find(index, here).filter(|(_, cpu)| !cpu.is_busy()) else {
+            return;
+        };
+        cpu.occupy(here, || {
+            let costs = cpu.discount.iter().zip(&region.costs);
+            for (discount, cost) in costs.take(cpu.counters.width()) {
+                bump(discount, cost.mark.load(Relaxed));
+            }
+        });
+    }
+
+    fn follows(&self, task: &Task) -> bool {
+        self.processes.as_ref().is_none_or(|wanted| wanted.has(task.process_id()))
+    }
+
+    #[inline]
+    fn before_call(&self, here: Here<'_>) {
+        if let Some((tree, cpu)) = self.tree.as_ref().zip(self.cpus.get(here.cpu)) {
+            tree.before_call(cpu, here);
+        }
+    }
+
+    #[inline]
+    fn call(&self, ip: u64, here: Here<'_>) -> u64 {
+        let both = self.tree.as_ref().zip(self.cpus.get(here.cpu));
+        both.map_or(0, |(tree, cpu)| tree.call(cpu, ip, here))
+    }
+
+    #[inline]
+    fn returned(&self, word: u64, here: Here<'_>) {
+        if let Some((tree, cpu)) = self.tree.as_ref().zip(self.cpus.get(here.cpu)) {
+            tree.returned(cpu, word, here);
         }
     }
 
@@ -379,8 +532,24 @@ impl PointHandler for Tracker {
 
 /// Runs `body` in a function of its own, so that the caller need not save registers for it.
 #[inline(never)]
-fn apart<R>(body: impl FnOnce() -> R) -> R {
+pub(super) fn apart<R>(body: impl FnOnce() -> R) -> R {
     body()
+}
+
+/// Does work for a pass that has ended, at a constant cost to those around it. A trial has that
+/// cost, and does nothing.
+pub(super) fn aside(cpu: &CpuState, mode: u32, here: Here<'_>, work: impl FnOnce()) {
+    let trial = mode & TRIAL != 0;
+    let work = || {
+        if !trial {
+            work();
+        }
+    };
+    if cpu.has_open_pass() | trial {
+        cpu.unobserved(|_| 0, here, work);
+    } else {
+        work();
+    }
 }
 
 /// Turns one counter's reading in `cpu.now` into the value of the pass that ends there. The passes

@@ -3,6 +3,7 @@
 //! What every layer above may use: refusals, quotas, and sets that need no lock to read.
 
 pub(crate) mod list;
+pub(crate) mod presence;
 pub(crate) mod quota;
 pub(crate) mod refusal;
 pub(crate) mod threads;

@@ -3,7 +3,7 @@
 //! Large tables of atomic words.
 
 use super::{checked, ffi, pages_available, PAGE_SIZE};
-use core::{ops::Deref, ptr::NonNull, slice, sync::atomic::AtomicU64};
+use core::{ops::Deref, ptr::NonNull, slice, sync::atomic::{AtomicU64, Ordering::Relaxed}};
 use kernel::prelude::*;
 
 /// Rows of `N` zeroed words, in cache lines of their own.
@@ -34,6 +34,14 @@ impl<const N: usize> Words<N> {
         let start = checked(start)?.cast();
         // INVARIANT: The size was that of `rows` rows, or more.
         Ok(Self { start, rows })
+    }
+
+    /// Zeroes every word. May sleep.
+    pub(crate) fn clear(&self) {
+        for words in self.as_flattened().chunks(PAGE_SIZE) {
+            words.iter().for_each(|word| word.store(0, Relaxed));
+            super::yield_cpu();
+        }
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) use kernel::bindings::{
 macro_rules! opaque { ($($name:ident),*) => {
 $(#[repr(C)] pub(crate) struct $name([u8; 0]);)* }; }
 
-opaque! { eventfd_ctx, fprobe, irq_work, kprobe, kretprobe, miscdevice, module, perf_event, pid_namespace, pmn_listener, pmn_probe, pmu_notify_marker, pmu_notify_monitor, pt_regs }
+opaque! { eventfd_ctx, fprobe, irq_work, kprobe, kretprobe, miscdevice, module, perf_event, pid_namespace, pmn_fprobes, pmn_listener, pmn_probe, pmn_uprobe, pmu_notify_marker, pmu_notify_monitor, pt_regs }
 
 pub(crate) const PMN_OVERFLOW_IN_GUEST: u32 = 536870912;
 pub(crate) const PMN_OVERFLOW_RESUMED: u32 = 1073741824;
@@ -98,6 +98,18 @@ pub(crate) struct pmn_here {
     pub(crate) level: usize,
 }
 #[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct pmn_entry {
+    pub(crate) arguments: [u64; 6usize],
+}
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub(crate) struct pmn_exit {
+    pub(crate) ip: u64,
+    pub(crate) retval: u64,
+    pub(crate) frame: u64,
+}
+#[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub(crate) struct pmn_facts {
     pub(crate) address: u64,
@@ -119,6 +131,7 @@ pub(crate) struct pmn_user_regs {
     pub(crate) compat: bool,
     pub(crate) from_user: bool,
 }
+pub(crate) type pmn_site = Option<unsafe extern "C" fn()>;
 
 unsafe extern "C" {
     pub(crate) fn pmn_call_handler(
@@ -183,6 +196,18 @@ unsafe extern "C" {
     pub(crate) fn pmn_event_running_time(event: *mut perf_event) -> u64;
     pub(crate) fn pmn_event_read_own(event: *mut perf_event, value: *mut pmu_notify_value) -> bool;
     pub(crate) fn pmn_event_peek(event: *mut perf_event, count: *mut u64) -> pmn_peek;
+    pub(crate) safe fn pmn_fprobes_new() -> *mut pmn_fprobes;
+    pub(crate) fn pmn_fprobes_arm_members(
+        all: *mut pmn_fprobes,
+        handler: *mut c_void,
+        members: *const c_void,
+        addresses: *mut usize,
+        count: i32,
+    ) -> i32;
+    pub(crate) fn pmn_fprobes_arm_callees(all: *mut pmn_fprobes, handler: *mut c_void) -> i32;
+    pub(crate) fn pmn_fprobes_add_herald(all: *mut pmn_fprobes) -> i32;
+    pub(crate) fn pmn_fprobes_missed(all: *mut pmn_fprobes) -> u64;
+    pub(crate) fn pmn_fprobes_free(all: *mut pmn_fprobes);
     pub(crate) static pmn_exit_tells_group_dead: bool;
     pub(crate) static mut pmn_reclaim_work: work_struct;
     pub(crate) static mut pmn_cpus_work: work_struct;
@@ -218,6 +243,7 @@ unsafe extern "C" {
         marker: *mut pmu_notify_marker,
         self_: *mut pmn_listener,
         hook: pmn_hook,
+        details: bool,
     );
     pub(crate) fn pmn_marker_unlink(marker: *mut pmu_notify_marker, self_: *mut pmn_listener);
     pub(crate) fn pmn_words_new(size: usize, cpu: i32) -> *mut c_void;
@@ -243,8 +269,12 @@ unsafe extern "C" {
         from: *const c_void,
         user_size: usize,
     ) -> i32;
+    pub(crate) safe fn pmn_syscall_arguments() -> pmn_entry;
+    pub(crate) fn pmn_address_below(frame: u64) -> u64;
+    pub(crate) safe fn pmn_is_probing(ip: u64) -> bool;
     pub(crate) fn pmn_here() -> pmn_here;
     pub(crate) fn unregister_kprobe(p: *mut kprobe);
+    pub(crate) fn unregister_kprobes(kps: *mut *mut kprobe, num: i32);
     pub(crate) fn unregister_kretprobe(rp: *mut kretprobe);
     pub(crate) fn unregister_fprobe(fp: *mut fprobe) -> i32;
     pub(crate) fn pmn_probe_new(
@@ -253,10 +283,15 @@ unsafe extern "C" {
         offset: u32,
         address: u64,
     ) -> *mut pmn_probe;
-    pub(crate) fn pmn_probe_free(probe: *mut pmn_probe);
+    pub(crate) fn pmn_probe_place(probe: *mut pmn_probe) -> *mut kprobe;
     pub(crate) fn pmn_probe_arm_kprobe(probe: *mut pmn_probe, begins: bool) -> i32;
-    pub(crate) fn pmn_probe_arm_kretprobe(probe: *mut pmn_probe, calls: u32) -> i32;
-    pub(crate) fn pmn_probe_arm_fprobe(probe: *mut pmn_probe) -> i32;
+    pub(crate) fn pmn_probe_arm_kretprobe(
+        probe: *mut pmn_probe,
+        calls: u32,
+        begins: bool,
+        ends: bool,
+    ) -> i32;
+    pub(crate) fn pmn_probe_arm_fprobe(probe: *mut pmn_probe, details: bool) -> i32;
     pub(crate) fn pmn_probe_facts(probe: *mut pmn_probe) -> pmn_facts;
     pub(crate) fn stack_trace_save(store: *mut usize, size: u32, skipnr: u32) -> u32;
     pub(crate) fn pmn_interrupted_ip(regs: *mut pt_regs) -> u64;
@@ -291,6 +326,7 @@ unsafe extern "C" {
     pub(crate) fn pmn_site_mark();
     pub(crate) fn pmn_site_traced_first();
     pub(crate) fn pmn_site_traced_last();
+    pub(crate) fn pmn_site_around(first: pmn_site);
     pub(crate) fn pmn_site_tracepoint_first();
     pub(crate) fn pmn_site_tracepoint_last();
     pub(crate) safe fn pmn_site_tracepoint_id(last: bool) -> u64;
@@ -305,6 +341,7 @@ unsafe extern "C" {
     pub(crate) safe fn pmn_current() -> *mut task_struct;
     pub(crate) safe fn pmn_pid_ns_get() -> *mut pid_namespace;
     pub(crate) fn pmn_pid_ns_put(ns: *mut pid_namespace);
+    pub(crate) fn pmn_current_cgroup() -> u64;
     pub(crate) fn pmn_caller_capable(capability: i32) -> bool;
     pub(crate) safe fn pmn_caller_may_see_kernel() -> bool;
     pub(crate) safe fn pmn_locked_down(kprobes: bool) -> bool;
@@ -321,6 +358,8 @@ unsafe extern "C" {
         dynamic: *mut bool,
         kernel_probe: *mut bool,
     );
+    pub(crate) fn pmn_uprobe_new(hook: pmn_hook, path: *const u8, offset: u64) -> *mut pmn_uprobe;
+    pub(crate) fn pmn_uprobe_free(probe: *mut pmn_uprobe);
 }
 
 // Each callback has the type that the shim declares.
@@ -344,8 +383,17 @@ const _: unsafe extern "C" fn(
 const _: unsafe extern "C" fn(*mut c_void, *const pmn_overflow) = super::overflow::pmn_on_overflow;
 const _: unsafe extern "C" fn(*mut c_void, *mut perf_event, bool) =
     super::event_instance::pmn_on_parting;
+const _: unsafe extern "C" fn(*const c_void, u64) -> usize = super::bundle::pmn_on_lookup;
+const _: unsafe extern "C" fn(*mut c_void, pmn_here) = super::callees::pmn_on_before_call;
+const _: unsafe extern "C" fn(*mut c_void, pmn_here, u64) -> u64 = super::callees::pmn_on_call;
+const _: unsafe extern "C" fn(*mut c_void, pmn_here, u64) = super::callees::pmn_on_return;
 const _: unsafe extern "C" fn(*mut work_struct) = super::rcu_shared::pmn_on_reclaim;
 const _: unsafe extern "C" fn(*mut work_struct) = super::hotplug::pmn_on_refresh;
 const _: unsafe extern "C" fn(pmn_hook, pmn_here) -> bool = super::point::pmn_on_begin;
 const _: unsafe extern "C" fn(pmn_hook, pmn_here) = super::point::pmn_on_end;
+const _: unsafe extern "C" fn(pmn_hook, pmn_here, *const pmn_entry) -> bool =
+    super::point::pmn_on_begin_with;
+const _: unsafe extern "C" fn(pmn_hook, pmn_here, *const pmn_exit) = super::point::pmn_on_end_with;
 const _: unsafe extern "C" fn(pmn_hook, pmn_here, u64) = super::point::pmn_on_mark;
+const _: unsafe extern "C" fn(pmn_hook, pmn_here) = super::point::pmn_on_detour;
+const _: unsafe extern "C" fn(*mut c_void) -> bool = super::uprobe::pmn_on_filter;

@@ -60,9 +60,10 @@ impl Follower {
     unsafe fn meet(&mut self, marker: Marker) {
         self.matches = self.matches.saturating_add(1);
         if self.marker.is_none() {
+            let (hook, details) = (self.hook.as_raw(), self.hook.wants_details);
             // SAFETY: The marker is loaded. By the invariant of `Follower` the node is unused, and
             // we keep it and the hook until after the unlink.
-            unsafe { ffi::pmn_marker_link(marker.as_ptr(), self.node(), self.hook.as_raw()) };
+            unsafe { ffi::pmn_marker_link(marker.as_ptr(), self.node(), hook, details) };
             // INVARIANT: The node is in its list, and the caller keeps it loaded.
             self.marker = Some(marker);
         }

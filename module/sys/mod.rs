@@ -7,7 +7,9 @@
 //! the C shim in `c/`, which `ffi` declares.
 
 mod atomic_table;
+mod bundle;
 mod callback;
+mod callees;
 mod client;
 mod context;
 mod counters;
@@ -17,18 +19,21 @@ mod event;
 mod event_instance;
 mod ffi;
 mod file;
+mod fprobes;
 mod hotplug;
 mod irq_work;
 mod lock;
 mod marker;
 mod mmap;
 mod overflow;
+mod place;
 mod point;
 mod probe;
 mod rcu_shared;
 mod sched;
 mod signal;
 mod sites;
+mod stack;
 mod stack_vec;
 mod task;
 mod task_hooks;
@@ -37,10 +42,13 @@ mod trace;
 mod tracepoint;
 mod uaccess;
 mod upcalls;
+mod uprobe;
 mod wait_queue;
 mod workqueue;
 
 pub(crate) use atomic_table::{Grid, Words};
+pub(crate) use bundle::Bundle;
+pub(crate) use callees::Callees;
 pub(crate) use callback::{Callback, Deferred, Immediate, Notice};
 pub(crate) use client::{ClientOperations, Interval};
 pub(crate) use context::{
@@ -58,8 +66,9 @@ pub(crate) use lock::{mutex, Mutex, SpinLock};
 pub(crate) use marker::{markers, Listener};
 pub(crate) use mmap::{Area, Mapping, Word, PAGE_SIZE};
 pub(crate) use overflow::{is_user_address, Overflow, OverflowHandler};
-pub(crate) use point::{wait_for_points, Here, Hook, PointHandler};
-pub(crate) use probe::{probes_are_locked_down, Location, NoProbe, Probe, Role, HAS_PROBES};
+pub(crate) use place::{Location, NoProbe, HAS_FPROBES, HAS_PROBES};
+pub(crate) use point::{wait_for_points, Arguments, Exit, Here, Hook, PointHandler};
+pub(crate) use probe::{probes_are_locked_down, Probe, Role};
 pub(crate) use rcu_shared::{reclaim, RcuCell, Reclaimer, Shared};
 pub(crate) use sched::{caller_is_killed, each_descendant, ProcessHandler, SchedHook, PID_LIMIT};
 pub(crate) use signal::{Entry, Outlook, Signal};
@@ -70,6 +79,7 @@ pub(crate) use task_hooks::{TaskHandler, TaskHooks};
 pub(crate) use trace::Trace;
 pub(crate) use uaccess::{Plain, User};
 pub(crate) use upcalls::{Module, Upcalls};
+pub(crate) use uprobe::{Uprobe, HAS_UPROBES};
 pub(crate) use wait_queue::{EventFd, WaitQueue};
 pub(crate) use workqueue::{Work, WorkHandler};
 

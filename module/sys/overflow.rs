@@ -7,6 +7,7 @@
 
 use super::{
     ffi::{self, pmn_saved as Saved},
+    stack,
     upcalls::Overflows,
     Buffer, Instance, IrqOff, Shared, Task, User,
 };
@@ -69,6 +70,11 @@ impl Overflow {
         self.flags & abi::PMU_NOTIFY_SAMPLE_KERNEL != 0
     }
 
+    /// Whether it has come in the work of a probe: ftrace's, or this module's.
+    pub(crate) fn is_in_a_probe(&self) -> bool {
+        self.in_kernel() && ffi::pmn_is_probing(self.ip)
+    }
+
     /// Whether spinlocks may be taken: user mode holds none.
     #[inline]
     pub(crate) fn may_lock(&self) -> bool {
@@ -83,29 +89,11 @@ impl Overflow {
 
     /// Replaces `frames` with the kernel's stack, from `ip` outwards. Returns whether it is whole.
     pub(crate) fn kernel_stack<const N: usize>(&self, frames: &mut Buffer<u64, N>) -> bool {
-        // SAFETY: The kernel writes at most `N` frames, and returns how many.
-        unsafe {
-            frames.refill(|room| match cfg!(CONFIG_STACKTRACE) {
-                true => ffi::stack_trace_save(room.cast(), N as u32, 0) as usize,
-                false => 0,
-            })
-        };
-        let whole = frames.len() < N;
-        // The unwinder starts in this callback. A precise IP is not on the stack, and takes the
-        // place of the one that was interrupted a few instructions later.
-        let find = |ip| frames.iter().position(|frame| *frame == ip);
+        // A precise IP is not on the stack, and takes the place of the one that was interrupted a
+        // few instructions later.
         // SAFETY: The registers last as long as the callback.
-        let interrupted = || find(unsafe { ffi::pmn_interrupted_ip(self.regs) });
-        let Some(start) = find(self.ip).or_else(interrupted) else {
-            frames.clear();
-            frames.push(self.ip);
-            return false;
-        };
-        frames.remove_first(start);
-        if let Some(first) = frames.first_mut() {
-            *first = self.ip;
-        }
-        whole
+        let interrupted = || unsafe { ffi::pmn_interrupted_ip(self.regs) };
+        stack::from(self.ip, 0, interrupted, frames)
     }
 
     pub(super) fn saved(&self) -> Saved {

@@ -17,9 +17,45 @@ pub(crate) trait PointHandler: Send + Sync + 'static {
     /// Returns whether the end is of interest.
     fn begin(&self, region: usize, here: Here<'_>) -> bool;
     fn end(&self, region: usize, here: Here<'_>);
+    /// The same two, from all but the markers and fprobes of a hook that wants no details.
+    fn begin_with(&self, region: usize, arguments: Option<&Arguments>, here: Here<'_>) -> bool;
+    fn end_with(&self, region: usize, exit: &Exit, here: Here<'_>);
     fn mark(&self, region: usize, ip: u64, here: Here<'_>);
+    /// A function is entered whose return is the region's end.
+    fn detour(&self, region: usize, here: Here<'_>);
+    /// Whether the current process can make passes, now or later. Interrupts may be on.
+    fn follows(&self, task: &Task) -> bool;
+    /// For [`super::Callees`]: some function is about to be called.
+    fn before_call(&self, here: Here<'_>);
+    /// The one at `ip` is. Gives a word for its return, or 0 if that is of no interest.
+    fn call(&self, ip: u64, here: Here<'_>) -> u64;
+    fn returned(&self, word: u64, here: Here<'_>);
     /// The CPU goes from the current task, which may be `dead`, to `next`.
     fn switch(&self, next: &Task, dead: bool, here: Here<'_>);
+}
+
+/// The registers that hold a function's first arguments.
+pub(crate) type Arguments = [u64; 6];
+
+/// Where a pass ends.
+///
+/// # Invariants
+///
+/// It exists only during the call that tells of that end. `frame` is 0, or a frame record further
+/// up the stack of that call.
+#[repr(transparent)]
+pub(crate) struct Exit(pub(super) ffi::pmn_exit);
+
+impl Exit {
+    /// Where the code goes on.
+    pub(crate) fn ip(&self) -> u64 {
+        self.0.ip
+    }
+
+    /// 0 unless the region is a function.
+    pub(crate) fn retval(&self) -> u64 {
+        self.0.retval
+    }
 }
 
 /// Whom a point tells: one region of a handler.
@@ -27,12 +63,13 @@ pub(crate) trait PointHandler: Send + Sync + 'static {
 pub(crate) struct Hook {
     handler: Shared<Points>,
     region: usize,
+    pub(super) wants_details: bool,
 }
 
 impl Hook {
-    pub(crate) fn new(handler: &Shared<Points>, region: usize) -> Self {
+    pub(crate) fn new(handler: &Shared<Points>, region: usize, wants_details: bool) -> Self {
         let handler = handler.clone();
-        Self { handler, region }
+        Self { handler, region, wants_details }
     }
 
     /// For the shim to copy into a point. Keep `self` until that is removed: the handler then
@@ -78,6 +115,17 @@ impl<'a> Here<'a> {
         // SAFETY: The current task is alive, and stays current while interrupts are off, which the
         // invariant of `Here` says they are for `'a`.
         unsafe { Task::from_raw(ffi::pmn_current()) }
+    }
+
+    /// The current task's cgroup in the unified hierarchy; 0 if the kernel has none.
+    pub(crate) fn cgroup(self) -> u64 {
+        // SAFETY: By the invariant of `Here`, interrupts are off.
+        unsafe { ffi::pmn_current_cgroup() }
+    }
+
+    /// Those of the system call that the current task is in. Otherwise they mean nothing.
+    pub(crate) fn syscall_arguments(self) -> Arguments {
+        ffi::pmn_syscall_arguments().arguments
     }
 
     #[inline]
@@ -130,6 +178,46 @@ pub(super) unsafe extern "C" fn pmn_on_mark(hook: ffi::pmn_hook, here: ffi::pmn_
     // SAFETY: The shim passes a point's hook, with interrupts off.
     let (handler, here) = unsafe { called(hook.handler, here) };
     handler.mark(hook.region, ip, here);
+}
+
+/// # Safety
+///
+/// As for [`called`]. `entry` must be null, or last for this call.
+#[no_mangle]
+pub(super) unsafe extern "C" fn pmn_on_begin_with(
+    hook: ffi::pmn_hook,
+    here: ffi::pmn_here,
+    entry: *const ffi::pmn_entry,
+) -> bool {
+    // SAFETY: The shim passes a point's hook, with interrupts off, and null or a local.
+    let ((handler, here), entry) = unsafe { (called(hook.handler, here), entry.as_ref()) };
+    handler.begin_with(hook.region, entry.map(|entry| &entry.arguments), here)
+}
+
+/// # Safety
+///
+/// As for [`called`]. `exit` must be as the invariant of [`Exit`] has it.
+#[no_mangle]
+pub(super) unsafe extern "C" fn pmn_on_end_with(
+    hook: ffi::pmn_hook,
+    here: ffi::pmn_here,
+    exit: *const ffi::pmn_exit,
+) {
+    // SAFETY: The shim passes a point's hook, with interrupts off, and a local.
+    // INVARIANT: The shim takes the frame from the registers of the code that returns, and the
+    // handler cannot keep the borrow.
+    let ((handler, here), exit) = unsafe { (called(hook.handler, here), &*exit.cast()) };
+    handler.end_with(hook.region, exit, here);
+}
+
+/// # Safety
+///
+/// As for [`called`].
+#[no_mangle]
+pub(super) unsafe extern "C" fn pmn_on_detour(hook: ffi::pmn_hook, here: ffi::pmn_here) {
+    // SAFETY: The shim passes a point's hook, with interrupts off.
+    let (handler, here) = unsafe { called(hook.handler, here) };
+    handler.detour(hook.region, here);
 }
 
 /// Waits until whatever was running with interrupts off, on any CPU, has ended. May sleep.

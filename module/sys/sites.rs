@@ -19,6 +19,8 @@ pub(crate) enum Site {
     /// An instruction that they emulate.
     Emulated,
     Tracepoint,
+    /// The return of a function that was entered before the pass began. It is never the first.
+    Around,
 }
 
 /// One of the functions of `c/sites.c`, which take nothing and may be called anywhere.
@@ -45,6 +47,7 @@ impl Sites {
                 ffi::pmn_site_traced_first as Function,
                 ffi::pmn_site_traced_last as Function,
             ),
+            Site::Around => return None,
             Site::Tracepoint => whole(
                 ffi::pmn_site_tracepoint_first,
                 ffi::pmn_site_tracepoint_last,
@@ -66,8 +69,11 @@ impl Sites {
 
     /// The address of the point that has this role, if its site is made for probes.
     pub(super) fn address(self, role: Role) -> Option<u64> {
-        let last = role == Role::End;
+        let last = matches!(role, Role::End | Role::EndAtReturn);
         let site = if last { self.last? } else { self.first };
+        if site == Site::Around {
+            return Some(ffi::pmn_site_around as *const () as u64);
+        }
         let (function, offset) = self.find(last)?;
         let offset = if matches!(role, Role::Begin | Role::End) {
             offset
@@ -89,13 +95,16 @@ impl Sites {
         let [first, last] = [false, true].map(|last| Some(self.find(last)?.0));
         let address = |function: Function| function as usize;
         let last = last.filter(|last| Some(address(*last)) != first.map(address));
-        // SAFETY: Both are a `Function`, which may be called anywhere.
+        let is_around = self.last == Some(Site::Around);
+        // SAFETY: Both are a `Function`, which may be called anywhere, and the site around one
+        // only calls it.
         move || unsafe {
             match (first, last) {
                 (Some(first), Some(last)) => {
                     first();
                     last();
                 }
+                (Some(_), None) if is_around => ffi::pmn_site_around(first),
                 (Some(only), None) => only(),
                 (None, _) => {}
             }

@@ -97,6 +97,16 @@ impl Task {
         unsafe { (&raw const (*self.as_raw()).self_exec_id).read_volatile() }
     }
 
+    /// The bytes of its name, and then NULs.
+    pub(crate) fn comm(&self) -> [u64; 2] {
+        // SAFETY: A borrowed task is alive. Another may rename it meanwhile, which mixes the names.
+        let mut name: [u8; 16] = unsafe { (&raw const (*self.as_raw()).comm).cast::<[u8; 16]>().read_volatile() };
+        // An older name may have left its end behind.
+        name.iter_mut().skip_while(|byte| **byte != 0).for_each(|byte| *byte = 0);
+        let name = u128::from_le_bytes(name);
+        [name as u64, (name >> 64) as u64].map(u64::from_le)
+    }
+
     /// The soft limit on one of the `RLIMIT_*` resources.
     pub(super) fn limit<const RESOURCE: u32>(&self) -> usize {
         // SAFETY: The process lasts as long as the task. Its limits may change meanwhile.
@@ -254,6 +264,10 @@ pub(crate) mod caller {
 
     pub(crate) fn has_perfmon() -> bool {
         is_capable(bindings::CAP_PERFMON) || is_capable(bindings::CAP_SYS_ADMIN)
+    }
+
+    pub(crate) fn is_admin() -> bool {
+        is_capable(bindings::CAP_SYS_ADMIN)
     }
 
     /// Whether the security modules let it profile the kernel.

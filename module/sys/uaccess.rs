@@ -33,6 +33,7 @@ plain!(
     abi::pmu_notify_bucket,
     abi::pmu_notify_call,
     abi::pmu_notify_config,
+    abi::pmu_notify_cost,
     abi::pmu_notify_event,
     abi::pmu_notify_info,
     abi::pmu_notify_marker_name,

@@ -66,6 +66,7 @@ enum pmu_notify_reason {
 	PMU_NOTIFY_REASON_NO_INTERRUPT = 42,	/* EOPNOTSUPP: the PMU cannot sample */
 	PMU_NOTIFY_REASON_NO_FREE_COUNTER = 43,	/* EBUSY */
 	PMU_NOTIFY_REASON_PERIOD_STEP = 44,	/* EINVAL: the PMU would round it */
+	PMU_NOTIFY_REASON_TIME = 45,		/* EINVAL: times are for regions */
 
 	/* The target. */
 	PMU_NOTIFY_REASON_TARGET = 64,		/* EINVAL: unknown, or wrong for this */
@@ -102,6 +103,10 @@ enum pmu_notify_reason {
 	PMU_NOTIFY_REASON_NO_RING = 136,	/* EINVAL: records need rings */
 	PMU_NOTIFY_REASON_UNTRACED = 137,	/* EINVAL: not known to be safe to probe */
 	PMU_NOTIFY_REASON_PROBE_EVENT = 138,	/* EINVAL: a kprobe or fprobe event */
+	PMU_NOTIFY_REASON_NO_UPROBES = 139,	/* EOPNOTSUPP: no CONFIG_UPROBES */
+	PMU_NOTIFY_REASON_ADMIN = 140,		/* EACCES: needs CAP_SYS_ADMIN */
+	PMU_NOTIFY_REASON_FILE = 141,		/* ENOENT: no such regular file */
+	PMU_NOTIFY_REASON_NO_CALL = 142,	/* EINVAL: the key needs a function */
 
 	/* A monitor's regions, and its name. */
 	PMU_NOTIFY_REASON_REGIONS = 144,	/* EINVAL: none, or too many */
@@ -110,12 +115,16 @@ enum pmu_notify_reason {
 	PMU_NOTIFY_REASON_SAMPLING = 147,	/* EINVAL: the counter has a period */
 	PMU_NOTIFY_REASON_NAME = 148,		/* EINVAL: malformed, or a second one */
 	PMU_NOTIFY_REASON_NAME_TAKEN = 149,	/* EEXIST */
+	PMU_NOTIFY_REASON_DETAILS = 150,	/* EINVAL: out of range, or at odds */
+	PMU_NOTIFY_REASON_NO_FPROBES = 151,	/* EOPNOTSUPP: see FEATURE_FPROBES */
+	PMU_NOTIFY_REASON_NO_CGROUPS = 152,	/* EOPNOTSUPP: no CONFIG_CGROUPS */
 };
 
 #define PMU_NOTIFY_FEATURE_BREAKPOINTS	(1U << 0)
 #define PMU_NOTIFY_FEATURE_KERNEL_STACK	(1U << 1)
 #define PMU_NOTIFY_FEATURE_PROBES	(1U << 8)	/* regions at symbols */
 #define PMU_NOTIFY_FEATURE_CHECKS	(1U << 9)	/* attach and result past VER0 */
+#define PMU_NOTIFY_FEATURE_FPROBES	(1U << 10)	/* trees, and many regions */
 
 /**
  * struct pmu_notify_info - what this module offers
@@ -148,9 +157,17 @@ struct pmu_notify_info {
 #define PMU_NOTIFY_EXCLUDE_HOST		(1U << 4)
 #define PMU_NOTIFY_EXCLUDE_GUEST	(1U << 5)
 
+/*
+ * The nanoseconds that a pass through a region takes. They need no PMU. The
+ * target must be CPUs, and the counter's own total means nothing.
+ */
+#define PMU_NOTIFY_TYPE_TIME		0x80000000U
+#define PMU_NOTIFY_TIME_DURATION	0	/* all of them, sleep included */
+#define PMU_NOTIFY_TIME_OFF_CPU		1	/* those that it spends off its CPU */
+
 /**
  * struct pmu_notify_event - one counter, named as in struct perf_event_attr
- * @type: PERF_TYPE_*, or a core PMU's type from sysfs
+ * @type: PERF_TYPE_*, a core PMU's type from sysfs, or PMU_NOTIFY_TYPE_TIME
  * @exclude: PMU_NOTIFY_EXCLUDE_*
  * @config: as in perf_event_attr
  * @config1: the same; a breakpoint's address
@@ -204,6 +221,8 @@ enum pmu_notify_delivery {
 #define PMU_NOTIFY_CONFIG_EVENTFD	(1U << 1)	/* @eventfd is set */
 #define PMU_NOTIFY_CONFIG_NO_TIMES	(1U << 2)	/* values' times are 0 */
 #define PMU_NOTIFY_CONFIG_NO_STAMPS	(1U << 3)	/* samples' times are 0; cheaper */
+/* Overflows are suppressed unless the task is in one of the monitor's regions. */
+#define PMU_NOTIFY_CONFIG_WITHIN	(1U << 4)
 
 /**
  * struct pmu_notify_config - everything about a monitor, set once
@@ -338,7 +357,8 @@ struct pmu_notify_budget {
  *           stop, or when the thread exits.
  * @recorded: samples written to a ring
  * @dropped: samples that found their ring full
- * @suppressed: periods that a spent budget or a quiet alarm window held back
+ * @suppressed: periods that a spent budget or a quiet alarm window held back, or
+ *              that ended outside the regions of PMU_NOTIFY_CONFIG_WITHIN
  * @skipped: whole periods that a thread or CPU counted with no callback
  * @throttled: times that the kernel paused a counter for overflowing too fast
  * @threads: live threads in the target
@@ -374,6 +394,10 @@ struct pmu_notify_stats {
 #define PMU_NOTIFY_STATS_SIZE_VER0	120	/* up to missed_threads */
 
 #define PMU_NOTIFY_MAX_REGIONS		256
+#define PMU_NOTIFY_MAX_MANY_REGIONS	4096	/* with PMU_NOTIFY_FEATURE_FPROBES */
+#define PMU_NOTIFY_MAX_GROUPS		4096
+#define PMU_NOTIFY_MAX_WORST		1024
+#define PMU_NOTIFY_MAX_NODES		16384	/* call paths in a tree */
 #define PMU_NOTIFY_MAX_DEPTH		32	/* open passes in one task or context */
 #define PMU_NOTIFY_MAX_SLEEPERS		65536
 #define PMU_NOTIFY_MAX_SYMBOL		575	/* bytes in a point's name */
@@ -389,6 +413,13 @@ enum pmu_notify_point_kind {
 	PMU_NOTIFY_POINT_INSTRUCTION = 3,
 	/* The tracepoint whose id in tracefs is @value. It has no name. */
 	PMU_NOTIFY_POINT_TRACEPOINT = 4,
+	/* The return of the function "symbol" or "module:symbol". */
+	PMU_NOTIFY_POINT_RETURN = 5,
+	/*
+	 * A whole region: the function that starts @value bytes into the program
+	 * or library at the path @name. It needs CAP_SYS_ADMIN.
+	 */
+	PMU_NOTIFY_POINT_USER_FUNCTION = 6,
 };
 
 /**
@@ -396,8 +427,8 @@ enum pmu_notify_point_kind {
  * @kind: enum pmu_notify_point_kind
  * @name_size: bytes in @name, which needs no NUL
  * @name: points to the name
- * @value: see the kinds. For a function or an instruction without a name, its
- *         address.
+ * @value: see the kinds. For a function, its return or an instruction without a
+ *         name, the address.
  *
  * The kernel does not tell a module that several symbols share a name, and
  * takes the first. Look in /proc/kallsyms, as the libraries do.
@@ -413,6 +444,22 @@ struct pmu_notify_point {
 #define PMU_NOTIFY_REGION_WAIT		(1U << 1)	/* the marker may load later */
 /* Between two points: a second begin nests. By default it abandons the first. */
 #define PMU_NOTIFY_REGION_RECURSIVE	(1U << 2)
+/* If its point is missing or cannot be probed, its result says so, and it is empty. */
+#define PMU_NOTIFY_REGION_OPTIONAL	(1U << 3)
+/* For a kernel function: its arguments are to be those of the task's system call. */
+#define PMU_NOTIFY_REGION_SYSCALL	(1U << 4)
+
+/**
+ * struct pmu_notify_cost - what measuring a pass adds to one counter
+ * @inside: to the pass itself
+ * @whole: to a pass around it
+ * @spread: how much @inside varies
+ */
+struct pmu_notify_cost {
+	__s64 inside;
+	__u64 whole;
+	__u64 spread;
+};
 
 /**
  * struct pmu_notify_region - what to measure
@@ -420,17 +467,38 @@ struct pmu_notify_point {
  * @end: the second point, or all zero
  * @flags: PMU_NOTIFY_REGION_*
  * @reserved: 0
+ * @costs: 0 or, for a user function, points to a struct pmu_notify_cost for each
+ *         counter. Only the caller can run an empty function to measure those.
  */
 struct pmu_notify_region {
 	struct pmu_notify_point begin;
 	struct pmu_notify_point end;
 	__u32 flags;
 	__u32 reserved;
+	__u64 costs;
+};
+
+#define PMU_NOTIFY_REGION_SIZE_VER0	56	/* up to reserved */
+
+/* What passes are grouped by. Those from the caller on need regions that are functions. */
+enum pmu_notify_by {
+	PMU_NOTIFY_BY_NOTHING = 0,
+	PMU_NOTIFY_BY_COMM = 1,
+	PMU_NOTIFY_BY_PID = 2,		/* as in a sample */
+	PMU_NOTIFY_BY_CPU = 3,		/* where the pass ends */
+	PMU_NOTIFY_BY_CGROUP = 4,	/* its id in the unified hierarchy */
+	PMU_NOTIFY_BY_CALLER = 5,	/* the return address */
+	PMU_NOTIFY_BY_RETVAL = 6,
+	PMU_NOTIFY_BY_ARG1 = 7,		/* and so on, up to */
+	PMU_NOTIFY_BY_ARG6 = 12,
 };
 
 #define PMU_NOTIFY_ATTACH_PROCESS	(1U << 0)	/* only the passes of @pid */
 #define PMU_NOTIFY_ATTACH_DESCENDANTS	(1U << 1)	/* and of its descendants */
 #define PMU_NOTIFY_ATTACH_ON_EXEC	(1U << 2)	/* from its next exec */
+#define PMU_NOTIFY_ATTACH_TREE		(1U << 3)	/* one tree of their callees */
+#define PMU_NOTIFY_ATTACH_ABOVE		(1U << 4)	/* @above is set */
+#define PMU_NOTIFY_ATTACH_LOG2		(1U << 5)	/* a key is its number of bits */
 
 /**
  * struct pmu_notify_attach - a monitor's regions, set once
@@ -445,9 +513,19 @@ struct pmu_notify_region {
  *          another kind of core. A pass that moves between them is summed,
  *          and is a value of the counter where it ends.
  * @reserved: 0
+ * @by: enum pmu_notify_by
+ * @max_groups: the keys to make room for, in all the regions; 0 for 256
+ * @worst: how many of each region's dearest passes to keep, by the first event
+ * @tree_depth: calls deeper than this count as their caller's own; 0 for any
+ * @above: only passes whose first event is greater get a record
  *
  * The monitor must be stopped, its target must be CPUs, and its counters must
  * have no period. Start, stop, reset and teardown then act on the regions too.
+ *
+ * In a tree, a region's function that is called within a pass is only a callee.
+ *
+ * A monitor with PMU_NOTIFY_CONFIG_WITHIN may have any target, and has periods.
+ * Its regions measure nothing: their results have only passes and misses.
  */
 struct pmu_notify_attach {
 	struct pmu_notify_call call;
@@ -458,6 +536,11 @@ struct pmu_notify_attach {
 	__u32 max_sleepers;
 	__u32 joined;
 	__u32 reserved;
+	__u32 by;
+	__u32 max_groups;
+	__u32 worst;
+	__u32 tree_depth;
+	__s64 above;
 };
 
 #define PMU_NOTIFY_ATTACH_SIZE_VER0	40	/* up to max_sleepers */
@@ -494,6 +577,82 @@ struct pmu_notify_bucket {
 	__u64 passes;
 };
 
+/* The passes whose keys found no room. */
+#define PMU_NOTIFY_GROUP_OTHER		0xffffffffU
+
+/**
+ * struct pmu_notify_group - the passes of a region that have one key
+ * @key: the 16 bytes of a comm, or a number and 0
+ * @group: for &pmu_notify_result.group. It lasts until a reset.
+ * @reserved: ignore it
+ */
+struct pmu_notify_group {
+	__u64 key[2];
+	__u32 group;
+	__u32 reserved;
+};
+
+#define PMU_NOTIFY_WORST_CALL		(1U << 0)	/* it has @args and @retval */
+#define PMU_NOTIFY_WORST_TRUNCATED	(1U << 1)	/* the stack is cut short */
+
+/**
+ * struct pmu_notify_worst - one of a region's dearest passes
+ * @values: as in its histograms
+ * @args: the registers that hold a function's first arguments, at its entry
+ * @retval: the register that holds its result
+ * @time: of its end, in nanoseconds
+ * @pid: as in a sample
+ * @tid: the same
+ * @cpu: where it ended
+ * @missing: bit n is set if counter n has no value
+ * @flags: PMU_NOTIFY_WORST_*
+ * @comm: the task's name, then NULs
+ * @nr_frames: in @stack
+ * @stack: from where it ended, or returned to, outwards. A user function has
+ *         only its return address.
+ */
+struct pmu_notify_worst {
+	__s64 values[PMU_NOTIFY_MAX_COUNTERS];
+	__u64 args[6];
+	__u64 retval;
+	__u64 time;
+	__u32 pid;
+	__u32 tid;
+	__u32 cpu;
+	__u16 missing;
+	__u16 flags;
+	__u8 comm[16];
+	__u64 nr_frames;
+	__u64 stack[32];
+};
+
+#define PMU_NOTIFY_NODE_ROOT		0	/* the regions themselves */
+#define PMU_NOTIFY_NODE_INTERRUPTS	1	/* those that land in a pass */
+
+/**
+ * struct pmu_notify_node - one call path of a tree
+ * @ip: an address in its last function; 0 for a PMU_NOTIFY_NODE_*
+ * @node: its number, which is greater than its parent's and lasts until a reset
+ * @parent: the number of the path without that function; 0 for the root
+ * @calls: how often it was taken
+ * @events: the counter's events in that function itself, summed
+ */
+struct pmu_notify_node {
+	__u64 ip;
+	__u32 node;
+	__u32 parent;
+	__u64 calls;
+	__s64 events;
+};
+
+/*
+ * Flags of PMU_NOTIFY_IOC_RESULT, which take one at most: what to put in @items.
+ * Like an attach, they need CAP_PERFMON of both the opener and the caller.
+ */
+#define PMU_NOTIFY_LIST_GROUPS		(1U << 0)	/* struct pmu_notify_group */
+#define PMU_NOTIFY_LIST_WORST		(1U << 1)	/* _worst, dearest first */
+#define PMU_NOTIFY_LIST_NODES		(1U << 2)	/* _node, by their numbers */
+
 #define PMU_NOTIFY_RESULT_DETACHED	(1U << 0)	/* its module is not loaded */
 #define PMU_NOTIFY_RESULT_UNCALIBRATED	(1U << 1)	/* @overhead is not known */
 #define PMU_NOTIFY_RESULT_MOVED		(1U << 2)	/* at a stop it was another */
@@ -501,7 +660,7 @@ struct pmu_notify_bucket {
 
 /**
  * struct pmu_notify_result - one counter in one region, since the last reset
- * @call: no flags
+ * @call: PMU_NOTIFY_LIST_*
  * @region: in: the region, in the order attached
  * @counter: in: the counter
  * @buckets: in: points to room for @max_buckets of struct pmu_notify_bucket
@@ -522,6 +681,17 @@ struct pmu_notify_bucket {
  * @overhead_spread: how much that cost varies. A value that is no larger cannot
  *                   be told from nothing.
  * @no_slot: the passes of PMU_NOTIFY_MISS_NO_SLOT, by enum pmu_notify_no_slot
+ * @items: in: points to room for @max_items of what the flag lists
+ * @item_size: in: sizeof one of those
+ * @max_items: in: may be 0
+ * @nr_items: how many there are. As many as fit are written.
+ * @group: in: 0, or the group to which @buckets, @passes, @sum, @min and @max
+ *         are to be limited
+ * @refusal: why an optional region is empty, as enum pmu_notify_reason; or 0
+ * @reserved2: 0
+ * @unseen_calls: calls that a probe of many functions has missed, in whichever
+ *                of them. In a tree they count as their callers' own.
+ * @folded_calls: calls in a tree whose paths found no room, which count so too
  */
 struct pmu_notify_result {
 	struct pmu_notify_call call;
@@ -542,6 +712,15 @@ struct pmu_notify_result {
 	__s64 final_overhead;
 	__u64 overhead_spread;
 	__u64 no_slot[4];
+	__u64 items;
+	__u32 item_size;
+	__u32 max_items;
+	__u32 nr_items;
+	__u32 group;
+	__u32 refusal;
+	__u32 reserved2;
+	__u64 unseen_calls;
+	__u64 folded_calls;
 };
 
 #define PMU_NOTIFY_RESULT_SIZE_VER0	160	/* up to max */

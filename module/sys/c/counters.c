@@ -58,10 +58,15 @@ static __always_inline bool has_register(struct perf_event *event)
 static __always_inline u64 read_register(struct perf_event *event)
 {
 #ifdef CONFIG_ARM_PMUV3
-	u64 since = to_arm_pmu(event->pmu)->read_counter(event);
+	u64 last = local64_read(&event->hw.prev_count);
+	int index = event->hw.idx;
 
-	since -= local64_read(&event->hw.prev_count);
-	return event->hw.flags & ARMPMU_EVT_64BIT ? since : (u32)since;
+	/* A long count may take two registers. */
+	if (unlikely(event->hw.flags & ARMPMU_EVT_64BIT))
+		return to_arm_pmu(event->pmu)->read_counter(event) - last;
+	if (index < ARMV8_PMU_CYCLE_IDX)
+		return (u32)(read_pmevcntrn(index) - last);
+	return (u32)((index == ARMV8_PMU_CYCLE_IDX ? read_pmccntr() : read_pmicntr()) - last);
 #else
 	return 0;
 #endif

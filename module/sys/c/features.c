@@ -4,6 +4,7 @@
  * defines HAVE_X in features.h for each that compiles.
  */
 #include <linux/perf_event.h>
+#include <linux/uprobes.h>
 #include <trace/events/sched.h>
 
 #if !defined(CONFIG_PERF_EVENTS) || !defined(CONFIG_TRACEPOINTS) || !defined(CONFIG_EVENTFD)
@@ -31,6 +32,10 @@ int check(struct perf_event_attr *attr)
 {
 	return perf_allow_kernel(attr);
 }
+#endif
+
+#ifdef CHECK_UPROBE_SESSION
+static_assert(sizeof_field(struct uprobe_consumer, id));
 #endif
 
 #ifdef CHECK_CPC_DISABLE_COUNT

@@ -30,11 +30,25 @@ static void marker_hit(struct pmu_notify_listener *listener, unsigned long what)
 		pmn_on_mark(hook, here(preempt_count()), what);
 }
 
+static void marker_hit_with(struct pmu_notify_listener *listener, unsigned long what)
+{
+	struct pmn_hook hook = container_of(listener, struct pmn_listener, listener)->hook;
+
+	if (what == __PMU_NOTIFY_BEGIN)
+		pmn_on_begin_with(hook, here(preempt_count()), NULL);
+	else if (what == __PMU_NOTIFY_END)
+		pmn_on_end_with(hook, here(preempt_count()), &(struct pmn_exit){ .ip = _RET_IP_ });
+	else
+		pmn_on_mark(hook, here(preempt_count()), what);
+}
+
 void pmn_marker_link(struct pmu_notify_marker *marker, struct pmn_listener *self,
-		     struct pmn_hook hook)
+		     struct pmn_hook hook, bool details)
 {
 	guard(mutex)(&listeners_lock);
-	*self = (struct pmn_listener){ .listener.hit = marker_hit, .hook = hook };
+	*self = (struct pmn_listener){
+		.listener.hit = details ? marker_hit_with : marker_hit, .hook = hook,
+	};
 	hlist_add_head_rcu(&self->listener.node, &marker->listeners);
 	static_branch_inc(&marker->key);
 }

@@ -6,8 +6,11 @@
 #ifdef CONFIG_KRETPROBES
 
 void unregister_kprobe(struct kprobe *p);
+void unregister_kprobes(struct kprobe **kps, int num);
 void unregister_kretprobe(struct kretprobe *rp);
 int unregister_fprobe(struct fprobe *fp);
+
+void pmn_on_detour(struct pmn_hook hook, struct pmn_here here);
 
 struct pmn_probe {
 	/* First, so that a pointer to the whole is one to whichever of these is registered. */
@@ -49,11 +52,10 @@ struct pmn_probe *pmn_probe_new(struct pmn_hook hook, const char *symbol, u32 of
 	return err ? ERR_PTR(err) : no_free_ptr(probe);
 }
 
-void pmn_probe_free(struct pmn_probe *probe)
+/* To be unregistered before the probe is freed. That waits for a grace period. */
+struct kprobe *pmn_probe_place(struct pmn_probe *probe)
 {
-	/* This waits for a grace period, and so for every handler. */
-	unregister_kprobe(&probe->place);
-	kfree(probe);
+	return &probe->place;
 }
 
 /* The preempt count of the code under a kprobe, whose trap may have counted as an NMI. */
@@ -69,12 +71,12 @@ static __always_inline unsigned long probed_count(struct kprobe *kprobe)
 /* After the instruction, so that the cost of stepping over it lies outside the region. */
 static void after_first(struct kprobe *kprobe, struct pt_regs *regs, unsigned long flags)
 {
-	fire_begin(probe_hook(kprobe, kprobe), probed_count(kprobe));
+	fire_begin(probe_hook(kprobe, kprobe), probed_count(kprobe), NULL);
 }
 
 static int before_last(struct kprobe *kprobe, struct pt_regs *regs)
 {
-	fire_end(probe_hook(kprobe, kprobe), probed_count(kprobe));
+	fire_end(probe_hook(kprobe, kprobe), probed_count(kprobe), (u64)kprobe->addr, 0, 0);
 	return 0;
 }
 
@@ -92,7 +94,28 @@ static int kretprobe_entered(struct kretprobe_instance *instance, struct pt_regs
 {
 	struct kretprobe *probe = get_kretprobe(instance);
 
-	return !probe || !fire_begin(probe_hook(probe, kretprobe), probed_count(&probe->kp));
+	return !probe || !fire_begin(probe_hook(probe, kretprobe), probed_count(&probe->kp),
+				     entry_of(regs_get_kernel_argument, regs));
+}
+
+/* The way into a function whose return is a pass's end. */
+static int kretprobe_detours(struct kretprobe_instance *instance, struct pt_regs *regs)
+{
+	struct kretprobe *probe = get_kretprobe(instance);
+
+	guard(irqsave)();
+	if (probe)
+		pmn_on_detour(probe_hook(probe, kretprobe), here(probed_count(&probe->kp)));
+	return 0;
+}
+
+static int kretprobe_begins(struct kretprobe_instance *instance, struct pt_regs *regs)
+{
+	struct kretprobe *probe = get_kretprobe(instance);
+
+	if (probe)
+		fire_begin(probe_hook(probe, kretprobe), preempt_count(), NULL);
+	return 0;
 }
 
 static int kretprobe_returned(struct kretprobe_instance *instance, struct pt_regs *regs)
@@ -100,15 +123,18 @@ static int kretprobe_returned(struct kretprobe_instance *instance, struct pt_reg
 	struct kretprobe *probe = get_kretprobe(instance);
 
 	if (probe)
-		fire_end(probe_hook(probe, kretprobe), preempt_count());
+		fire_end(probe_hook(probe, kretprobe), preempt_count(),
+			 get_kretprobe_retaddr(instance), regs_return_value(regs), 0);
 	return 0;
 }
 
-int pmn_probe_arm_kretprobe(struct pmn_probe *probe, u32 calls)
+/* If it both @begins and @ends passes, they are the function's calls. */
+int pmn_probe_arm_kretprobe(struct pmn_probe *probe, u32 calls, bool begins, bool ends)
 {
 	probe->kretprobe = (struct kretprobe){
 		.kp.addr = probe->place.addr, .maxactive = calls,
-		.entry_handler = kretprobe_entered, .handler = kretprobe_returned,
+		.entry_handler = !begins ? kretprobe_detours : ends ? kretprobe_entered : NULL,
+		.handler = ends ? kretprobe_returned : kretprobe_begins,
 	};
 	return register_kretprobe(&probe->kretprobe);
 }
@@ -117,21 +143,46 @@ int pmn_probe_arm_kretprobe(struct pmn_probe *probe, u32 calls)
 static int fprobe_entered(struct fprobe *fprobe, unsigned long ip, unsigned long caller,
 			  struct ftrace_regs *regs, void *data)
 {
-	return !fire_begin(probe_hook(fprobe, fprobe), preempt_count());
+	guard(irqsave)();
+	return !pmn_on_begin(probe_hook(fprobe, fprobe), here(preempt_count()));
 }
 
 static void fprobe_returned(struct fprobe *fprobe, unsigned long ip, unsigned long caller,
 			    struct ftrace_regs *regs, void *data)
 {
-	fire_end(probe_hook(fprobe, fprobe), preempt_count());
+	guard(irqsave)();
+	pmn_on_end(probe_hook(fprobe, fprobe), here(preempt_count()));
 }
 
-int pmn_probe_arm_fprobe(struct pmn_probe *probe)
+static __always_inline int fire_entry(struct pmn_hook hook, struct ftrace_regs *regs)
+{
+	return !fire_begin(hook, preempt_count(), entry_of(ftrace_regs_get_argument, regs));
+}
+
+static __always_inline void fire_return(struct pmn_hook hook, u64 caller, struct ftrace_regs *regs)
+{
+	fire_end(hook, preempt_count(), caller, ftrace_regs_get_return_value(regs),
+		 IS_ENABLED(CONFIG_ARM64) ? ftrace_regs_get_frame_pointer(regs) : 0);
+}
+
+static int fprobe_entered_with(struct fprobe *fprobe, unsigned long ip, unsigned long caller,
+			       struct ftrace_regs *regs, void *data)
+{
+	return fire_entry(probe_hook(fprobe, fprobe), regs);
+}
+
+static void fprobe_returned_with(struct fprobe *fprobe, unsigned long ip, unsigned long caller,
+				 struct ftrace_regs *regs, void *data)
+{
+	fire_return(probe_hook(fprobe, fprobe), caller, regs);
+}
+
+int pmn_probe_arm_fprobe(struct pmn_probe *probe, bool details)
 {
 	unsigned long address = (unsigned long)probe->place.addr;
 
-	probe->fprobe.entry_handler = fprobe_entered;
-	probe->fprobe.exit_handler = fprobe_returned;
+	probe->fprobe.entry_handler = details ? fprobe_entered_with : fprobe_entered;
+	probe->fprobe.exit_handler = details ? fprobe_returned_with : fprobe_returned;
 	return register_fprobe_ips(&probe->fprobe, &address, 1);
 }
 #endif

@@ -25,5 +25,7 @@
 #include "client.c"
 #include "marker.c"
 #include "probe.c"
+#include "fprobes.c"
+#include "uprobe.c"
 #include "text.c"
 #include "trace.c"

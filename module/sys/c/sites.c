@@ -52,6 +52,14 @@ noinline void pmn_site_traced_last(void)
 	barrier();
 }
 
+typedef void (*pmn_site)(void);
+
+noinline void pmn_site_around(pmn_site first)
+{
+	first();
+	barrier();
+}
+
 notrace noinline void pmn_site_tracepoint_first(void)
 {
 	trace_pmu_notify_first(0);

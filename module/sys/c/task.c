@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/cgroup.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
 #include <linux/security.h>
@@ -26,6 +27,16 @@ __rust_safe struct pid_namespace *pmn_pid_ns_get(void)
 void pmn_pid_ns_put(struct pid_namespace *ns)
 {
 	put_pid_ns(ns);
+}
+
+/* Interrupts are off. */
+u64 pmn_current_cgroup(void)
+{
+#ifdef CONFIG_CGROUPS
+	return cgroup_id(task_dfl_cgroup(current));
+#else
+	return 0;
+#endif
 }
 
 /* Without an audit record: most callers do not need the capability. */

@@ -8,12 +8,12 @@
 
 static void trace_begins(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
 {
-	fire_begin(trace_hook(event), preempt_count());
+	fire_begin(trace_hook(event), preempt_count(), NULL);
 }
 
 static void trace_ends(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
 {
-	fire_end(trace_hook(event), preempt_count());
+	fire_end(trace_hook(event), preempt_count(), instruction_pointer(regs), 0, 0);
 }
 
 struct perf_event *pmn_trace_new(const u64 *attr, int cpu, bool begins, void *handler)

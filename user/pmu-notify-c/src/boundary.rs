@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void, CStr};
 use std::io::Write;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::{ptr, slice};
 
 use pmu_notify::private::{from_raw, into_raw, invalid};
@@ -109,25 +109,29 @@ fn wrong_size() -> Error {
     )
 }
 
-/// Copies a caller's `struct pmu_notify_NAME`, which may be from a later header.
+/// Copies a caller's `struct pmu_notify_NAME`, which may be from a later header or an earlier one.
+/// It had `first_size` bytes in its first.
 ///
 /// # Safety
 ///
 /// `from` is null, or is valid for the `u32` size that it starts with. Any bytes are a `T`.
-pub unsafe fn read_sized<T>(from: *const T, name: &str) -> Result<T> {
+pub unsafe fn read_sized<T>(from: *const T, name: &str, first_size: usize) -> Result<T> {
     // SAFETY: a struct that is there starts with its size.
     let Some(&size) = (unsafe { from.cast::<u32>().as_ref() }) else {
         let remedy = format!("pass a struct pmu_notify_{name}");
         return Err(invalid(format!("the {name} are NULL"), remedy));
     };
-    let extra = (size as usize).checked_sub(size_of::<T>());
-    let extra = extra.filter(|_| size <= 4096).ok_or_else(wrong_size)?;
-    // SAFETY: the struct is valid for its size, which is that of a `T` and `extra` bytes more.
-    let (known, rest) = unsafe {
-        (
-            from.read(),
-            slice::from_raw_parts(from.add(1).cast::<u8>(), extra),
-        )
+    if !(first_size..=4096).contains(&(size as usize)) || size as usize % align_of::<T>() != 0 && (size as usize) < size_of::<T>() {
+        return Err(wrong_size());
+    }
+    // SAFETY: the struct is valid for its size.
+    let bytes = unsafe { slice::from_raw_parts(from.cast::<u8>(), size as usize) };
+    let (start, rest) = bytes.split_at(bytes.len().min(size_of::<T>()));
+    let mut known = MaybeUninit::<T>::zeroed();
+    // SAFETY: `start` is no longer than a `T`, and any bytes are one.
+    let known = unsafe {
+        ptr::copy_nonoverlapping(start.as_ptr(), known.as_mut_ptr().cast(), start.len());
+        known.assume_init()
     };
     if rest.iter().any(|&byte| byte != 0) {
         return Err(invalid(

@@ -13,6 +13,7 @@
 
 mod boundary;
 mod control;
+mod details;
 mod open;
 mod region;
 mod sample;

@@ -3,7 +3,7 @@
 //! Opening and ending monitors.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
+use std::mem::{offset_of, ManuallyDrop};
 use std::os::fd::BorrowedFd;
 use std::slice;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use pmu_notify::private::{event_from_attr, invalid, ATTR_SIZE_IF_UNSET};
 use pmu_notify::{Builder, Event, Monitor, Result, Target};
 
 use crate::boundary::{guard, guard_open, monitor, read_sized, text, Handle};
+use crate::region::{read_regions, CRegions};
 use crate::sample::{Function, Handler};
 
 const MODE_COUNT: u32 = 0;
@@ -67,6 +68,7 @@ pub struct Options {
     ring_size: u32,
     watermark: u32,
     latency_ms: u64,
+    within: *const CRegions,
 }
 
 /// # Safety
@@ -205,6 +207,10 @@ impl Options {
         if self.signal != 0 {
             builder = builder.signal(self.signal);
         }
+        if !self.within.is_null() {
+            // SAFETY: the pointers are null or valid, and this one is to a sized struct.
+            builder = builder.within(unsafe { read_regions(self.within) }?);
+        }
         if with(WITH_EVENTFD) {
             // SAFETY: it is not -1, and is only duplicated, which fails if it is not open.
             let borrow = |fd| unsafe { BorrowedFd::borrow_raw(fd) };
@@ -288,7 +294,7 @@ pub unsafe extern "C" fn pmu_notify_register_event(
 #[no_mangle]
 pub unsafe extern "C" fn pmu_notify_open(options: *const Options) -> Handle {
     // SAFETY: the header has the caller pass null, or a sized struct with valid pointers.
-    guard_open(|| unsafe { read_sized(options, "options")?.open() })
+    guard_open(|| unsafe { read_sized(options, "options", offset_of!(Options, within))?.open() })
 }
 
 #[no_mangle]

@@ -3,10 +3,11 @@
 //! Regions in kernel code, and the name by which kernel modules find a monitor.
 
 use std::ffi::{c_char, c_int, c_void, CString};
+use std::mem::offset_of;
 use std::slice;
 
 use pmu_notify::private::invalid;
-use pmu_notify::{Bucket, Distribution, Marker, Miss, NoSlot, Region, Regions, Result};
+use pmu_notify::{Bucket, By, Distribution, Marker, Miss, NoSlot, Region, Regions, Result};
 
 use crate::boundary::{export, fill, guard, read_sized, text, write_grown};
 
@@ -15,10 +16,17 @@ const AS_FUNCTION: u64 = 1 << 1;
 const AS_RECORDED: u64 = 1 << 2;
 const AS_AWAITED: u64 = 1 << 3;
 const AS_RECURSIVE: u64 = 1 << 4;
-const KNOWN_AS: u64 = (1 << 5) - 1;
+const AS_LIST: u64 = 1 << 5;
+const KNOWN_AS: u64 = (1 << 6) - 1;
 
 const FOR_DESCENDANTS: u32 = 1 << 0;
 const FOR_EXEC: u32 = 1 << 1;
+const FOR_TREE: u32 = 1 << 2;
+const FOR_ABOVE: u32 = 1 << 3;
+const FOR_LOG2: u32 = 1 << 4;
+const KNOWN_FOR: u32 = (1 << 5) - 1;
+
+type Visitor = unsafe extern "C" fn(*const c_char, *mut c_void);
 
 const MAX_CAUSES: usize = 8;
 /// Up to `max`.
@@ -41,6 +49,14 @@ pub struct CRegions {
     nr_spans: usize,
     pid: i32,
     max_sleepers: u32,
+    key: u32,
+    max_groups: u32,
+    worst: u32,
+    tree_depth: u32,
+    above: i64,
+    vmlinux: *const c_char,
+    visit: Option<Visitor>,
+    arg: *mut c_void,
 }
 
 /// `struct pmu_notify_bin`.
@@ -55,45 +71,98 @@ impl Span {
     /// # Safety
     ///
     /// Its pointers are null or strings.
-    unsafe fn region(&self) -> Result<Region> {
+    unsafe fn regions(&self) -> Result<Vec<Region>> {
         let has = |flag| self.flags & flag != 0;
         // SAFETY: each is null or a string, and is copied before this returns.
         let (begin, end) = unsafe { (text(self.begin), text(self.end)) };
         let begin = begin.ok_or_else(|| invalid("a span's begin is NULL", "give it a name"))?;
-        let region = match (end, self.flags & (AS_MARKER | AS_FUNCTION | !KNOWN_AS)) {
-            (Some(end), 0) => Region::between(&begin, &end),
-            (None, 0) if !has(AS_AWAITED) => Region::named(&begin)?,
-            (None, 0 | AS_MARKER) => Region::marker(&begin),
-            (None, AS_FUNCTION) => Region::function(&begin),
+        let regions = match (end, self.flags & (AS_MARKER | AS_FUNCTION | AS_LIST | !KNOWN_AS)) {
+            (Some(end), 0) => vec![Region::between(&begin, &end)],
+            (None, 0) if !has(AS_AWAITED) => vec![Region::named(&begin)?],
+            (None, 0 | AS_MARKER) => vec![Region::marker(&begin)],
+            (None, AS_FUNCTION) => vec![Region::function(&begin)],
+            (None, AS_LIST) => Region::find(&begin)?,
             _ => {
                 return Err(invalid(
                     "a span's flags are unknown, or do not agree",
-                    "a span is a marker, a function, or has an end",
+                    "a span is a marker, a function, a list, or has an end",
                 ))
             }
         };
-        Ok(region
-            .record(has(AS_RECORDED))
-            .wait(has(AS_AWAITED))
-            .recursive(has(AS_RECURSIVE)))
+        let flagged = |region: Region| region.record(has(AS_RECORDED)).wait(has(AS_AWAITED)).recursive(has(AS_RECURSIVE));
+        Ok(regions.into_iter().map(flagged).collect())
+    }
+}
+
+/// # Safety
+///
+/// `from` is null, or a sized struct whose pointers are null or valid.
+pub unsafe fn read_regions(from: *const CRegions) -> Result<Regions> {
+    // SAFETY: the caller says so of the struct and of its pointers.
+    unsafe { read_sized(from, "regions", offset_of!(CRegions, key))?.regions() }
+}
+
+/// # Safety
+///
+/// `visit` takes a string and `arg`.
+unsafe fn tell(visit: Option<Visitor>, name: String, arg: *mut c_void) {
+    if let (Some(visit), Ok(name)) = (visit, CString::new(name)) {
+        // SAFETY: the caller says what it takes.
+        unsafe { visit(name.as_ptr(), arg) };
     }
 }
 
 impl CRegions {
+    /// `enum pmu_notify_key`, with its flag.
+    fn by(&self) -> Result<Option<By>> {
+        Ok(Some(match (self.key, self.flags & FOR_LOG2 != 0) {
+            (0, false) => return Ok(None),
+            (1, false) => By::Comm,
+            (2, false) => By::Pid,
+            (3, false) => By::Cpu,
+            (4, false) => By::Cgroup,
+            (5, false) => By::Caller,
+            (6, false) => By::Retval,
+            (6, true) => By::RetvalBits,
+            (key @ 7..=12, false) => By::Argument(key as u8 - 6),
+            (key @ 7..=12, true) => By::ArgumentBits(key as u8 - 6),
+            _ => return Err(invalid("the key is unknown, or has no log2", "use PMU_NOTIFY_KEY_*; log2 is for an argument or the result")),
+        }))
+    }
+
     /// # Safety
     ///
     /// Its pointers are null or valid.
     unsafe fn regions(&self) -> Result<Regions> {
-        if self.flags & !(FOR_DESCENDANTS | FOR_EXEC) != 0 {
+        if self.flags & !KNOWN_FOR != 0 {
             return Err(invalid("a flag is unknown", "use PMU_NOTIFY_FOR_*"));
         }
         if self.spans.is_null() || self.nr_spans > 0x10000 {
-            return Err(invalid("there are no spans, or too many", "give 1 to 256"));
+            return Err(invalid("there are no spans, or too many", "give 1 to 4096"));
         }
         let mut regions = Regions::new()
             .descendants(self.flags & FOR_DESCENDANTS != 0)
             .on_exec(self.flags & FOR_EXEC != 0)
-            .max_sleepers(self.max_sleepers);
+            .max_sleepers(self.max_sleepers)
+            .max_groups(self.max_groups)
+            .worst(self.worst);
+        let has = |flag| self.flags & flag != 0;
+        if self.tree_depth != 0 && !has(FOR_TREE) || self.above != 0 && !has(FOR_ABOVE) {
+            return Err(invalid("tree_depth or above is set without its flag", "add PMU_NOTIFY_FOR_TREE or PMU_NOTIFY_FOR_ABOVE"));
+        }
+        if let Some(by) = self.by()? {
+            regions = regions.by(by);
+        }
+        if has(FOR_TREE) {
+            regions = regions.tree(self.tree_depth);
+        }
+        if has(FOR_ABOVE) {
+            regions = regions.above(self.above);
+        }
+        // SAFETY: it is null or a string, and is copied here.
+        if let Some(path) = unsafe { text(self.vmlinux) } {
+            regions = regions.vmlinux(&*path);
+        }
         if self.pid != 0 {
             // A negative pid becomes one that cannot exist.
             regions = regions.process(self.pid as u32);
@@ -101,7 +170,11 @@ impl CRegions {
         // SAFETY: `spans` is not null, and so points to `nr_spans` of them.
         for span in unsafe { slice::from_raw_parts(self.spans, self.nr_spans) } {
             // SAFETY: the spans are valid, and so their pointers are null or strings.
-            regions = regions.region(unsafe { span.region() }?);
+            for region in unsafe { span.regions() }? {
+                // SAFETY: by the header, `visit` takes a string and `arg`.
+                unsafe { tell(self.visit, region.to_string(), self.arg) };
+                regions = regions.region(region);
+            }
         }
         Ok(regions)
     }
@@ -113,7 +186,8 @@ fn summary(all: &Distribution) -> Vec<u64> {
     let state = u64::from(all.is_detached())
         | (u64::from(!calibrated) << 1)
         | (u64::from(all.overhead_moved()) << 2)
-        | (u64::from(calibrated && all.final_overhead().is_none()) << 3);
+        | (u64::from(calibrated && all.final_overhead().is_none()) << 3)
+        | (u64::from(all.refusal().is_some()) << 4);
     let values = [
         all.overhead(),
         Some(all.sum()),
@@ -129,13 +203,14 @@ fn summary(all: &Distribution) -> Vec<u64> {
         .chain(values.map(|value| value.unwrap_or(0) as u64))
         .chain([all.overhead_spread().unwrap_or(0)])
         .chain(NoSlot::ALL.iter().map(|cause| all.no_slot_by(*cause)))
+        .chain([all.unseen_calls(), all.folded_calls()])
         .collect()
 }
 
 export! {
     pmu_notify_attach_regions(monitor, from: *const CRegions) -> c_int {
         // SAFETY: the header has the caller pass null, or a sized struct with valid pointers.
-        let regions = unsafe { read_sized(from, "regions")?.regions() }?;
+        let regions = unsafe { read_regions(from) }?;
         monitor.attach(&regions).map(|()| 0)
     }
 
@@ -181,16 +256,14 @@ export! {
 
 #[no_mangle]
 pub unsafe extern "C" fn pmu_notify_list_markers(
-    visit: Option<unsafe extern "C" fn(*const c_char, *mut c_void)>,
+    visit: Option<Visitor>,
     arg: *mut c_void,
 ) -> c_int {
     guard(-1, || {
         let markers = Marker::list()?;
         for marker in &markers {
-            if let (Some(visit), Ok(name)) = (visit, CString::new(marker.to_string())) {
-                // SAFETY: the header has the caller pass a function that takes a string and `arg`.
-                unsafe { visit(name.as_ptr(), arg) };
-            }
+            // SAFETY: the header has the caller pass a function that takes a string and `arg`.
+            unsafe { tell(visit, marker.to_string(), arg) };
         }
         Ok(markers.len() as c_int)
     })

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::abi;
 use crate::error::{invalid, Error, Result};
@@ -25,6 +25,8 @@ pub(crate) struct Layout {
     periods: [AtomicU64; MAX_COUNTERS],
     /// The events that some kind of core lacks.
     pub(crate) partial: Vec<usize>,
+    /// The counters as the module has taken them.
+    pub(crate) counters: OnceLock<Vec<abi::pmu_notify_event>>,
 }
 
 impl Layout {

@@ -17,6 +17,7 @@
 //! | be woken, with no samples | [`Builder::open_count_only`] |
 //! | feed a signal handler of your own | [`Builder::open_signalling`] |
 //! | count between two points in kernel code | [`Monitor::attach`], with [`Regions`] |
+//! | hear only of overflows inside a region | [`Builder::within`] |
 //! | feed a kernel module's handler | [`Builder::open_for_kernel`] and [`Monitor::set_name`] |
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
@@ -47,7 +48,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{Category, Encoding, Event};
 pub use monitor::{Monitor, Readiness};
 pub use record::{Mark, Pass, Record, Sample};
-pub use region::{Bucket, Distribution, Marker, Miss, NoSlot, Region, Regions};
+pub use region::{Bucket, By, CallPath, Distribution, Group, Marker, Miss, NoSlot, Part, Region, Regions, WorstPass};
 
 /// Runs `work`, and counts the events that the calling thread causes meanwhile.
 ///

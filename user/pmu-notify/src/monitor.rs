@@ -22,7 +22,7 @@ use crate::layout::Layout;
 use crate::os::poll;
 use crate::reasons::Refusal;
 use crate::record::Record;
-use crate::region::{Distribution, Regions};
+use crate::region::{CallPath, Distribution, Group, Regions, WorstPass};
 
 pub(crate) struct Inner {
     pub(crate) backend: Arc<Backend>,
@@ -303,7 +303,23 @@ impl Monitor {
     /// What a region has gathered of an event. It is exact once the monitor has stopped.
     pub fn distribution(&self, region: usize, event: usize) -> Result<Distribution> {
         let counters = self.inner().layout.counters_of(event)?;
-        self.call(|backend| Distribution::fetch(backend, region, counters))
+        self.call(|backend| Distribution::fetch(backend, region, counters, 0))
+    }
+
+    /// A region's passes by their keys, in no order. It needs [`Regions::by`].
+    pub fn groups(&self, region: usize) -> Result<Vec<Group>> {
+        self.call(|backend| Group::fetch(backend, &self.inner().layout, region))
+    }
+
+    /// A region's dearest passes, from the dearest down. It needs [`Regions::worst`].
+    pub fn worst(&self, region: usize) -> Result<Vec<WorstPass>> {
+        self.call(|backend| WorstPass::fetch(backend, &self.inner().layout, region))
+    }
+
+    /// The regions' callees. The first is the root, and each comes after its parent. It needs
+    /// [`Regions::tree`].
+    pub fn tree(&self) -> Result<Vec<CallPath>> {
+        self.call(|backend| CallPath::fetch(backend, &self.inner().layout))
     }
 
     /// Lets kernel modules find the monitor by this name. Its target must be CPUs.

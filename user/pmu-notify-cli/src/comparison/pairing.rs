@@ -2,6 +2,7 @@
 
 //! Pairs what two sets of files measured, and has each pair judged.
 
+use super::callees::{self, Callee};
 use super::change::{Figures, Sides, Statistic};
 use super::gate::{hindrances, Change, Evidence, Obstacle, Rules, Verdict};
 use super::saved::{Kind, Saved};
@@ -14,7 +15,7 @@ use std::collections::{HashMap, HashSet};
 
 /// Doubts that leave the passes that were measured as good as ever. Any other kind, known or not,
 /// stops a judgement.
-const HARMLESS: [&str; 4] = ["unpaired", "few_missed", "detached", "lost_lines"];
+const HARMLESS: [&str; 7] = ["unpaired", "few_missed", "detached", "lost_lines", "full_groups", "full_tree", "no_names"];
 
 /// What the user asks of the two sides.
 #[derive(Default)]
@@ -74,6 +75,8 @@ pub struct Comparison {
     /// 0 for no worse than the threshold, 1 for worse, and 2 for cannot tell.
     pub status: u8,
     pub rows: Vec<Row>,
+    /// Where both sides have trees. They play no part in the status.
+    pub callees: Vec<Callee>,
     pub differences: Vec<Difference>,
     pub doubts: Vec<FileDoubt>,
     pub warnings: Vec<String>,
@@ -251,6 +254,14 @@ impl Row {
         }
     }
 
+    fn callees(&self, files: [&[Saved]; 2]) -> Vec<Callee> {
+        let trees = [(files[0], &self.region), (files[1], &self.region_after)].map(|(files, region)| {
+            let all = files.iter().flat_map(|file| &file.trees);
+            all.filter(|it| Some(&it.0) == region.as_ref()).map(|it| &it.1).collect()
+        });
+        callees::changed(&self.place().unwrap_or_default(), &self.event, trees)
+    }
+
     /// What the figures of this row do not say by themselves.
     fn warnings(&self, evidence: &Evidence) -> Vec<String> {
         let Some(place) = self.place() else {
@@ -402,6 +413,7 @@ impl Question {
             confidence: self.confidence,
             threshold: self.threshold,
             status,
+            callees: rows.iter().flat_map(|row| row.callees(files)).collect(),
             rows,
             differences: differences(files),
             doubts: doubts.collect(),

@@ -4,7 +4,7 @@
 
 use super::change::Figures;
 use crate::results::region_doubts::{of_detachment, of_misses, of_no_calibration};
-use crate::results::{named::Named, origin::Origin};
+use crate::results::{named::Named, origin::Origin, tree::Node};
 use crate::statistics::buckets;
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify_profile::saved::{check_format, Doubt, Doubts};
@@ -51,6 +51,8 @@ pub struct Saved {
     pub target: Option<String>,
     pub origin: Origin,
     pub measurements: Vec<Measurement>,
+    /// Each run's tree of callees, with its region.
+    pub trees: Vec<(String, Node)>,
     pub doubts: Doubts,
 }
 
@@ -87,6 +89,7 @@ struct SavedRegion {
     #[serde(default)]
     detached: bool,
     events: Named<SavedDeltas>,
+    tree: Option<Node>,
     /// Each run alone, if there were several.
     #[serde(default)]
     runs: Vec<SavedRegion>,
@@ -203,13 +206,20 @@ fn fits(number: f64) -> bool {
 }
 
 impl SavedRegion {
-    fn measurement(&self, event: &str) -> Result<Measurement> {
-        let runs = match &self.runs[..] {
+    fn each_run(&self) -> &[SavedRegion] {
+        match &self.runs[..] {
             [] => std::slice::from_ref(self),
             runs => runs,
-        };
+        }
+    }
+
+    fn trees(&self) -> impl Iterator<Item = (String, Node)> + '_ {
+        self.each_run().iter().filter_map(|run| Some((self.name.clone(), run.tree.clone()?)))
+    }
+
+    fn measurement(&self, event: &str) -> Result<Measurement> {
         let run = |run: &SavedRegion| run.events.0.iter().find(|it| it.0 == event)?.1.run();
-        let runs = runs.iter().map(run).collect::<Option<_>>();
+        let runs = self.each_run().iter().map(run).collect::<Option<_>>();
         Ok(Measurement {
             region: Some(self.name.clone()),
             event: event.into(),
@@ -314,6 +324,7 @@ impl Saved {
                 None => Kind::Stat,
             },
             measurements,
+            trees: document.regions.iter().flatten().flat_map(SavedRegion::trees).collect(),
             doubts: document.doubts(),
             target: document.target,
             origin: document.origin,

@@ -130,6 +130,24 @@ impl Comparison {
         table
     }
 
+    /// The callees that have changed most, if any has.
+    fn callees(&self) -> Option<Table> {
+        const SHOWN: usize = 12;
+        let headings = ["event", ">self before", ">after", ">difference", ">calls before", ">after", "changed callee, in each pass"];
+        let mut table = Table::new(headings);
+        for row in self.callees.chunk_by(|a, b| (&a.region, &a.event) == (&b.region, &b.event)) {
+            for it in row.iter().take(SHOWN) {
+                let path = Vec::from_iter(it.path.iter().rev().chain([&it.region]).map(String::as_str));
+                let figures = [decimal(it.before), decimal(it.after), signed(it.difference), decimal(it.calls[0]), decimal(it.calls[1])];
+                table.row([it.event.clone()].into_iter().chain(figures).chain([path.join(" < ")]));
+            }
+            if let more @ 1.. = row.len().saturating_sub(SHOWN) {
+                table.row([&row[0].event, "", "", "", "", "", &format!("and {} more, in --json", grouped(more as u64))]);
+            }
+        }
+        (!self.callees.is_empty()).then_some(table)
+    }
+
     /// The reasons for the status, a sentence each.
     pub fn conclusions(&self) -> Vec<String> {
         let (mut worse, mut passed) = (Vec::new(), Vec::new());
@@ -180,6 +198,7 @@ impl Comparison {
 
     pub fn text(&self) -> String {
         let mut text = format!("{}\n{}", self.sides(), self.figures());
+        text.extend(self.callees().map(|table| format!("\n{table}")));
         for (index, sentence) in self.conclusions().iter().enumerate() {
             let gap = if index == 0 { "\n" } else { "" };
             text += &format!("{gap}{}\n", printable(sentence));
@@ -193,7 +212,8 @@ impl Comparison {
         let mut blocks: Vec<String> = conclusions
             .map(|sentence| format!("**{}**\n", text::markdown(&sentence)))
             .collect();
-        blocks.extend([self.figures().markdown(), self.sides().markdown()]);
+        let tables = [Some(self.figures()), self.callees(), Some(self.sides())];
+        blocks.extend(tables.iter().flatten().map(Table::markdown));
         let item = |caution: String| format!("- Warning: {}\n", text::markdown(&caution));
         let cautions: String = self.cautions().map(item).collect();
         blocks.extend(Some(cautions).filter(|list| !list.is_empty()));

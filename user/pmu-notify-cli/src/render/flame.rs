@@ -50,8 +50,9 @@ fn blocks<'a>(folded: &'a Folded, root: &'a Function) -> Vec<Block<'a>> {
     done
 }
 
-/// An SVG that needs no other file. A click zooms, and the pointer shows details.
-pub fn graph(folded: &Folded, title: &str, subtitle: &str) -> String {
+/// An SVG that needs no other file. A click zooms, and the pointer shows details. `unit` names
+/// one sample, and several.
+pub fn graph(folded: &Folded, title: &str, subtitle: &str, unit: [&str; 2]) -> String {
     let root = Function::label("all");
     let mut blocks = blocks(folded, &root);
     let total = blocks
@@ -72,7 +73,7 @@ pub fn graph(folded: &Folded, title: &str, subtitle: &str) -> String {
         let x = MARGIN + block.start.events as f64 / total * WIDTH;
         let (y, width) = (60 + (rows - 1 - block.depth) * ROW, share(block) * WIDTH);
         let Function { name, file, .. } = block.function;
-        let samples = quantity(block.end.samples - block.start.samples, "sample", "samples");
+        let samples = quantity(block.end.samples - block.start.samples, unit[0], unit[1]);
         let details = format!("{name}: {samples}, {:.2}% {file}", 100.0 * share(block));
         body += &format!(
                 "<g data-start=\"{}\" data-end=\"{}\" data-name=\"{}\"><title>{}</title>\

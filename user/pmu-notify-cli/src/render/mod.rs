@@ -4,6 +4,7 @@
 
 pub mod comparison;
 pub mod counts;
+pub mod details;
 pub mod flame;
 pub mod histogram;
 pub mod region;
@@ -11,5 +12,6 @@ pub mod svg;
 pub mod table;
 pub mod text;
 pub mod top;
+pub mod tree;
 
 pub use pmu_notify_profile::saved::json;

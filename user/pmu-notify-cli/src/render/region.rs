@@ -4,7 +4,8 @@
 
 use super::table::Table;
 use crate::number::{decimal, grouped, quantity};
-use crate::results::region::{is_too_small, Calibration, RegionResult};
+use crate::results::deltas::{is_too_small, Calibration};
+use crate::results::region::RegionResult;
 use pmu_notify_profile::printable;
 
 /// What stands for a value within the spread of the calibration.
@@ -74,6 +75,11 @@ pub fn figures(region: &RegionResult) -> String {
             let why = "the overhead varies by that much";
             notes += &format!("\nUp to {spread} {event} are too small to measure: {why}.\n");
         }
+    }
+    let ratios = region.ratios.0.iter().map(|it| format!("{}{} {}", decimal(it.value), it.unit, it.name));
+    let ratios = Vec::from_iter(ratios);
+    if !ratios.is_empty() {
+        notes.insert_str(0, &format!("\n{}\n", printable(&ratios.join(", "))));
     }
     format!("{table}{notes}")
 }

@@ -2,46 +2,33 @@
 
 //! What a region gathered.
 
-use super::{named::Named, origin::Origin, region_doubts as doubts};
-use crate::statistics::buckets::{self, Bucket};
+use super::details::{Group, Wishes, WorstPass};
+use super::ratios::{ratios, Ratios};
+use super::{deltas::Deltas, named::Named, names::Names, origin::Origin, region_doubts as doubts, tree::Node};
 use anyhow::{Context, Result};
-use pmu_notify::{Distribution, Event, Miss, Monitor, NoSlot};
+use pmu_notify::{Event, Miss, Monitor, NoSlot, Part};
 use pmu_notify_profile::saved::{Doubt, Doubts};
 use serde::Serialize;
 
-/// Whether a value cannot be told from nothing, given the spread of its calibration.
-pub fn is_too_small(value: f64, spread: Option<u64>) -> bool {
-    spread.is_some_and(|spread| spread > 0 && value <= spread as f64)
-}
-
-/// The cost of measuring one pass.
-#[derive(Clone, Copy, Serialize)]
-pub struct Calibration {
-    pub overhead: Option<i64>,
-    pub overhead_spread: Option<u64>,
-    final_overhead: Option<i64>,
-    pub overhead_moved: bool,
-}
-
-/// One event's deltas, with the cost of measuring taken out. `None` stands for no pass.
+/// The symbols into which the compiler has turned a function.
 #[derive(Serialize)]
-pub struct Deltas {
-    passes: u64,
-    missed: u64,
-    pub min: Option<i64>,
-    pub median: Option<i64>,
-    pub p90: Option<i64>,
-    pub p99: Option<i64>,
-    pub max: Option<i64>,
-    pub mean: Option<f64>,
-    stddev: Option<f64>,
-    sum: i64,
-    #[serde(flatten)]
-    pub calibration: Calibration,
-    pub raw_median: Option<i64>,
-    /// Of the median.
-    too_small: bool,
-    pub histogram: Vec<Bucket>,
+pub struct Parts {
+    pub covered: Vec<String>,
+    pub not_covered: Vec<String>,
+}
+
+impl Parts {
+    pub fn of(parts: Vec<Part>) -> Option<Self> {
+        let symbols = |covered| parts.iter().filter(|it| it.covered == covered).map(|it| it.symbol.clone()).collect();
+        (!parts.is_empty()).then(|| Parts { covered: symbols(true), not_covered: symbols(false) })
+    }
+}
+
+/// A match of a list or a pattern that could not be probed.
+#[derive(Serialize)]
+pub struct Unprobed {
+    pub name: String,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -54,6 +41,15 @@ pub struct RegionResult {
     pub marks: u64,
     detached: bool,
     pub events: Named<Deltas>,
+    pub ratios: Ratios,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parts: Option<Parts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<Group>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worst: Option<Vec<WorstPass>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<Node>,
     /// Each run alone, if this is the sum of several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<RegionResult>,
@@ -70,84 +66,24 @@ pub struct BetweenResults {
     pub exit_status: u8,
     pub lost_lines: u64,
     pub doubts: Doubts,
-    pub regions: [RegionResult; 1],
+    pub unseen_calls: u64,
+    pub folded_calls: u64,
+    pub never_called: u64,
+    pub unprobed: Vec<Unprobed>,
+    pub regions: Vec<RegionResult>,
 }
 
-impl Deltas {
-    fn new(histogram: Vec<Bucket>, sum: i64, missed: u64, calibration: Calibration) -> Self {
-        let passes = buckets::passes(&histogram);
-        let [median, p90, p99] = [50.0, 90.0, 99.0].map(|it| buckets::percentile(&histogram, it));
-        let mean = (passes > 0).then(|| sum as f64 / passes as f64);
-        let overhead = calibration.overhead.unwrap_or(0);
-        Deltas {
-            passes,
-            missed,
-            min: histogram.first().map(|bucket| bucket.0),
-            median,
-            p90,
-            p99,
-            max: histogram.last().map(|bucket| bucket.1),
-            mean,
-            stddev: mean.and_then(|mean| buckets::stddev(&histogram, mean)),
-            sum,
-            calibration,
-            raw_median: median.map(|median| median.saturating_add(overhead)),
-            too_small: median
-                .is_some_and(|it| is_too_small(it as f64, calibration.overhead_spread)),
-            histogram,
-        }
-    }
-
-    fn read(values: &Distribution) -> Self {
-        let histogram = values.buckets().map(|it| (it.min, it.max, it.passes));
-        let calibration = Calibration {
-            overhead: values.overhead(),
-            overhead_spread: values.overhead_spread(),
-            final_overhead: values.final_overhead(),
-            overhead_moved: values.overhead_moved(),
-        };
-        Deltas::new(
-            histogram.collect(),
-            values.sum(),
-            values.missed(),
-            calibration,
-        )
-    }
-
-    /// All the passes of several runs, each less the overhead of its own run.
-    fn sum(runs: &[&Deltas]) -> Self {
-        let calibrations = || runs.iter().map(|run| run.calibration);
-        let passes: i128 = runs.iter().map(|run| i128::from(run.passes)).sum();
-        let mean = |field: fn(Calibration) -> Option<i64>| {
-            let weight = |run: &Deltas| if passes > 0 { run.passes.into() } else { 1 };
-            let part = |run: &&Deltas| Some(i128::from(field(run.calibration)?) * weight(run));
-            let weights: i128 = runs.iter().map(|run| weight(run)).sum();
-            Some(
-                runs.iter()
-                    .map(part)
-                    .sum::<Option<i128>>()?
-                    .checked_div(weights)? as i64,
-            )
-        };
-        let calibration = Calibration {
-            overhead: mean(|it| it.overhead),
-            overhead_spread: calibrations().filter_map(|it| it.overhead_spread).max(),
-            final_overhead: mean(|it| it.final_overhead),
-            overhead_moved: calibrations().any(|it| it.overhead_moved),
-        };
-        Deltas::new(
-            buckets::merge(runs.iter().flat_map(|run| run.histogram.iter().copied())),
-            runs.iter().map(|run| run.sum).fold(0, i64::wrapping_add),
-            runs.iter().map(|run| run.missed).sum(),
-            calibration,
-        )
-    }
+/// Events that have missed different passes have no ratio.
+fn ratios_of(events: &Named<Deltas>) -> Ratios {
+    let most = events.0.iter().map(|(_, it)| it.passes).max();
+    let whole = events.0.iter().filter(|(_, it)| Some(it.passes) == most && it.calibration.overhead.is_some());
+    ratios(whole.map(|(name, it)| (&**name, it.sum as f64)))
 }
 
 impl RegionResult {
-    /// Reads the monitor's only region.
-    pub fn read(monitor: &Monitor, name: String, events: &[Event]) -> Result<Self> {
-        let all = (0..events.len()).map(|event| monitor.distribution(0, event));
+    /// Reads one of the monitor's regions.
+    pub fn read(monitor: &Monitor, region: usize, name: String, events: &[Event], wishes: Wishes, names: &Names) -> Result<Self> {
+        let all = (0..events.len()).map(|event| monitor.distribution(region, event));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         // One counter can miss a pass that another measures. The totals are those of the worst.
         let worst = all
@@ -160,7 +96,16 @@ impl RegionResult {
         let no_slot = NoSlot::ALL
             .iter()
             .map(|&cause| (cause.name().into(), worst.no_slot_by(cause)));
+        let deltas = events.iter().map(Event::to_string).zip(all.iter().map(Deltas::read)).collect();
+        let groups = |by| Group::read(&monitor.groups(region)?, by, events, names);
+        let worst_passes = || Ok::<_, anyhow::Error>(WorstPass::read(&monitor.worst(region)?, events, names));
+        let tree = || Node::read(&monitor.tree()?, &name, events, names);
         Ok(RegionResult {
+            ratios: ratios_of(&deltas),
+            parts: None,
+            groups: wishes.by.map(groups).transpose()?,
+            worst: wishes.worst.map(|_| worst_passes()).transpose()?,
+            tree: wishes.tree.then(tree).transpose()?,
             name,
             passes: worst.passes(),
             missed: worst.missed(),
@@ -168,20 +113,20 @@ impl RegionResult {
             no_slot_by_cause: no_slot.collect(),
             marks: worst.marks(),
             detached: worst.is_detached(),
-            events: events
-                .iter()
-                .map(Event::to_string)
-                .zip(all.iter().map(Deltas::read))
-                .collect(),
+            events: deltas,
             runs: Vec::new(),
         })
     }
 
     /// Adds up runs that have the same events.
-    pub fn sum(mut runs: Vec<RegionResult>) -> Option<Self> {
-        let [first, _, ..] = &runs[..] else {
+    pub fn sum(mut runs: Vec<RegionResult>, wishes: Wishes) -> Option<Self> {
+        if runs.len() < 2 {
             return runs.pop();
-        };
+        }
+        // Only the trees are of use run by run.
+        let groups = Vec::from_iter(runs.iter_mut().filter_map(|run| run.groups.take()));
+        let worst = Vec::from_iter(runs.iter_mut().filter_map(|run| run.worst.take()));
+        let first = runs.first()?;
         let total = |count: &dyn Fn(&Self) -> u64| runs.iter().map(count).sum::<u64>();
         let by_cause = |causes: fn(&Self) -> &Named<u64>| {
             let names = causes(first).0.iter().enumerate();
@@ -193,7 +138,13 @@ impl RegionResult {
             let parts: Vec<_> = runs.iter().map(|run| &run.events.0[index].1).collect();
             (name.clone(), Deltas::sum(&parts))
         };
+        let events = first.events.0.iter().enumerate().map(event).collect();
         Some(RegionResult {
+            ratios: ratios_of(&events),
+            parts: None,
+            groups: wishes.by.map(|_| Group::sum(groups)),
+            worst: wishes.worst.map(|count| WorstPass::dearest(worst, count)),
+            tree: runs.iter().filter_map(|run| run.tree.clone()).reduce(Node::plus),
             name: first.name.clone(),
             passes: total(&|run| run.passes),
             missed: total(&|run| run.missed),
@@ -201,15 +152,26 @@ impl RegionResult {
             no_slot_by_cause: by_cause(|run| &run.no_slot_by_cause),
             marks: total(&|run| run.marks),
             detached: runs.iter().any(|run| run.detached),
-            events: first.events.0.iter().enumerate().map(event).collect(),
+            events,
             runs,
         })
+    }
+
+    /// The first event's sum.
+    pub fn total(&self) -> i64 {
+        self.events.0.first().map_or(0, |(_, it)| it.sum)
+    }
+
+    pub fn was_reached(&self) -> bool {
+        self.passes | self.missed | self.marks != 0
     }
 
     /// Whatever makes the figures doubtful.
     pub fn doubts(&self) -> Vec<Doubt> {
         let (causes, no_slot) = (&self.missed_by_cause.0, &self.no_slot_by_cause.0);
         let mut all = doubts::of_misses(&self.name, self.passes, causes, no_slot);
+        let other = self.groups.iter().flatten().find(|group| group.other);
+        all.extend(other.map(|group| doubts::of_full_groups(&self.name, group.passes)));
         all.extend(self.detached.then(|| doubts::of_detachment(&self.name)));
         for (index, (event, it)) in self.events.0.iter().enumerate() {
             if it.calibration.overhead.is_none() && it.passes > 0 {

@@ -83,6 +83,8 @@ pub(crate) struct Options {
     pub(crate) watermark: Option<u32>,
     pub(crate) fields: u32,
     pub(crate) no_sample_times: bool,
+    /// Only overflows inside its regions count.
+    pub(crate) within: bool,
     pub(crate) eventfd: Option<Arc<OwnedFd>>,
     /// The counter and its threshold.
     pub(crate) alarm: Option<(usize, u64)>,

@@ -143,6 +143,7 @@ impl Device {
         config.watermark = options.watermark.unwrap_or(config.ring_size / 2);
         let flags = (u32::from(options.children) * abi::PMU_NOTIFY_CONFIG_CHILDREN)
             | (u32::from(options.eventfd.is_some()) * abi::PMU_NOTIFY_CONFIG_EVENTFD)
+            | (u32::from(options.within) * abi::PMU_NOTIFY_CONFIG_WITHIN)
             | (u32::from(options.no_sample_times) * abi::PMU_NOTIFY_CONFIG_NO_STAMPS);
         // SAFETY: the request takes this struct, and only reads the two arrays, which outlive it.
         unsafe { self.call(abi::PMU_NOTIFY_IOC_CONFIGURE, flags, &mut config) }?;

@@ -16,5 +16,5 @@ pub use config::Target;
 pub(crate) use config::{Mode, Options};
 pub(crate) use device::{Command, Device as Backend};
 pub use info::Info;
-pub(crate) use regions::{Filter, Point};
+pub(crate) use regions::{Point, Span, Terms};
 pub(crate) use rings::Rings;

@@ -20,6 +20,7 @@ use crate::fork::Owner;
 use crate::layout::Layout;
 use crate::monitor::{free_deferred, Inner, Monitor};
 use crate::record::Record;
+use crate::region::Regions;
 use crate::{abi, reasons};
 
 const DEFAULT_RING_SIZE: u32 = 256 << 10;
@@ -37,6 +38,7 @@ pub struct Builder {
     ring_size: Option<u32>,
     latency: Option<Duration>,
     signal: Option<i32>,
+    within: Option<Regions>,
     /// Whether an event that is refused is not tried in another form.
     literal: bool,
 }
@@ -83,6 +85,16 @@ impl Builder {
     /// For a process, makes room for this many live threads. The default is 4096.
     pub fn max_threads(mut self, threads: u32) -> Self {
         self.options.max_threads = threads;
+        self
+    }
+
+    /// Tells only of overflows that come while their task is inside one of these regions.
+    ///
+    /// The others count as [suppressed](crate::Stats::suppressed). The regions measure nothing:
+    /// their [distributions](Monitor::distribution) have only passes and misses, under event 0.
+    pub fn within(mut self, regions: Regions) -> Self {
+        self.options.within = true;
+        self.within = Some(regions);
         self
     }
 
@@ -338,6 +350,10 @@ impl Builder {
         };
         for (index, counter) in counters.iter().enumerate() {
             layout.set_period(index, counter.period);
+        }
+        layout.counters.get_or_init(|| counters);
+        if let Some(regions) = &self.within {
+            regions.attach_within(&backend, &layout)?;
         }
         let rings = backend.rings(&geometry)?;
         let inner = Inner {

@@ -2,7 +2,7 @@
 
 //! The events that have the same name and number on every machine.
 
-use super::{Encoding, TYPE_CACHE, TYPE_HARDWARE, TYPE_SOFTWARE};
+use super::{Encoding, TYPE_CACHE, TYPE_HARDWARE, TYPE_SOFTWARE, TYPE_TIME};
 
 /// In the order of their numbers, each with its usual name first.
 type Table = &'static [&'static [&'static str]];
@@ -35,6 +35,8 @@ const SOFTWARE: Table = &[
     &[],
     &["cgroup-switches"],
 ];
+
+const TIMES: Table = &[&["duration_time", "duration-time"], &["off_cpu_time", "off-cpu-time"]];
 
 const CACHES: Table = &[
     &["L1-dcache", "l1d", "l1-d", "l1-data"],
@@ -87,6 +89,7 @@ pub(super) fn find(name: &str) -> Option<Encoding> {
     let of_type = |type_| move |config| Encoding::new(type_, config);
     (position(HARDWARE, name).map(of_type(TYPE_HARDWARE)))
         .or_else(|| position(SOFTWARE, name).map(of_type(TYPE_SOFTWARE)))
+        .or_else(|| position(TIMES, name).map(of_type(TYPE_TIME)))
         .or_else(|| find_cache(name).map(of_type(TYPE_CACHE)))
 }
 
@@ -96,6 +99,7 @@ pub(super) fn name_of(encoding: &Encoding) -> Option<String> {
     match encoding.type_ {
         TYPE_HARDWARE => Some(row(HARDWARE, config)?.first()?.to_string()),
         TYPE_SOFTWARE => Some(row(SOFTWARE, config)?.first()?.to_string()),
+        TYPE_TIME => Some(row(TIMES, config)?.first()?.to_string()),
         TYPE_CACHE => {
             let cache = row(CACHES, config & 0xff)?[0];
             let operation = row(OPERATIONS, (config >> 8) & 0xff)?;
@@ -109,7 +113,7 @@ pub(super) fn name_of(encoding: &Encoding) -> Option<String> {
     }
 }
 
-/// The usual name of each.
+/// The usual name of each, but for the times, which no monitor can count by itself.
 pub(super) fn names() -> impl Iterator<Item = String> {
     let numbered = |type_, table: Table| {
         (0..table.len() as u64).map(move |config| Encoding::new(type_, config))

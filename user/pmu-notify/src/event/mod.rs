@@ -26,6 +26,7 @@ const TYPE_TRACEPOINT: u32 = 2;
 const TYPE_CACHE: u32 = 3;
 const TYPE_RAW: u32 = 4;
 const TYPE_BREAKPOINT: u32 = 5;
+const TYPE_TIME: u32 = abi::PMU_NOTIFY_TYPE_TIME;
 
 /// An event as the kernel knows it. The fields are those of `struct perf_event_attr`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -105,6 +106,8 @@ pub enum Category {
     Tracepoint,
     /// A hardware breakpoint.
     Breakpoint,
+    /// The nanoseconds of a pass through a region: `duration_time` or `off_cpu_time`.
+    Time,
 }
 
 /// Something to count. Parse one from its name in `perf list`, in any letter case.
@@ -116,6 +119,7 @@ pub enum Category {
 /// | A PMU's terms or names | `cpu/event=0x3c,umask=0/`, `cpu/slots/`, `inst_retired` |
 /// | Tracepoint | `sched:sched_switch` |
 /// | Breakpoint | `mem:0x1000/8:w` |
+/// | The time of a region's pass | `duration_time`, `off_cpu_time` |
 /// | Vendor, if libpfm4 is installed | `MEM_LOAD_RETIRED.L3_MISS` |
 ///
 /// Modifiers follow a colon, or a PMU's last slash: `u`, `k` and `h` choose user, kernel and
@@ -219,6 +223,7 @@ impl Event {
             TYPE_SOFTWARE => Category::Software,
             TYPE_TRACEPOINT => Category::Tracepoint,
             TYPE_BREAKPOINT => Category::Breakpoint,
+            TYPE_TIME => Category::Time,
             _ => Category::Pmu,
         }
     }

@@ -5,7 +5,7 @@
 use super::machine::{on_pmu, Machine, Pmu};
 use super::terms::encode;
 use super::{
-    generic, pfm, Encoding, Event, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TRACEPOINT,
+    generic, pfm, Encoding, Event, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TIME, TYPE_TRACEPOINT,
 };
 use crate::error::{Error, ErrorKind, Result};
 
@@ -285,7 +285,7 @@ fn with_pmu<'a>(machine: &Machine, text: &'a str) -> Result<(Event, &'a str)> {
     let encoding = match generic::find(terms) {
         Some(generic)
             if pmu.event(terms).is_none()
-                && generic.type_ != TYPE_SOFTWARE
+                && ![TYPE_SOFTWARE, TYPE_TIME].contains(&generic.type_)
                 && machine.cores().iter().any(|core| core.name == pmu.name) =>
         {
             if machine.cores().len() > 1 {

@@ -2,41 +2,41 @@
 
 //! What to tell someone whose text names no point.
 
+use super::forms::{is_path, line_of, WILDCARDS};
 use super::marker::Marker;
 use super::symbols::{unknown, Symbols, KERNEL};
 use crate::error::{invalid, Error, Result};
 use crate::event::{self, Machine};
 use crate::{abi, reasons};
 
-/// Refuses the forms of other tools. The kernel's symbols have none of these characters.
+/// Refuses what is not the name of one kernel function. Its symbols have none of these characters.
 pub(super) fn check_form(text: &str, symbols: &Symbols) -> Result<()> {
-    let is_line = |(_, line): (&str, &str)| line.parse::<u32>().is_ok();
     Err(if let Some(function) = text.strip_suffix("%return") {
         invalid(
-            "a return is not a point",
-            format!("give {function} alone to measure from its entry to its return, or write the offset of an instruction"),
+            "a return is only one point, and a region needs two",
+            format!("give {function} alone to measure from its entry to its return"),
         )
-    } else if text.rsplit_once(':').is_some_and(is_line) {
+    } else if line_of(text).is_some() {
         invalid(
-            "a line of source is not a point",
-            "write function+offset, which `perf probe -D` works out from a line",
+            "a line of source is only one point, and a region needs two",
+            "give the line where it ends too, or FUNCTION%return",
+        )
+    } else if is_path(text) {
+        invalid(
+            "a program's function is a region by itself, from its entry to its return",
+            "give it alone, as in /usr/lib/libc.so.6:malloc",
         )
     } else if text.contains("::") {
         invalid(
             "the kernel knows a Rust function only by its mangled name",
             "find that in /proc/kallsyms, or put a marker in the function",
         )
-    } else if text.starts_with(['/', '.']) && text.contains('/') {
-        invalid(
-            "a path names a program, and regions measure only kernel code",
-            "write a kernel function or module:function; `pmu-notify record` profiles programs",
-        )
-    } else if let Some(at) = text.find(['*', '?', '[']) {
+    } else if let Some(at) = text.find(WILDCARDS) {
         let stem = &text[..at];
         let example = symbols.functions()?.find(|it| it.name.starts_with(stem));
         let example = example.filter(|_| !stem.is_empty());
         invalid(
-            "patterns are not expanded",
+            "a pattern stands for several regions, and only one name will do here",
             format!(
                 "name one function, such as {}",
                 example.map_or("vfs_read", |it| it.name)
@@ -293,8 +293,8 @@ mod tests {
     fn the_forms_of_other_tools_are_told_what_to_write() {
         for (text, words) in [
             ("vfs_read%return", "give vfs_read alone"),
-            ("fs/read_write.c:450", "function+offset"),
-            ("/bin/sh:main", "only kernel code"),
+            ("fs/read_write.c:450", "needs two"),
+            ("/bin/sh:main", "give it alone"),
             ("core::fmt::write", "mangled"),
             ("on*", "such as only"),
             ("vfs_read,vfs_write", "more than one"),

@@ -8,7 +8,8 @@ use pmu_notify_common::histogram::{merge, value_at};
 
 use crate::abi;
 use crate::backend::Backend;
-use crate::reasons::Refusal;
+use crate::error::Error;
+use crate::reasons::{self, Refusal};
 
 /// Why a pass has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,14 +107,15 @@ pub struct Distribution {
 }
 
 impl Distribution {
-    /// `counters` are those of one event.
+    /// `counters` are those of one event. A `group` of 0 stands for all.
     pub(crate) fn fetch(
         backend: &Backend,
         region: usize,
         mut counters: Range<usize>,
+        group: u32,
     ) -> Result<Self, Refusal> {
         let part = |counter| {
-            let (total, buckets) = backend.histogram(region, counter)?;
+            let (total, buckets) = backend.histogram(region, counter, group)?;
             Ok(Self { total, buckets })
         };
         let first = part(counters.next().unwrap_or_default())?;
@@ -210,6 +212,22 @@ impl Distribution {
     /// Whether the region's module is not loaded now. A marker attaches again when it is.
     pub fn is_detached(&self) -> bool {
         self.total.state & abi::PMU_NOTIFY_RESULT_DETACHED != 0
+    }
+
+    /// Why an [optional](crate::Region::optional) region has no probe, and so no passes.
+    pub fn refusal(&self) -> Option<Error> {
+        (self.total.refusal != 0).then(|| reasons::explain(self.total.refusal, libc::EINVAL))
+    }
+
+    /// The calls that a probe of many functions has missed, in any of the monitor's regions or of
+    /// their callees. In a tree they count as their callers' own.
+    pub fn unseen_calls(&self) -> u64 {
+        self.total.unseen_calls
+    }
+
+    /// The calls whose paths found no room in the tree. They count as their callers' own.
+    pub fn folded_calls(&self) -> u64 {
+        self.total.folded_calls
     }
 
     /// The exact sum of the values.

@@ -2,10 +2,14 @@
 
 //! From the name of a point to what the module takes.
 
+use std::path::Path;
+
 use super::advice::{check_form, Others};
-use super::symbols::Symbols;
+use super::forms::{line_of, without_syscall};
+use super::symbols::{unknown, Symbols, KERNEL};
 use crate::backend::Point;
-use crate::error::{invalid, Result};
+use pmu_notify_debuginfo::KernelPlace;
+use crate::error::{invalid, Error, ErrorKind, Result};
 use crate::{abi, event};
 
 impl Point {
@@ -25,8 +29,15 @@ impl Point {
         Self::symbol(abi::PMU_NOTIFY_POINT_FUNCTION, text, 0, symbols)
     }
 
-    /// A tracepoint or an instruction.
-    pub(super) fn parse(text: &str, symbols: &Symbols) -> Result<Self> {
+    /// A tracepoint, an instruction or a return. `image` has the lines of the kernel or a module.
+    pub(super) fn parse(text: &str, symbols: &Symbols, image: Option<&Path>) -> Result<Self> {
+        if let Some(function) = text.strip_suffix("%return") {
+            let kind = abi::PMU_NOTIFY_POINT_RETURN;
+            return Self::function(function, symbols).map(|point| Self { kind, ..point });
+        }
+        if let Some((file, line)) = line_of(text) {
+            return Self::line(file, line, symbols, image);
+        }
         check_form(text, symbols)?;
         let kind = abi::PMU_NOTIFY_POINT_INSTRUCTION;
         if let Some((symbol, offset)) = text.split_once('+') {
@@ -42,7 +53,25 @@ impl Point {
         Self::symbol(kind, text, 0, symbols)
     }
 
+    fn line(file: &str, line: u32, symbols: &Symbols, image: Option<&Path>) -> Result<Self> {
+        const SHOWN: usize = 8;
+        let places = pmu_notify_debuginfo::places_of_line(file, line, image);
+        let places = places.map_err(|error| unknown(error.to_string(), ""))?;
+        let owner = |it: &KernelPlace| format!("{}:{}", it.module.as_deref().unwrap_or(KERNEL), it.symbol);
+        if let [place] = &places[..] {
+            return Self::symbol(abi::PMU_NOTIFY_POINT_INSTRUCTION, &owner(place), place.offset, symbols);
+        }
+        let choices = places.iter().take(SHOWN).map(|it| format!("{}+{:#x}", owner(it), it.offset));
+        Err(Error::new(
+            ErrorKind::AmbiguousPoint,
+            libc::ENOTUNIQ,
+            format!("the compiler has made {} copies of this line", places.len()),
+            format!("choose one, such as {}", Vec::from_iter(choices).join(", ")),
+        ))
+    }
+
     fn symbol(kind: u32, text: &str, offset: u64, symbols: &Symbols) -> Result<Self> {
+        let text = &*without_syscall(text, symbols)?;
         let (name, value) = match hex(text) {
             Some(address) => (Some(String::new()), address.wrapping_add(offset)),
             None => (symbols.unique(text)?, offset),
@@ -66,7 +95,7 @@ mod tests {
     use crate::region::symbols::tests::symbols;
 
     fn parse(text: &str) -> Result<(String, u64)> {
-        let point = Point::parse(text, &symbols())?;
+        let point = Point::parse(text, &symbols(), None)?;
         Ok((point.name, point.value))
     }
 
@@ -79,6 +108,8 @@ mod tests {
             ("my-fs:init", "my_fs:init", 0),
             ("only", "my_fs:only", 0),
             ("t", "t", 0),
+            ("copy", "copy.isra.0", 0),
+            ("vfs_readv%return", "vfs_readv", 0),
             ("0xffff03+4", "", 0xffff07),
         ] {
             assert_eq!(parse(text).unwrap(), (name.into(), value));
@@ -91,7 +122,7 @@ mod tests {
         for (text, kind, remedy) in [
             ("show", AmbiguousPoint, "0xffff03, 0xffff04"),
             ("init", AmbiguousPoint, "vmlinux:init, my_fs:init"),
-            ("copy", UnknownPoint, "copy.isra.0"),
+            ("twice", AmbiguousPoint, "vmlinux:twice.constprop.1"),
             ("jiffies", UnknownPoint, "function"),
             ("vfs_rea", UnknownPoint, "kallsyms"),
             ("my_fs:vfs_read", UnknownPoint, "vmlinux:vfs_read"),

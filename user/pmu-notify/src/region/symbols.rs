@@ -21,7 +21,7 @@ pub(super) fn unknown(cause: impl Into<Cow<'static, str>>, remedy: impl Into<Str
 pub(super) struct Symbols(OnceCell<std::io::Result<String>>);
 
 pub(super) struct Symbol<'a> {
-    address: &'a str,
+    pub(super) address: &'a str,
     pub(super) name: &'a str,
     pub(super) module: &'a str,
     pub(super) is_function: bool,
@@ -38,6 +38,20 @@ impl<'a> Symbol<'a> {
             module: module.unwrap_or(KERNEL),
             is_function: matches!(kind, "t" | "T" | "w" | "W"),
         })
+    }
+
+    /// As the module takes it.
+    pub(super) fn full_name(&self) -> String {
+        match self.module {
+            KERNEL => self.name.into(),
+            module => format!("{module}:{}", self.name),
+        }
+    }
+
+    /// Whether calls go to it. Padding, local labels and a function's cold half also have symbols.
+    pub(super) fn is_entry(&self) -> bool {
+        let is_label = ["$", ".", "__pfx_", "__cfi_"].iter().any(|start| self.name.starts_with(start));
+        self.is_function && !is_label && !self.name.split('.').skip(1).any(|suffix| suffix == "cold")
     }
 }
 
@@ -71,34 +85,37 @@ impl Symbols {
             .collect())
     }
 
-    /// The name that the kernel knows the function `text` by, if there is one. Several are an error.
-    pub(super) fn unique(&self, text: &str) -> Result<Option<String>> {
-        let (module, name) = match text.split_once(':') {
-            Some((module, name)) => (Some(module.replace('-', "_")), name),
-            None => (None, text),
-        };
+    /// The function `text`, and the copies and parts that the compiler has made of it.
+    pub(super) fn family(&self, text: &str) -> Result<Vec<Symbol<'_>>> {
+        let (module, name) = split_module(text);
         if name.is_empty() {
             return Err(reasons::explain(abi::PMU_NOTIFY_REASON_POINT, libc::EINVAL));
         }
         let mut found = self.starting(name)?;
         found.retain(|symbol| module.as_ref().is_none_or(|module| module == symbol.module));
+        found.retain(|it| it.name == name || it.name[name.len()..].starts_with('.') && it.is_entry());
         found.dedup_by(|a, b| std::ptr::eq(a.name, b.name));
-        let (exact, others): (Vec<_>, Vec<_>) = found.iter().partition(|s| s.name == name);
-        match exact[..] {
-            [one] if one.module == KERNEL => Ok(Some(name.into())),
-            [one] => Ok(Some(format!("{}:{name}", one.module))),
-            [] => match others
-                .iter()
-                .find(|s| s.name[name.len()..].starts_with('.'))
-            {
-                Some(copy) => Err(unknown(
-                    "the compiler has renamed this function",
-                    format!("try {}", copy.name),
-                )),
-                None => Ok(None),
-            },
+        Ok(found)
+    }
+
+    /// The name that the kernel knows the function `text` by, if there is one. Several are an error.
+    pub(super) fn unique(&self, text: &str) -> Result<Option<String>> {
+        let (found, name) = (self.family(text)?, split_module(text).1);
+        let (exact, copies): (Vec<_>, Vec<_>) = found.iter().partition(|s| s.name == name);
+        match (&exact[..], &copies[..]) {
+            ([], []) => Ok(None),
+            ([one], _) | ([], [one]) => Ok(Some(one.full_name())),
+            ([], _) => Err(ambiguous(&copies)),
             _ => Err(ambiguous(&exact)),
         }
+    }
+}
+
+/// Takes `module:name` apart.
+pub(super) fn split_module(text: &str) -> (Option<String>, &str) {
+    match text.split_once(':') {
+        Some((module, name)) => (Some(module.replace('-', "_")), name),
+        None => (None, text),
     }
 }
 
@@ -106,7 +123,7 @@ fn ambiguous(symbols: &[&Symbol<'_>]) -> Error {
     const SHOWN: usize = 8;
     let choice = |symbol: &&Symbol<'_>| match symbols
         .iter()
-        .filter(|other| other.module == symbol.module)
+        .filter(|other| (other.module, other.name) == (symbol.module, symbol.name))
         .count()
     {
         1 => format!("{}:{}", symbol.module, symbol.name),
@@ -133,7 +150,8 @@ pub(super) mod tests {
     pub(crate) fn symbols() -> Symbols {
         let table = "ffff01 T vfs_read\nffff02 T vfs_readv\nffff03 t show\nffff04 t show\n\
             ffff05 t init\nffff06 t init\t[my_fs]\nffff07 d jiffies\nffff08 t copy.isra.0\n\
-            ffff09 t only\t[my_fs]\nffff0a t t\n";
+            ffff09 t only\t[my_fs]\nffff0a t t\nffff0b t vfs_readv.part.0\nffff0c t vfs_readv.cold\n\
+            ffff0d t __pfx_vfs_read\nffff0e t twice.constprop.0\nffff0f t twice.constprop.1\n";
         Symbols(Ok(table.to_owned()).into())
     }
 }

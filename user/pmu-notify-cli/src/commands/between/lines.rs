@@ -4,18 +4,18 @@
 
 use crate::number::{grouped, seconds};
 use crate::render::{self, region::figure, table::Table};
-use crate::results::named::Named;
-use crate::run::output::{self, warn};
+use crate::results::{named::Named, names::Names};
+use crate::run::output;
 use anyhow::Result;
-use pmu_notify::{Event, Monitor, Record};
-use pmu_notify_profile::symbols::{Kallsyms, KALLSYMS};
+use pmu_notify::{Event, Monitor, Record, Region};
 use serde::Serialize;
-use std::cell::OnceCell;
-use std::path::Path;
 
 #[derive(Serialize)]
 struct PassLine {
     kind: &'static str,
+    region: String,
+    #[serde(skip)]
+    index: usize,
     time_ns: u64,
     cpu: u32,
     pid: u32,
@@ -30,33 +30,36 @@ pub struct Lines<'a> {
     events: &'a [Event],
     /// `None` for JSON.
     table: Option<Table>,
-    kallsyms: OnceCell<Kallsyms>,
-    /// Of each event's calibration, in this run.
+    regions: &'a [Region],
+    names: &'a Names,
+    /// Region by region, of each event's calibration in this run.
     spreads: Vec<Option<u64>>,
     pub lost: u64,
 }
 
 impl<'a> Lines<'a> {
     /// Prints the heading.
-    pub fn begin(events: &'a [Event], json: bool) -> Self {
+    pub fn begin(events: &'a [Event], regions: &'a [Region], names: &'a Names, json: bool) -> Self {
         let fixed = ["kind", ">time", ">cpu", ">pid", ">tid"].map(String::from);
-        let names = events.iter().map(|event| format!(">{event}"));
-        let headings = fixed.into_iter().chain(names).chain([String::new()]);
+        let values = events.iter().map(|event| format!(">{event}"));
+        let headings = fixed.into_iter().chain(values).chain([String::new()]);
         let table = (!json).then(|| Table::new(headings).widths(&[4, 17, 3, 7, 7], 14));
         table.iter().for_each(output::stream);
         Lines {
             events,
             table,
-            kallsyms: OnceCell::new(),
+            regions,
+            names,
             spreads: Vec::new(),
             lost: 0,
         }
     }
 
-    /// Prepares for the lines of a monitor that has its region.
+    /// Prepares for the lines of a monitor that has its regions.
     pub fn follow(&mut self, monitor: &Monitor) -> Result<()> {
-        let spread = |event| Ok(monitor.distribution(0, event)?.overhead_spread());
-        self.spreads = (0..self.events.len()).map(spread).collect::<Result<_>>()?;
+        let width = self.events.len();
+        let spread = |at: usize| Ok(monitor.distribution(at / width, at % width)?.overhead_spread());
+        self.spreads = (0..self.regions.len() * width).map(spread).collect::<Result<_>>()?;
         Ok(())
     }
 
@@ -68,21 +71,12 @@ impl<'a> Lines<'a> {
             .collect()
     }
 
-    fn place(&self, ip: u64) -> Option<String> {
-        let load = || {
-            let symbols = Kallsyms::load(Path::new(KALLSYMS));
-            symbols
-                .inspect_err(|error| warn(format_args!("marks have no names: {error}")))
-                .unwrap_or_default()
-        };
-        let (name, offset) = self.kallsyms.get_or_init(load).find_anywhere(ip)?;
-        Some(format!("{name}+{offset:#x}"))
-    }
-
     fn line(&mut self, record: Record) -> Option<PassLine> {
         match record {
             Record::Pass(pass) => Some(PassLine {
                 kind: "pass",
+                region: self.regions.get(pass.region())?.to_string(),
+                index: pass.region(),
                 time_ns: pass.time(),
                 cpu: pass.cpu(),
                 pid: pass.pid(),
@@ -93,13 +87,15 @@ impl<'a> Lines<'a> {
             }),
             Record::Mark(mark) => Some(PassLine {
                 kind: "mark",
+                region: self.regions.get(mark.region())?.to_string(),
+                index: mark.region(),
                 time_ns: mark.time(),
                 cpu: mark.cpu(),
                 pid: mark.pid(),
                 tid: mark.tid(),
                 values: self.values(|event| mark.value(event).map(i128::from)),
                 ip: Some(format!("{:#x}", mark.ip())),
-                place: self.place(mark.ip()),
+                place: self.names.place(mark.ip()),
             }),
             Record::Lost(count) => {
                 self.lost += count;
@@ -114,7 +110,7 @@ impl<'a> Lines<'a> {
             return render::json(&line);
         };
         let ids = [line.cpu, line.pid, line.tid].map(|id| id.to_string());
-        let values = line.values.0.iter().zip(&self.spreads);
+        let values = line.values.0.iter().zip(&self.spreads[line.index * self.events.len()..]);
         let values = values.map(|((_, value), &spread)| match *value {
             None => "missed".into(),
             Some(value) if line.kind == "pass" => figure(value, spread),
@@ -124,7 +120,8 @@ impl<'a> Lines<'a> {
             .into_iter()
             .chain(ids)
             .chain(values);
-        Ok(table.line(cells.chain(line.place.or(line.ip))))
+        let region = (self.regions.len() > 1).then_some(line.region);
+        Ok(table.line(cells.chain(line.place.or(line.ip).or(region))))
     }
 
     /// Prints what the rings hold, in order of time.

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+
+//! Limiting overflows to a region.
+
+use super::{events::explain, session::Session, target::TargetArgs};
+use crate::number::{grouped, quantity};
+use crate::results::region_doubts::of_misses;
+use anyhow::Result;
+use pmu_notify::{Builder, Miss, Monitor, Region, Regions, Target};
+use pmu_notify_profile::saved::Doubt;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Within {
+    /// Keep only the samples taken inside this: what between takes, with two points as A..B
+    #[arg(long, value_name = "REGION")]
+    within: Option<String>,
+    /// The vmlinux or module's file that has the lines of those points
+    #[arg(long, value_name = "FILE", requires = "within")]
+    vmlinux: Option<PathBuf>,
+}
+
+/// The regions to which a monitor's overflows are limited.
+pub struct Limit {
+    pub name: String,
+    count: usize,
+}
+
+impl Within {
+    /// Gives the builder its regions, if there are any.
+    pub fn apply(&self, builder: Builder, target: &TargetArgs, session: &Session) -> Result<(Builder, Option<Limit>)> {
+        let Some(name) = self.within.as_deref().map(str::trim) else {
+            return Ok((builder, None));
+        };
+        // A path may have two dots before a slash.
+        let dots = name.match_indices("..").map(|it| it.0).find(|at| !name[at + 2..].starts_with('/'));
+        let found = match dots {
+            Some(at) => vec![Region::between(name[..at].trim(), name[at + 2..].trim())],
+            None => Region::find(name).map_err(explain)?,
+        };
+        let limit = Limit { name: name.into(), count: found.len() };
+        let mut regions = found.into_iter().fold(Regions::new(), Regions::region);
+        if let Some(path) = &self.vmlinux {
+            regions = regions.vmlinux(path);
+        }
+        // Other processes are spared the probes' work.
+        let process = match target.chosen()? {
+            Some(Target::Process(pid)) => Some(pid),
+            Some(_) => None,
+            None => session.command_pid(),
+        };
+        if let Some(pid) = process {
+            regions = regions.process(pid).descendants(true);
+        }
+        Ok((builder.within(regions), Some(limit)))
+    }
+}
+
+impl Limit {
+    /// A line on the passes and on what lay outside them, and the doubts.
+    pub fn review(&self, monitor: &Monitor) -> Result<(String, Vec<Doubt>)> {
+        let all = (0..self.count).map(|region| monitor.distribution(region, 0));
+        let all = all.collect::<Result<Vec<_>, _>>()?;
+        let passes = all.iter().map(|it| it.passes()).sum();
+        let missed = |cause: &Miss| (cause.name().into(), all.iter().map(|it| it.missed_by(*cause)).sum());
+        let mut doubts = of_misses(&self.name, passes, &Vec::from_iter(Miss::ALL.iter().map(missed)), &[]);
+        let unprobed = all.iter().filter(|it| it.refusal().is_some()).count() as u64;
+        if unprobed > 0 {
+            let count = quantity(unprobed, "function", "functions");
+            doubts.push(Doubt::new("unprobed", format!("{count} of {} cannot be probed; 'pmu-notify between' lists them", self.name)));
+        }
+        let (passes, outside) = (quantity(passes, "pass", "passes"), grouped(monitor.stats()?.suppressed));
+        Ok((format!("within {}: {passes}; {outside} overflows outside were suppressed", self.name), doubts))
+    }
+}
