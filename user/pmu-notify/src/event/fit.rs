@@ -8,6 +8,14 @@ use crate::abi;
 
 const MOST_PRECISE: u32 = 3;
 
+/// The type of the PMU that an encoding names, on a hybrid CPU.
+pub(super) fn pmu_type(encoding: &Encoding) -> u32 {
+    match encoding.type_ {
+        TYPE_HARDWARE | TYPE_CACHE => (encoding.config >> 32) as u32,
+        other => other,
+    }
+}
+
 impl Event {
     /// Leaves out the kinds of core that `lacks` picks, unless it picks all.
     pub(crate) fn without(mut self, machine: &Machine, lacks: impl Fn(&Encoding) -> bool) -> Self {
@@ -16,10 +24,6 @@ impl Event {
         if kept.is_empty() {
             return self;
         }
-        let pmu_type = |encoding: &Encoding| match encoding.type_ {
-            TYPE_HARDWARE | TYPE_CACHE => (encoding.config >> 32) as u32,
-            other => other,
-        };
         let kinds = machine.cores().iter();
         let kinds = kinds.filter(|pmu| gone.iter().any(|it| pmu_type(it) == pmu.type_));
         self.missing_from.extend(kinds.map(|pmu| pmu.name.clone()));

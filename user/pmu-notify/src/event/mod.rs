@@ -5,6 +5,7 @@
 pub(crate) mod attr;
 mod fit;
 mod generic;
+mod groups;
 mod machine;
 mod parse;
 mod pfm;
@@ -170,11 +171,17 @@ impl Event {
     }
 
     /// Parses names with commas between them, as `perf -e` takes.
+    ///
+    /// A group, such as `{cycles,instructions}:u`, gives its members. The events of a monitor are
+    /// all on the PMU at once, so they need nothing more to be counted together.
     pub fn parse_list(names: &str) -> Result<Vec<Self>> {
-        parse::split_list(names)
-            .into_iter()
-            .map(str::parse)
-            .collect()
+        Ok(Self::parse_groups(names)?.concat())
+    }
+
+    /// Like [`parse_list`](Self::parse_list), but keeps each group apart. An event outside braces
+    /// is a group of one.
+    pub fn parse_groups(names: &str) -> Result<Vec<Vec<Self>>> {
+        groups::parse(&Machine::this(), names)
     }
 
     /// The event with this encoding. On a hybrid CPU a generic one covers every kind of core.

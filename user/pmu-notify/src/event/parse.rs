@@ -64,7 +64,12 @@ pub(super) fn split_list(list: &str) -> Vec<&str> {
 }
 
 pub(super) fn event(machine: &Machine, text: &str) -> Result<Event> {
-    let event = look_up(machine, text);
+    member(machine, text, "")
+}
+
+/// An event that has the modifiers of its group as well as its own.
+pub(super) fn member(machine: &Machine, text: &str, shared: &str) -> Result<Event> {
+    let event = look_up(machine, text, shared);
     if event.as_ref().is_ok_and(|event| !event.needs_pmu()) {
         return event;
     }
@@ -74,7 +79,7 @@ pub(super) fn event(machine: &Machine, text: &str) -> Result<Event> {
     }
 }
 
-fn look_up(machine: &Machine, text: &str) -> Result<Event> {
+fn look_up(machine: &Machine, text: &str, shared: &str) -> Result<Event> {
     let text = text.trim();
     if text.is_empty() || text.len() > MAX_NAME {
         return Err(unknown(
@@ -82,13 +87,20 @@ fn look_up(machine: &Machine, text: &str) -> Result<Event> {
             SEE_LIST,
         ));
     }
-    let (mut event, modifiers) = match text.split_once(':') {
+    if text.contains(['{', '}']) {
+        return Err(unknown(
+            format!("{text:?} has a brace, and only a list of events can hold a group"),
+            "name one event",
+        ));
+    }
+    let (mut event, own) = match text.split_once(':') {
         Some((prefix, rest)) if prefix.eq_ignore_ascii_case("mem") => breakpoint(rest)?,
         _ if text.contains('/') => with_pmu(machine, text)?,
         _ => named(machine, text)?,
     };
+    let modifiers = format!("{own}{shared}");
     for encoding in &mut event.encodings {
-        modify(encoding, modifiers)?;
+        modify(encoding, &modifiers)?;
     }
     event.most_precise = modifiers.contains('P');
     Ok(event.named())
@@ -99,8 +111,17 @@ fn are_modifiers(text: &str) -> bool {
 }
 
 fn modify(encoding: &mut Encoding, modifiers: &str) -> Result<()> {
+    const LETTERS: &str = "uUkKhHgGiIpP";
+    let is_foreign = |letter| !LETTERS.contains(letter);
+    if modifiers.matches(is_foreign).eq(["S"]) {
+        return Err(unknown(
+            "the modifier S is not taken: a name cannot make a sample carry counts".into(),
+            "leave it out to sample each event by itself; for counts in samples use perf record, \
+             or the library's values",
+        ));
+    }
     let precision = modifiers.matches('p').count();
-    if precision > 3 || modifiers.contains(|letter| !"uUkKhHgGiIpP".contains(letter)) {
+    if precision > 3 || modifiers.contains(is_foreign) {
         return Err(unknown(
             format!("{modifiers:?} is not a list of modifiers"),
             "use u, k, h, G, H, I, P and up to three p",

@@ -9,7 +9,7 @@ use std::{env, fs, process};
 use proptest::prelude::*;
 
 use super::machine::Machine;
-use super::{generic, parse, Encoding, Event};
+use super::{generic, groups, parse, Encoding, Event};
 use crate::abi;
 use crate::error::{Error, ErrorKind};
 
@@ -53,6 +53,14 @@ impl Sys {
         parse::event(&Machine::at(self.0.clone()), name)
     }
 
+    /// The names in each group, with spaces between the groups; or the error.
+    fn groups(&self, list: &str) -> Result<String, String> {
+        let groups = groups::parse(&Machine::at(self.0.clone()), list);
+        let names = |group: &Vec<Event>| Vec::from_iter(group.iter().map(Event::name)).join("+");
+        let groups = groups.map_err(|error| error.to_string())?;
+        Ok(Vec::from_iter(groups.iter().map(names)).join(" "))
+    }
+
     /// The type and config on each kind of core.
     fn numbers(&self, name: &str) -> Vec<(u32, u64)> {
         let event = self.parse(name).unwrap();
@@ -81,6 +89,73 @@ impl Drop for Sys {
 
 thread_local! {
     static SYS: Sys = Sys::new(PLAIN);
+}
+
+#[test]
+fn groups_mix_with_events_and_share_their_modifiers() {
+    let sys = Sys::new(PLAIN);
+    for (list, expected) in [
+        ("{cycles,faults}", "cycles+page-faults"),
+        ("{cycles}:u", "cycles:u"),
+        (
+            "cs, { cycles , slots }:u ,{r1,r2}:k,r3",
+            "context-switches cycles:u+slots:u r1:k+r2:k r3",
+        ),
+        ("{cycles:kp,r1}:up", "cycles:ukpp+r1:up"),
+        ("{cycles,r1}:uD", "cycles:u+r1:u"),
+        ("mine{cycles,r1}", "cycles+r1"),
+        (
+            "{cpu/event=1,umask=2/,cpu/event=3,inv/k}:u,cpu/event=4,inv/",
+            "cpu/event=1,umask=2/u+cpu/event=3,inv/uk cpu/event=4,inv/",
+        ),
+        (
+            "{mem:0x10/8:w,sched:sched_switch}:k,r1",
+            "mem:0x10/8:w:k+sched:sched_switch:k r1",
+        ),
+    ] {
+        assert_eq!(sys.groups(list).as_deref(), Ok(expected), "{list}");
+    }
+}
+
+#[test]
+fn a_group_that_cannot_be_honoured_is_refused() {
+    let sys = Sys::new(PLAIN);
+    for (list, words) in [
+        ("{cycles,r1", "no closing brace"),
+        ("cycles,r1}", "no opening brace"),
+        ("{cycles}}", "only :MODIFIERS"),
+        ("{cycles}u", "only :MODIFIERS"),
+        ("{cycles}{r1}", "only :MODIFIERS"),
+        ("{cycles,{r1,r2}}", "inside another"),
+        ("cycles:u{r1}", "comma"),
+        ("{}", "needs 1 to"),
+        ("{cycles,}", "needs 1 to"),
+        ("{cycles,r1}:z", "not a list of modifiers"),
+        ("{cycles:pp,r1}:pp", "up to three p"),
+        ("{cycles,r1}:S", "perf record"),
+        ("{cycles:uS,r1}", "perf record"),
+        ("{cycles,r1}:W", "never multiplexed"),
+    ] {
+        let error = sys.groups(list).unwrap_err();
+        assert!(error.contains(words), "{list}: {error}");
+    }
+    sys.refuses("{cycles,r1}", "name one event");
+}
+
+#[test]
+fn a_group_is_for_the_same_kinds_of_core() {
+    let sys = Sys::new(HYBRID);
+    for list in [
+        "{cycles,mem-stores,faults}",
+        "{cpu_core/cycles/,slots,faults}",
+        "cpu_core/cycles/,cpu_atom/cycles/",
+    ] {
+        assert!(sys.groups(list).is_ok(), "{list}");
+    }
+    for list in ["{cpu_core/cycles/,cpu_atom/cycles/}", "{cs,slots,cycles}"] {
+        let error = sys.groups(list).unwrap_err();
+        assert!(error.contains("same kinds of core"), "{list}: {error}");
+    }
 }
 
 #[test]
@@ -280,6 +355,21 @@ proptest! {
     fn a_list_splits_into_its_names(names in prop::collection::vec(names(), 1..6)) {
         let list = names.join(",");
         prop_assert_eq!(parse::split_list(&list), names);
+    }
+
+    #[test]
+    fn braces_change_no_event(names in prop::collection::vec(names(), 1..6)) {
+        let grouped = SYS.with(|sys| sys.groups(&format!("{{{}}}", names.join(","))));
+        let plain = SYS.with(|sys| sys.groups(&names.join(",")));
+        prop_assert_eq!(grouped.unwrap(), plain.unwrap().replace(' ', "+"));
+    }
+
+    #[test]
+    fn any_list_gives_groups_or_a_remedy(list in "(cs|cpu|r1|[{}/:, uSé]){0,12}") {
+        match SYS.with(|sys| groups::parse(&Machine::at(sys.0.clone()), &list)) {
+            Ok(groups) => prop_assert!(groups.iter().all(|group| !group.is_empty())),
+            Err(error) => prop_assert!(error.remedy().is_some()),
+        }
     }
 
     #[test]
