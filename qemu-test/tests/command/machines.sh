@@ -57,6 +57,10 @@ test_alone_alder_lake() {
 	assert_status 0 pmu-notify stat --json -e L1-dcache-load-misses,instructions:u -- taskset -c 0 true
 	holds '[.events[].problems] == [["partial"], []] and [.doubts[].event] == ["L1-dcache-load-misses"]'
 	assert_match "$(cat stderr)" 'no L1-dcache-load-misses on the cores of cpu_atom'
+	refused 'cannot be a group' stat -e '{L1-dcache-load-misses,instructions}' -- true
+	# The small cores have fewer counters, and -d must fit there too.
+	assert_status 0 taskset -c 0 pmu-notify stat --json -a -A -ddd -- true
+	holds 'any(.left_out[]; . == "no_free_counter") and all(.doubts[]; .kind == "partial")'
 }
 
 # BOOT: x-pmu-counters=2 x-pmu-fixed=1

@@ -11,6 +11,7 @@
 mod commands;
 mod comparison;
 mod number;
+mod perf_flags;
 mod render;
 mod results;
 mod run;
@@ -18,11 +19,13 @@ mod statistics;
 mod system;
 
 use clap::Parser;
+use commands::Cli;
 use pmu_notify::ErrorKind;
 use pmu_notify_profile::printable;
 use run::{child, output, signals, stall::Stalled};
-use std::io;
+use std::ffi::OsString;
 use std::process::ExitCode;
+use std::{env, io};
 
 /// The exit status of our own failures, as of clap's.
 const FAILURE: u8 = 2;
@@ -32,8 +35,20 @@ fn main() -> ExitCode {
     if !signals::is_ignored(libc::SIGXFSZ) {
         signals::make_harmless(libc::SIGXFSZ);
     }
-    let result = commands::Cli::parse().run();
-    ExitCode::from(result.unwrap_or_else(|error| report(&error)))
+    let words: Vec<OsString> = env::args_os().collect();
+    ExitCode::from(match Cli::try_parse_from(&words) {
+        Ok(cli) => cli.run().unwrap_or_else(|error| report(&error)),
+        Err(error) => refuse(&error, &words),
+    })
+}
+
+/// Prints what clap has to say, unless a flag of perf's is at fault.
+fn refuse(error: &clap::Error, words: &[OsString]) -> u8 {
+    match perf_flags::explain(error, words) {
+        Some(message) => output::say(message),
+        None => error.exit(),
+    }
+    FAILURE
 }
 
 /// The remedy for an error that cannot know its own.

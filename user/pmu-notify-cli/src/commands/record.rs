@@ -5,14 +5,14 @@
 use crate::number::{decimal, grouped};
 use crate::results::accounting::{self, problems};
 use crate::run::output::{self, cannot_write, say, warn};
-use crate::run::session::{Opened, Session, TICK};
+use crate::run::session::{Opened, Session, Timeout, TICK};
 use crate::run::{destination::Unpublished, events::Sampling, sideband::Sideband};
 use crate::run::{signals::Signals, target::TargetArgs};
 use crate::{render, system};
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, ErrorKind, Event, Monitor, Record, Sample, Target};
 use pmu_notify_profile::perf_data::{field, flag, Attr, Mode, Note, NotedEvent, SampleOut, Writer};
-use pmu_notify_profile::saved::{Doubt, Doubts};
+use pmu_notify_profile::saved::Doubt;
 use pmu_notify_profile::{existing, printable};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -38,6 +38,9 @@ pub struct Args {
     /// Record call stacks; programs need frame pointers
     #[arg(short = 'g', long)]
     stacks: bool,
+    /// The same, as perf spells it
+    #[arg(long, value_name = "fp", value_parser = call_graph)]
+    call_graph: Option<()>,
     /// Record data addresses, for 'perf script -F addr'
     #[arg(short, long)]
     data: bool,
@@ -48,7 +51,22 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    timeout: Timeout,
+    #[command(flatten)]
     target: TargetArgs,
+}
+
+/// Accepts the one way of perf's to find stacks that the module has.
+fn call_graph(text: &str) -> Result<(), String> {
+    const REMEDY: &str = "build with -fno-omit-frame-pointer and use fp, or use perf record";
+    let text = text.trim().to_lowercase();
+    Err(match text.split(',').next().unwrap_or_default() {
+        _ if text == "fp" => return Ok(()),
+        "fp" => "fp takes no settings; write it alone, or use perf record".into(),
+        "dwarf" => format!("samples hold no registers or copy of the stack to unwind; {REMEDY}"),
+        "lbr" => format!("the module does not read the CPU's branch records; {REMEDY}"),
+        _ => "write fp, which follows frame pointers".into(),
+    })
 }
 
 /// An event as the file describes it.
@@ -137,7 +155,8 @@ fn open(args: &Args, builder: Builder, session: &mut Session) -> Result<Opened> 
     session.open(&args.target, builder)
 }
 
-pub fn run(args: Args) -> Result<u8> {
+pub fn run(mut args: Args) -> Result<u8> {
+    args.stacks |= args.call_graph.is_some();
     args.target.chosen()?;
     let (events, builder) = args.sampling.builder()?;
     let in_kernel = events
@@ -149,7 +168,7 @@ pub fn run(args: Args) -> Result<u8> {
         .kernel_stack(args.stacks && in_kernel);
 
     let signals = Signals::catch()?;
-    let mut session = Session::new(&signals, &args.target.command, args.json)?;
+    let mut session = Session::new(&signals, &args.target.command, args.json, args.timeout)?;
     let opened = open(&args, builder, &mut session)?;
     let monitor = &opened.monitor;
     let mut sideband = Sideband::open(&opened.target, opened.on_exec, monitor.clock())?;
@@ -230,8 +249,7 @@ pub fn run(args: Args) -> Result<u8> {
     note.mapping_gaps = sideband.gaps;
     let ending = session.finish();
     note.exit_status = Some(ending.status);
-    let doubts = Doubts::of_ending(ending.interrupted, ending.status);
-    note.doubts.extend(doubts.iter().cloned());
+    note.doubts.extend(ending.doubts().iter().cloned());
     accounting::find_doubts(&mut note);
     let size = megabytes(writer.size());
     let finished = writer.finish(&mut note, &system::machine());
@@ -264,4 +282,23 @@ pub fn run(args: Args) -> Result<u8> {
 
 fn megabytes(bytes: u64) -> String {
     format!("{} MB", decimal(bytes as f64 / 1e6))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::call_graph;
+
+    #[test]
+    fn only_frame_pointers_give_a_call_graph() {
+        assert_eq!(call_graph("fp"), Ok(()));
+        for (text, words) in [
+            ("dwarf", "-fno-omit-frame-pointer"),
+            ("dwarf,8192", "copy of the stack"),
+            ("lbr", "branch records"),
+            ("fp,32", "alone"),
+            ("", "write fp"),
+        ] {
+            assert!(call_graph(text).unwrap_err().contains(words), "{text}");
+        }
+    }
 }

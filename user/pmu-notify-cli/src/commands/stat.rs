@@ -3,16 +3,17 @@
 //! `stat`: counts for a command, a process or CPUs.
 
 use crate::number::{self, grouped};
-use crate::render::{self, table::Table};
-use crate::results::counts::{EventResult, StatResults};
+use crate::render::{self, intervals::Columns, separated::Separator};
+use crate::results::counts::{Counted, LeftOut, Readings, StatResults};
 use crate::results::{accounting, named::Named, origin::Origin};
 use crate::run::output::{self, Progress};
 use crate::run::repeat::{Run, Runs};
-use crate::run::session::{Opened, Session, TICK};
-use crate::run::{destination::Destination, events, signals::Signals, target::TargetArgs};
-use anyhow::Result;
-use pmu_notify::{Builder, Count, Counts, Event, Info, Monitor};
-use serde::Serialize;
+use crate::run::session::{Session, Timeout};
+use crate::run::{counters::Counters, events, fit, interval::Interval};
+use crate::run::{destination::Destination, signals::Signals, target::TargetArgs};
+use anyhow::{ensure, Result};
+use pmu_notify::{Builder, Event};
+use pmu_notify_profile::saved::{Doubt, Doubts};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,190 +28,220 @@ const DEFAULT_EVENTS: [&str; 8] = [
     "branch-misses",
 ];
 
+/// What each `-d` adds, as in perf.
+const DETAILS: [&[&str]; 3] = [
+    &[
+        "L1-dcache-loads",
+        "L1-dcache-load-misses",
+        "LLC-loads",
+        "LLC-load-misses",
+    ],
+    &[
+        "L1-icache-loads",
+        "L1-icache-load-misses",
+        "dTLB-loads",
+        "dTLB-load-misses",
+        "iTLB-loads",
+        "iTLB-load-misses",
+    ],
+    &["L1-dcache-prefetches", "L1-dcache-prefetch-misses"],
+];
+
 /// Count the events of a command, a process or CPUs
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   pmu-notify stat -- make
   pmu-notify stat -e instructions:u,page-faults -r 10 -o before.json -- ./program
-  pmu-notify stat -e cycles -I 1s -p 1234
-  pmu-notify stat -a -- sleep 5")]
+  pmu-notify stat -e '{cycles,instructions}:u' -I 1s -p 1234
+  pmu-notify stat -d -x, -- ./program > counts.csv
+  pmu-notify stat -a -A --timeout 5s")]
 pub struct Args {
-    /// The events, with commas between them [default: the usual ones that this machine has]
+    /// The events, with commas between them; {a,b}:u is a group [default: the usual ones that this machine has]
     #[arg(short, long = "event", value_name = "EVENTS")]
     events: Vec<String>,
+    /// Also count the L1 data and last-level caches; -dd adds the L1 instruction cache and the TLBs, and -ddd prefetches
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    detailed: u8,
     /// Also print the counts of each interval, such as 500ms or 2s
-    #[arg(short = 'I', long, value_name = "TIME", value_parser = number::duration, conflicts_with = "repeat")]
+    #[arg(short = 'I', long, alias = "interval-print", value_name = "TIME", value_parser = number::duration, conflicts_with = "repeat")]
     interval: Option<Duration>,
+    /// Print a line for each CPU of -a or -C
+    #[arg(short = 'A', long, conflicts_with_all = ["pid", "tid"])]
+    no_aggr: bool,
     /// Run the command this many times, and show the mean and the spread
     #[arg(short, long, value_name = "N", value_parser = number::positive, requires = "command")]
     repeat: Option<u64>,
-    /// Also save the result, for compare
+    /// Also save the result, for compare; with -x, save its lines instead
     #[arg(short, long, value_name = "FILE.json")]
     output: Option<PathBuf>,
+    /// Print perf's fields with this between them; the command's output goes to standard error
+    #[arg(short = 'x', long, value_name = "SEPARATOR", value_parser = Separator::parse, allow_hyphen_values = true, conflicts_with = "json")]
+    field_separator: Option<Separator>,
     /// Print JSON; the command's output goes to standard error
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    timeout: Timeout,
+    #[command(flatten)]
     target: TargetArgs,
 }
 
-/// What one run counted.
-struct Counted {
-    counts: Vec<Count>,
-    missed_threads: u64,
+/// What every run counts, and where.
+struct Plan {
+    names: Vec<String>,
+    builders: Vec<Builder>,
+    left_out: Named<LeftOut>,
+    /// Those to count apart; none without `-A`.
+    cpus: Vec<u32>,
+}
+
+impl Plan {
+    fn new(args: &Args) -> Result<Self> {
+        let cpus = args.no_aggr.then(|| args.target.each_cpu()).transpose()?;
+        let mut events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
+        let details = DETAILS[..DETAILS.len().min(args.detailed.into())].concat();
+        // The module refuses a monitor that does not fit, but knows nothing of the other events.
+        let is_alone = details.is_empty() && fit::builders(&events)?.len() == 1;
+        ensure!(
+            is_alone || fit::at_once(&events)?,
+            "the PMU has no free counter for some of the events; use fewer, or stop other \
+             profilers ({})",
+            fit::NO_TURNS
+        );
+        let left_out = events::add_optional(&mut events, &details)?;
+        Ok(Plan {
+            names: events.iter().map(Event::to_string).collect(),
+            builders: fit::builders(&events)?,
+            left_out,
+            cpus: cpus.unwrap_or_default(),
+        })
+    }
 }
 
 /// Prints the counts since the interval before.
 struct Intervals<'a> {
-    events: &'a [Event],
-    /// `None` for JSON.
-    table: Option<Table>,
-    previous: Vec<u64>,
+    args: &'a Args,
+    plan: &'a Plan,
+    columns: Columns,
+    previous: Option<Readings>,
+    /// The lines of `-x`, if they are to be saved.
+    kept: String,
 }
 
 impl<'a> Intervals<'a> {
-    fn begin(events: &'a [Event], json: bool) -> Self {
-        let names = events.iter().map(|event| format!(">{event}"));
-        let headings = [">seconds".into()].into_iter().chain(names);
-        let table = (!json).then(|| Table::new(headings).widths(&[9], 14));
-        table.iter().for_each(output::stream);
+    fn new(args: &'a Args, plan: &'a Plan) -> Self {
         Intervals {
-            events,
-            table,
-            previous: vec![0; events.len()],
+            args,
+            plan,
+            columns: Columns::new(&plan.names, args.no_aggr),
+            previous: None,
+            kept: String::new(),
         }
     }
 
-    fn print(&mut self, elapsed: Duration, counts: &[Count]) -> Result<()> {
-        #[derive(Serialize)]
-        struct IntervalLine {
-            seconds: f64,
-            /// `None` where the counter has been evicted.
-            interval: Named<Option<u64>>,
+    fn print(&mut self, time: Duration, now: &Readings) -> Result<()> {
+        let (args, plan) = (self.args, self.plan);
+        let deltas = self.previous.replace(now.clone()).map(|it| now.since(&it));
+        let counted = Counted::new(&plan.names, &plan.cpus, &[deltas.as_ref().unwrap_or(now)]);
+        let text = match &args.field_separator {
+            Some(separator) => separator.lines(Some(time), &counted, &plan.left_out),
+            None if args.json => render::intervals::json(time, &counted)?,
+            None => self.columns.rows(time, &counted),
+        };
+        if args.field_separator.is_some() && args.output.is_some() {
+            self.kept += &text;
         }
-        let deltas = counts
-            .iter()
-            .zip(&mut self.previous)
-            .map(|(count, previous)| {
-                let delta = count
-                    .value()
-                    .wrapping_sub(std::mem::replace(previous, count.value()));
-                (!count.was_evicted()).then_some(delta)
-            });
-        let seconds = elapsed.as_secs_f64();
-        output::stream(match &self.table {
-            Some(table) => {
-                let cells = deltas.map(|delta| delta.map_or("evicted".into(), grouped));
-                table.line([format!("{seconds:.3}")].into_iter().chain(cells))
-            }
-            None => {
-                let interval = self
-                    .events
-                    .iter()
-                    .map(Event::to_string)
-                    .zip(deltas)
-                    .collect();
-                render::json(&IntervalLine { seconds, interval })?
-            }
-        });
+        output::stream(text);
         Ok(())
     }
 }
 
-/// Opens as many monitors as the events need. Each takes a counter for each kind of core.
-fn open(args: &Args, events: &[Event], session: &mut Session) -> Result<Vec<Opened>> {
-    let limit = Info::query()?.max_counters as usize;
-    let (mut monitors, mut builder, mut used) = (Vec::new(), Builder::new(), 0);
-    for event in events {
-        let counters = event.encodings().len();
-        if used + counters > limit {
-            monitors.push(session.open(&args.target, builder)?);
-            (builder, used) = (Builder::new(), 0);
-        }
-        (builder, used) = (builder.count(event.clone()), used + counters);
-    }
-    monitors.push(session.open(&args.target, builder)?);
-    Ok(monitors)
-}
-
-/// What `call` gives for each monitor, in the order of the events.
-fn gather(
-    monitors: &[Opened],
-    call: fn(&Monitor) -> pmu_notify::Result<Counts>,
-) -> Result<Vec<Count>> {
-    let mut counts = Vec::new();
-    for opened in monitors {
-        counts.extend_from_slice(&call(&opened.monitor)?);
-    }
-    Ok(counts)
+/// What one run counted.
+struct Figures {
+    readings: Readings,
+    missed_threads: u64,
+    /// What [`Intervals`] kept.
+    intervals: String,
 }
 
 fn measure(
     args: &Args,
-    events: &[Event],
+    plan: &Plan,
     signals: &Signals,
     progress: &mut Progress,
     number: u64,
-) -> Result<Run<Counted>> {
-    let mut session = Session::new(signals, &args.target.command, args.json)?;
+) -> Result<Run<Figures>> {
+    let is_data = args.json || args.field_separator.is_some();
+    let mut session = Session::new(signals, &args.target.command, is_data, args.timeout)?;
     session.saving(args.output.is_some());
-    let monitors = open(args, events, &mut session)?;
-    session.start(&monitors)?;
-    let mut intervals = args.interval.map(|_| Intervals::begin(events, args.json));
-    let mut due = args.interval.unwrap_or(Duration::MAX);
+    let counters = Counters::open(&mut session, &args.target, &plan.cpus, &plan.builders)?;
+    session.start(counters.monitors())?;
+    let (mut timer, mut intervals) = (Interval::new(args.interval), Intervals::new(args, plan));
+    if args.interval.is_some() && !is_data {
+        output::stream(intervals.columns.heading());
+    }
     loop {
         progress.show(|| match args.repeat {
             Some(runs) => format!("run {number} of {}", grouped(runs)),
             None => "counting".into(),
         });
-        if !session.wait(&[], due.saturating_sub(session.elapsed()).min(TICK))? {
+        if !session.wait(&[], timer.patience(session.elapsed()))? {
             break;
         }
         let now = session.elapsed();
-        if let Some((intervals, length)) =
-            intervals.as_mut().zip(args.interval).filter(|_| now >= due)
-        {
-            intervals.print(now, &gather(&monitors, Monitor::read)?)?;
-            due = now + length - Duration::from_nanos((now.as_nanos() % length.as_nanos()) as u64);
+        if timer.has_ended(now) {
+            intervals.print(now, &counters.read()?)?;
         }
     }
-    let (counts, elapsed) = (gather(&monitors, Monitor::stop)?, session.elapsed());
-    if let Some(intervals) = &mut intervals {
-        intervals.print(elapsed, &counts)?;
+    let (readings, elapsed) = (counters.stop()?, session.elapsed());
+    if args.interval.is_some() {
+        intervals.print(elapsed, &readings)?;
     }
-    let missed_threads = monitors[0].monitor.stats()?.missed_threads;
     Ok(Run {
-        figures: Counted {
-            counts,
-            missed_threads,
+        figures: Figures {
+            readings,
+            missed_threads: counters.missed_threads()?,
+            intervals: intervals.kept,
         },
         seconds: elapsed.as_secs_f64(),
         ending: session.finish(),
     })
 }
 
+/// Those that follow from the counts, and from the CPUs that had no monitor.
+fn doubts(args: &Args, plan: &Plan, counted: &Counted) -> Doubts {
+    let mut doubts = Doubts::default();
+    for (name, result) in &counted.whole.events.0 {
+        let problems = result.problems.iter();
+        doubts.extend(problems.map(|it| accounting::problem(name, it)));
+    }
+    let is_new = |cpu: &u32| !plan.cpus.contains(cpu);
+    if args.no_aggr && (args.target.each_cpu()).is_ok_and(|now| now.iter().any(is_new)) {
+        let message = "a CPU came online meanwhile, and is in no figure";
+        doubts.add(Doubt::new("cpu_online", message));
+    }
+    doubts
+}
+
 pub fn run(args: Args) -> Result<u8> {
     args.target.chosen()?;
-    let events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
+    let plan = Plan::new(&args)?;
     let destination = Destination::open(args.output.as_deref())?;
     let origin = Origin::now(&args.target.command);
     let signals = Signals::catch()?;
 
     let mut progress = Progress::new();
-    let measure = |number| measure(&args, &events, &signals, &mut progress, number);
+    let measure = |number| measure(&args, &plan, &signals, &mut progress, number);
     let runs = Runs::make(args.repeat, measure)?;
 
     let figures = || runs.kept.iter().map(|run| &run.figures);
-    let (mut doubts, mut by_event) = (runs.doubts(), Vec::new());
-    for (index, name) in events.iter().map(Event::to_string).enumerate() {
-        let result = EventResult::new(&Vec::from_iter(figures().map(|it| it.counts[index])));
-        let problems = result.problems.iter();
-        doubts.extend(problems.map(|it| accounting::problem(&name, it)));
-        by_event.push((name, result));
-    }
+    let readings = Vec::from_iter(figures().map(|it| &it.readings));
+    let counted = Counted::new(&plan.names, &plan.cpus, &readings);
     let missed_threads = figures().map(|it| it.missed_threads).sum();
-    doubts.extend(accounting::missed_threads(missed_threads));
+    let mut all_doubts = runs.doubts();
+    all_doubts.extend(doubts(&args, &plan, &counted).iter().cloned());
+    all_doubts.extend(accounting::missed_threads(missed_threads));
     let results = StatResults {
         target: args.target.describe(),
         origin,
@@ -219,18 +250,25 @@ pub fn run(args: Args) -> Result<u8> {
         exit_status: runs.ending.status,
         seconds: runs.seconds(),
         missed_threads,
-        doubts,
-        events: Named(by_event),
+        doubts: all_doubts,
+        counted,
+        left_out: plan.left_out,
     };
 
     let json = render::json(&results)?;
-    let saved = destination.map_or(Ok(()), |file| file.save(&json));
-    let gap = if args.interval.is_some() { "\n" } else { "" };
-    let printed = output::print(if args.json {
-        json
-    } else {
-        gap.to_owned() + &render::counts::text(&results)
-    });
+    let (to_save, to_print) = match (&args.field_separator, args.interval) {
+        // As in perf, no totals follow: they would have a field less.
+        (Some(_), Some(_)) => (runs.kept[0].figures.intervals.clone(), String::new()),
+        (Some(separator), None) => {
+            let lines = separator.lines(None, &results.counted, &results.left_out);
+            (lines.clone(), lines)
+        }
+        (None, _) if args.json => (json.clone(), json),
+        (None, Some(_)) => (json, format!("\n{}", render::counts::text(&results))),
+        (None, None) => (json, render::counts::text(&results)),
+    };
+    let saved = destination.map_or(Ok(()), |file| file.save(&to_save));
+    let printed = output::print(to_print);
     output::warn_of(&results.doubts);
     let done = saved.and(runs.outcome).and(printed);
     done.map(|()| results.exit_status)

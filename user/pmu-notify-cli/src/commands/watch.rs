@@ -7,7 +7,7 @@ use crate::render::{self, table::Table, text::csv_line};
 use crate::results::accounting::{self, problems};
 use crate::results::named::Named;
 use crate::run::output::{self, cannot_read, say};
-use crate::run::session::{Session, TICK};
+use crate::run::session::{Session, Timeout, TICK};
 use crate::run::{events::Sampling, signals::Signals, target::TargetArgs};
 use crate::system;
 use anyhow::{ensure, Context, Result};
@@ -42,6 +42,8 @@ pub struct Args {
     /// Print a line of JSON for each sample; the command's output goes to standard error
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    timeout: Timeout,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -216,7 +218,8 @@ pub fn run(args: Args) -> Result<u8> {
         events.iter().map(|(event, _)| event.to_string()).collect(),
     );
     let signals = Signals::catch()?;
-    let mut session = Session::new(&signals, &args.target.command, args.json || args.csv)?;
+    let is_data = args.json || args.csv;
+    let mut session = Session::new(&signals, &args.target.command, is_data, args.timeout)?;
     let opened = session.open(&args.target, builder.watermark(0))?;
     let monitor = &opened.monitor;
     // On whole CPUs our own work makes samples, and could then starve everything else.
@@ -235,7 +238,7 @@ pub fn run(args: Args) -> Result<u8> {
 
     let ending = session.finish();
     let mut totals = Totals {
-        doubts: Doubts::of_ending(ending.interrupted, ending.status),
+        doubts: ending.doubts(),
         failed_readings: watcher.failed_readings,
         events: Named(Vec::new()),
     };

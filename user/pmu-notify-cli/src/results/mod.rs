@@ -6,5 +6,6 @@ pub mod accounting;
 pub mod counts;
 pub mod named;
 pub mod origin;
+pub mod ratios;
 pub mod region;
 pub mod region_doubts;

@@ -2,23 +2,47 @@
 
 //! Choosing events, their periods and their buffers.
 
+use super::fit;
 use super::output::say;
 use crate::number;
+use crate::results::{counts::LeftOut, named::Named};
 use crate::system::page_size;
-use anyhow::{anyhow, ensure, Result};
-use pmu_notify::{Builder, Category, ErrorKind, Event, Info, Support, Target};
+use anyhow::{anyhow, bail, ensure, Result};
+use pmu_notify::{Builder, Category, ErrorKind, Event, Info, Support};
 
 /// The events that `-e` named, each once.
 pub fn parse(lists: &[String]) -> Result<Vec<Event>> {
     let mut events: Vec<Event> = Vec::new();
     for list in lists {
-        for event in Event::parse_list(list)? {
-            if events.iter().all(|other| other.name() != event.name()) {
-                events.push(event.where_supported());
+        for group in Event::parse_groups(list)? {
+            let group = Vec::from_iter(group.into_iter().map(Event::where_supported));
+            check_group(&group)?;
+            for event in group {
+                if events.iter().all(|other| other.name() != event.name()) {
+                    events.push(event);
+                }
             }
         }
     }
     Ok(events)
+}
+
+/// Refuses a group of which some kind of core turns out to count only a part.
+fn check_group(group: &[Event]) -> Result<()> {
+    for event in group {
+        for kind in event.missing_from() {
+            // One that names its PMU has a single encoding, and lacks nothing.
+            let spans = |it: &Event| it.encodings().len() + it.missing_from().len() > 1;
+            let is_there = |it: &&Event| spans(it) && !it.missing_from().contains(kind);
+            if let Some(other) = group.iter().find(is_there) {
+                bail!(
+                    "{event} and {other} cannot be a group: the cores of {kind} have no {event}; \
+                     name one PMU in each, as in PMU/EVENT/, or leave out the braces"
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Those of `names` that this machine can count or, if `sampling`, sample.
@@ -37,23 +61,16 @@ fn available(names: &[&str], sampling: bool) -> Result<Vec<Event>> {
     Ok(events)
 }
 
-/// As many of the events, from the first on, as the PMU has free counters for.
-fn fitting(events: Vec<Event>) -> Vec<Event> {
-    let too_many = |events: &[Event]| {
-        let on_pmu = events
-            .iter()
-            .filter(|it| it.category() != Category::Software);
-        let builder = on_pmu.cloned().fold(Builder::new(), Builder::count);
-        let trial = builder.target(Target::CurrentThread).open();
-        trial.is_err_and(|error| error.kind() == ErrorKind::NoFreeCounter)
-    };
-    if !too_many(&events) {
-        return events;
+/// Adds to `kept` as many of `more`, from the first on, as the PMU has free counters for.
+fn add_fitting(kept: &mut Vec<Event>, more: Vec<Event>) -> Result<()> {
+    if fit::on_any_core(&[&kept[..], &more].concat())? {
+        kept.extend(more);
+        return Ok(());
     }
-    let (mut kept, mut left_out) = (Vec::new(), Vec::new());
-    for event in events {
+    let mut left_out = Vec::new();
+    for event in more {
         kept.push(event);
-        if too_many(&kept) {
+        if !fit::on_any_core(kept)? {
             left_out.extend(kept.pop().map(|event| event.to_string()));
         }
     }
@@ -62,16 +79,44 @@ fn fitting(events: Vec<Event>) -> Vec<Event> {
          kernel.nmi_watchdog to 0.",
         left_out.join(", ")
     ));
-    kept
+    Ok(())
+}
+
+fn tell_of_missing_cores(events: &[Event]) {
+    for event in events.iter().filter(|it| !it.missing_from().is_empty()) {
+        let kinds = event.missing_from().join(" or ");
+        say(format_args!(
+            "There is no {event} on the cores of {kinds}; using the others."
+        ));
+    }
+}
+
+/// Adds those of `names` that can be counted beside `events`, and says why the others cannot.
+pub fn add_optional(events: &mut Vec<Event>, names: &[&str]) -> Result<Named<LeftOut>> {
+    let (named, mut left_out) = (events.len(), Vec::new());
+    let mut more = Vec::new();
+    for name in names {
+        match available(&[name], false)?.pop() {
+            Some(event) if events.iter().any(|it| it.name() == event.name()) => {}
+            Some(event) => more.push(event),
+            None => left_out.push((name.to_string(), LeftOut::NotSupported)),
+        }
+    }
+    if !more.is_empty() {
+        add_fitting(events, more.clone())?;
+    }
+    let unfit = more.iter().filter(|event| !events.contains(event));
+    left_out.extend(unfit.map(|event| (event.to_string(), LeftOut::NoFreeCounter)));
+    tell_of_missing_cores(&events[named..]);
+    Ok(Named(left_out))
 }
 
 /// The events of `-e`, else the available `defaults`, else the clock.
 pub fn choose(lists: &[String], defaults: &[&str], sampling: bool) -> Result<Vec<Event>> {
-    let events = if lists.is_empty() {
-        fitting(available(defaults, sampling)?)
-    } else {
-        parse(lists)?
-    };
+    let mut events = parse(lists)?;
+    if lists.is_empty() {
+        add_fitting(&mut events, available(defaults, sampling)?)?;
+    }
     if events.is_empty() {
         let verb = if sampling { "sample" } else { "count" };
         say(format_args!(
@@ -80,12 +125,7 @@ pub fn choose(lists: &[String], defaults: &[&str], sampling: bool) -> Result<Vec
         ));
         return Ok(vec!["cpu-clock".parse()?]);
     }
-    for event in events.iter().filter(|it| !it.missing_from().is_empty()) {
-        let kinds = event.missing_from().join(" or ");
-        say(format_args!(
-            "There is no {event} on the cores of {kinds}; using the others."
-        ));
-    }
+    tell_of_missing_cores(&events);
     Ok(events)
 }
 
@@ -95,6 +135,7 @@ pub fn explain(error: pmu_notify::Error) -> anyhow::Error {
         ErrorKind::KernelModeDenied | ErrorKind::TargetDenied => {
             anyhow!("measuring another process or a CPU needs CAP_PERFMON; run this with sudo")
         }
+        ErrorKind::NoFreeCounter => anyhow!("{error} ({})", fit::NO_TURNS),
         _ => error.into(),
     }
 }
@@ -145,7 +186,7 @@ impl Buffer {
 /// What to sample, and how often.
 #[derive(clap::Args)]
 pub struct Sampling {
-    /// The events, with commas between them [default: cycles]
+    /// The events, with commas between them; {a,b}:u is a group [default: cycles]
     #[arg(short, long = "event", value_name = "EVENTS")]
     events: Vec<String>,
     /// Events between samples [default: 1M for cycles, instructions, branches and clocks,

@@ -3,9 +3,12 @@
 //! Running a measurement: its target, its events, its command, signals, and where output goes.
 
 pub mod child;
+pub mod counters;
 pub mod destination;
 pub mod events;
+pub mod fit;
 pub mod hotplug;
+pub mod interval;
 pub mod output;
 pub mod repeat;
 pub mod session;

@@ -17,7 +17,7 @@ pub struct Run<T> {
 pub struct Runs<T> {
     /// There is at least one, and only the first can have been interrupted.
     pub kept: Vec<Run<T>>,
-    /// Whether any run was interrupted, and the last status that was not 0.
+    /// Whether any run was interrupted or timed out, and the last status that was not 0.
     pub ending: Ending,
     /// Why the next run could not be made. It is to be reported after the results.
     pub outcome: Result<()>,
@@ -37,6 +37,7 @@ impl<T> Runs<T> {
                 }
             };
             ending.interrupted = run.ending.interrupted;
+            ending.timed_out |= run.ending.timed_out;
             if run.ending.status != 0 {
                 ending.status = run.ending.status;
             }
@@ -62,7 +63,7 @@ impl<T> Runs<T> {
 
     /// Those that follow from how the runs ended.
     pub fn doubts(&self) -> Doubts {
-        let mut doubts = Doubts::of_ending(self.ending.interrupted, self.ending.status);
+        let mut doubts = self.ending.doubts();
         if self.outcome.is_err() {
             let message = format!("run {} could not be made", self.kept.len() + 1);
             doubts.add(Doubt::new("stopped", message));

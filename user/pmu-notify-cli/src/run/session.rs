@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! One run of a measurement: from its start until the command, the target or the user ends it.
+//! One run of a measurement: from its start until the command, the target, the user or the
+//! timeout ends it.
 
 use super::child::Child;
 use super::events::explain;
 use super::output::{self, say, Progress};
 use super::signals::{Interruption, Signals};
 use super::target::TargetArgs;
-use crate::system;
+use crate::{number, system};
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, Monitor, Target};
+use pmu_notify_profile::saved::{Doubt, Doubts};
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -17,6 +19,14 @@ use std::time::{Duration, Instant};
 
 /// The longest that a record, or the line of progress, waits.
 pub const TICK: Duration = Duration::from_millis(250);
+
+/// The longest that a run may last.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Timeout {
+    /// End the run, and its command, after this long, such as 500ms or 2s
+    #[arg(long, value_name = "TIME", value_parser = number::duration)]
+    timeout: Option<Duration>,
+}
 
 pub struct Session<'a> {
     signals: &'a Signals,
@@ -29,6 +39,8 @@ pub struct Session<'a> {
     /// Whether the run goes on when standard output has failed.
     outlasts_reader: bool,
     start: Instant,
+    limit: Duration,
+    timed_out: bool,
     pub progress: Progress,
 }
 
@@ -45,13 +57,30 @@ pub struct Opened {
 pub struct Ending {
     /// Whether a signal, or the loss of our reader, cut it short.
     pub interrupted: bool,
-    /// Its exit status; 0 if there is no command, or the target ended first.
+    /// Whether it was still running at the timeout.
+    pub timed_out: bool,
+    /// Its exit status; 0 if there is no command, or the target or the timeout came first.
     pub status: u8,
+}
+
+impl Ending {
+    pub fn doubts(&self) -> Doubts {
+        let mut doubts = Doubts::of_ending(self.interrupted, self.status);
+        if self.timed_out {
+            doubts.add(Doubt::new("timed_out", "--timeout ended the command"));
+        }
+        doubts
+    }
 }
 
 impl<'a> Session<'a> {
     /// Prepares the command, if there is one. With `data_on_stdout`, it gets standard error instead.
-    pub fn new(signals: &'a Signals, command: &[OsString], data_on_stdout: bool) -> Result<Self> {
+    pub fn new(
+        signals: &'a Signals,
+        command: &[OsString],
+        data_on_stdout: bool,
+        limit: Timeout,
+    ) -> Result<Self> {
         let child = (!command.is_empty()).then(|| Child::fork(command, signals, data_on_stdout));
         let mut session = Session {
             signals,
@@ -61,6 +90,8 @@ impl<'a> Session<'a> {
             interruption: None,
             outlasts_reader: false,
             start: Instant::now(),
+            limit: limit.timeout.unwrap_or(Duration::MAX),
+            timed_out: false,
             progress: Progress::new(),
         };
         if let Some(pid) = session.command_pid() {
@@ -173,6 +204,7 @@ impl<'a> Session<'a> {
             revents: 0,
         };
         let mut entries: Vec<_> = endings.chain(sources).map(entry).collect();
+        let timeout = timeout.min(self.limit.saturating_sub(self.elapsed()));
         let timeout = libc::timespec {
             tv_sec: timeout.as_secs() as _,
             tv_nsec: timeout.subsec_nanos() as _,
@@ -198,7 +230,8 @@ impl<'a> Session<'a> {
             .filter(|entry| entry.revents & (libc::POLLHUP | libc::POLLERR) != 0);
         self.hung_up.extend(hung_up.map(|entry| entry.fd));
         if endings.iter().all(|entry| entry.revents == 0) {
-            return Ok(true);
+            self.timed_out = self.elapsed() >= self.limit;
+            return Ok(!self.timed_out);
         }
         self.interruption = self.signals.interruption();
         if self
@@ -213,6 +246,8 @@ impl<'a> Session<'a> {
 
     /// Ends the command.
     pub fn finish(mut self) -> Ending {
+        let is_running = |child: &mut Child| child.status().is_none();
+        let timed_out = self.timed_out && self.child.as_mut().is_some_and(is_running);
         let (interrupted, status) = match (&mut self.child, self.interruption) {
             (None, _) => (false, 0),
             (Some(child), None) => (false, child.status().unwrap_or(0)),
@@ -225,6 +260,7 @@ impl<'a> Session<'a> {
         };
         Ending {
             interrupted,
+            timed_out,
             status,
         }
     }

@@ -77,6 +77,17 @@ impl TargetArgs {
         }))
     }
 
+    /// The CPUs of `-C`, or those that are online for `-a`.
+    pub fn each_cpu(&self) -> Result<Vec<u32>> {
+        const PATH: &str = "/sys/devices/system/cpu/online";
+        if let Some(cpus) = &self.cpus {
+            return Ok(cpus.0.clone());
+        }
+        ensure!(self.all_cpus, "a line for each CPU needs -a or -C");
+        let online = system::read(PATH).and_then(|list| number::cpus(&list).ok());
+        Ok(online.with_context(|| format!("cannot read {PATH}"))?.0)
+    }
+
     /// The target in words.
     pub fn describe(&self) -> String {
         match (self.pid, self.tid, &self.cpus) {
