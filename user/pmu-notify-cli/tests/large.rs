@@ -50,7 +50,7 @@ fn peak_kilobytes(pid: u32) -> u64 {
 fn memory_stays_level(samples: u64) {
     let rounds = samples / ROUND;
     let mut report = Command::new(env!("CARGO_BIN_EXE_pmu-notify"))
-        .args(["report", "--json", "/dev/stdin"])
+        .args(["report", "--json", "--sort=tid,cpu,srcline", "/dev/stdin"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
@@ -77,6 +77,7 @@ fn memory_stays_level(samples: u64) {
     let event = &json["events"][0];
     assert_eq!(event["samples"], samples);
     assert_eq!(event["addresses"][0]["samples"], samples / STACKS);
+    assert_eq!(event["sorted"][0]["samples"], samples / STACKS);
     println!("peak memory in kB, early and at the end: {peaks:?}");
     assert!(peaks[1] < peaks[0] + 1000, "{peaks:?}");
 }

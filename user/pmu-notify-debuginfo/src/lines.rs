@@ -7,8 +7,10 @@ use crate::elf::Elf;
 use crate::error::Result;
 use crate::layout::Layout;
 use crate::search::{owner, System};
+use object::{Object, ObjectSymbol};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 
 /// A line of source.
@@ -70,13 +72,16 @@ impl Lines {
         &self.0.path
     }
 
-    /// The address of each symbol of code, as [`Lines::at`] takes it; `None` if several have its name.
-    pub fn symbols(&self) -> Result<HashMap<&str, Option<u64>>> {
+    /// The addresses of each symbol, as [`Lines::at`] takes them; `None` if several have its name.
+    pub fn symbols(&self) -> Result<HashMap<&str, Option<Range<u64>>>> {
         let (file, mut symbols) = (self.0.parse()?, HashMap::new());
-        for function in Layout::new(&file).functions(&file) {
-            let address = Some(function.range.start);
-            let known = symbols.entry(function.name).or_insert(address);
-            *known = address.filter(|_| *known == address);
+        let layout = Layout::new(&file);
+        for symbol in file.symbols().filter(|symbol| !symbol.is_undefined()) {
+            let start = layout.address(&symbol);
+            symbols
+                .entry(symbol.name().unwrap_or_default())
+                .and_modify(|known| *known = None)
+                .or_insert(Some(start..start.saturating_add(symbol.size())));
         }
         Ok(symbols)
     }

@@ -4,10 +4,15 @@
 
 use super::table::Table;
 use crate::number::grouped;
-use pmu_notify_profile::stacks::Top;
+use pmu_notify_profile::stacks::{Key, Sorted, Top, Value};
+use std::collections::{BTreeSet, HashMap};
 
 fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+fn share(percent: f64) -> String {
+    format!("{percent:.2}%")
 }
 
 /// The rankings as tables, each after a blank line. Long names go last.
@@ -15,7 +20,6 @@ pub fn tables(top: &Top) -> String {
     if top.samples == 0 {
         return String::new();
     }
-    let share = |percent: f64| format!("{percent:.2}%");
     let callees = top.has_stacks.then_some(">with callees");
     let headings = [">share"].into_iter().chain(callees);
     let mut functions = Table::new(headings.chain([">samples", "file", "function"]));
@@ -41,4 +45,49 @@ pub fn tables(top: &Top) -> String {
         text += &format!("\n{threads}");
     }
     text
+}
+
+/// The ranking by the user's keys, after a blank line.
+pub fn sorted(sorted: &Sorted) -> String {
+    if sorted.rows.is_empty() {
+        return String::new();
+    }
+    let mut paths: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for value in sorted.rows.iter().flat_map(|row| row.values.values()) {
+        let path = match value {
+            Value::File(path) => path,
+            Value::Line(line) => &line.file,
+            _ => continue,
+        };
+        paths.entry(base_name(path)).or_default().insert(path);
+    }
+    // A file has its whole path only if another has the same name.
+    let short = |path: &str| match base_name(path) {
+        name if paths[name].len() == 1 => name.to_owned(),
+        _ => path.to_owned(),
+    };
+    let heading = |key: &Key| match key {
+        Key::Comm => "comm",
+        Key::Pid => ">pid",
+        Key::Tid => ">tid",
+        Key::Cpu => ">cpu",
+        Key::Dso => "dso",
+        Key::Symbol => "symbol",
+        Key::Srcline => "srcline",
+    };
+    let headings = sorted.keys.iter().map(heading);
+    let mut table = Table::new([">share", ">samples"].into_iter().chain(headings));
+    for row in &sorted.rows {
+        let cells = sorted.keys.iter().map(|key| match &row.values[key] {
+            Value::File(path) => short(path),
+            Value::Line(line) => format!("{}:{}", short(&line.file), line.line),
+            other => other.to_string(),
+        });
+        table.row(
+            [share(row.percent), grouped(row.samples)]
+                .into_iter()
+                .chain(cells),
+        );
+    }
+    format!("\n{table}")
 }

@@ -215,7 +215,7 @@ fn each_address_has_the_line_that_addr2line_gives() {
             ));
             let lines =
                 Lines::of_kernel(module, &system.build_id(module).unwrap(), &given).unwrap();
-            let start = lines.symbols().unwrap()[function].unwrap();
+            let start = lines.symbols().unwrap()[function].clone().unwrap().start;
             let shift = start.wrapping_sub(it.address("vmlinux", function));
             let addresses = listed.lines().map(|it| hex(it).wrapping_add(shift));
             let found = lines.at(&addresses.collect()).unwrap();

@@ -33,6 +33,7 @@ pub mod misc {
     pub const FORK_EXEC: u16 = 1 << 13;
     pub const EXACT_IP: u16 = 1 << 14;
     pub const BUILD_ID: u16 = 1 << 14;
+    pub const BUILD_ID_SIZE: u16 = 1 << 15;
 }
 
 /// `PERF_SAMPLE_*`.
@@ -54,6 +55,7 @@ pub mod field {
 
 /// `HEADER_*`.
 pub mod feature {
+    pub const BUILD_ID: usize = 2;
     pub const OSRELEASE: usize = 4;
     pub const ARCH: usize = 6;
     pub const NRCPUS: usize = 7;

@@ -2,11 +2,12 @@
 
 //! Reads a recording, ours or perf's, from front to back. It never seeks, so a pipe will do.
 
-use super::format::{feature, kind, HEADER_SIZE, MAGIC, NOTE_MAGIC};
+use super::format::{feature, kind, misc, HEADER_SIZE, MAGIC, NOTE_MAGIC};
 use super::record::{Bytes, Layout};
 use super::{attr::Attr, note::Note};
 use crate::saved::check_format;
 use anyhow::{bail, ensure, Context, Result};
+use rustc_hash::FxHashMap;
 use std::io::{self, BufReader, Read};
 
 /// The most that is read of what precedes the records, and of what follows them.
@@ -26,6 +27,8 @@ pub struct Reader<R> {
     /// Where the records end, unless the recorder died before it could say.
     end: Option<u64>,
     features: u64,
+    /// What follows the records, once it has been read.
+    trailer: Vec<u8>,
 }
 
 fn section(file: &[u8], offset: u64, size: u64) -> Option<Bytes<'_>> {
@@ -126,6 +129,7 @@ impl<R: Read> Reader<R> {
             position: data_at,
             end: (data_size != 0).then(|| data_at.saturating_add(data_size)),
             features,
+            trailer: Vec::new(),
         })
     }
 
@@ -196,23 +200,45 @@ impl<R: Read> Reader<R> {
             .unwrap_or_else(|| attrs.iter().map(numeric).collect())
     }
 
-    fn described_names(&mut self) -> Option<Vec<String>> {
-        let bit = 1 << feature::EVENT_DESC;
-        if self.fault.is_some() || self.features & bit == 0 {
+    /// A part of what follows the records. Call it after the last of them.
+    fn feature(&mut self, number: usize) -> Option<Bytes<'_>> {
+        let bit = 1 << number;
+        if self.fault.is_some() || Some(self.position) != self.end || self.features & bit == 0 {
             return None;
         }
-        let mut rest = Vec::new();
-        (&mut self.input)
-            .take(METADATA_LIMIT)
-            .read_to_end(&mut rest)
-            .ok()?;
+        if self.trailer.is_empty() {
+            let mut rest = (&mut self.input).take(METADATA_LIMIT);
+            rest.read_to_end(&mut self.trailer).ok()?;
+        }
         let index = (self.features & (bit - 1)).count_ones();
-        let mut entry = section(&rest, 16 * u64::from(index), 16)?;
-        let mut events = section(
-            &rest,
-            entry.u64()?.checked_sub(self.position)?,
-            entry.u64()?,
-        )?;
+        let mut entry = section(&self.trailer, 16 * u64::from(index), 16)?;
+        let offset = entry.u64()?.checked_sub(self.position)?;
+        section(&self.trailer, offset, entry.u64()?)
+    }
+
+    /// By path, the build IDs that perf lists at the end when its mappings carry none.
+    pub(crate) fn build_ids(&mut self) -> FxHashMap<&[u8], &[u8]> {
+        let mut list = self.feature(feature::BUILD_ID).unwrap_or(Bytes(&[]));
+        let next = || {
+            let (_kind, misc, size) = (list.u32()?, list.u16()?, list.u16()?);
+            let mut entry = Bytes(list.take(size.checked_sub(8)?.into())?);
+            let (_pid, id) = (entry.u32()?, entry.take(24)?);
+            // Before perf 5.11 gave the size, it padded the shorter kinds with zeros.
+            let size = match misc & misc::BUILD_ID_SIZE {
+                0 => [8, 16]
+                    .into_iter()
+                    .find(|&at| id[at..20].iter().all(|&it| it == 0)),
+                _ => Some(id[20].into()),
+            };
+            Some((misc, entry.string(), id.get(..size.unwrap_or(20))?))
+        };
+        let hosts = std::iter::from_fn(next)
+            .filter(|(misc, ..)| matches!(misc & misc::MODE, misc::KERNEL | misc::USER));
+        hosts.map(|(_, path, id)| (path, id)).collect()
+    }
+
+    fn described_names(&mut self) -> Option<Vec<String>> {
+        let mut events = self.feature(feature::EVENT_DESC)?;
         let (count, attr_size) = (events.u32()?, events.u32()?);
         let name = |_| {
             events.take(attr_size.into())?;

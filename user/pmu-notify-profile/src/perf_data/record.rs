@@ -89,6 +89,8 @@ pub struct Sample<'a> {
     pub event: usize,
     pub pid: u32,
     pub tid: u32,
+    /// perf records it only on request, or for whole CPUs.
+    pub cpu: Option<u32>,
     pub period: u64,
     mode: Mode,
     ip: u64,
@@ -254,15 +256,10 @@ impl Layout {
         let mut next = |field| if has(field) { bytes.u64() } else { Some(0) };
         next(field::IDENTIFIER)?;
         let (ip, task) = (next(field::IP)?, next(field::TID)?);
-        for unused in [
-            field::TIME,
-            field::ADDR,
-            field::ID,
-            field::STREAM_ID,
-            field::CPU,
-        ] {
+        for unused in [field::TIME, field::ADDR, field::ID, field::STREAM_ID] {
             next(unused)?;
         }
+        let cpu = Some(next(field::CPU)? as u32).filter(|_| has(field::CPU));
         let period = match next(field::PERIOD)? {
             period if has(field::PERIOD) => period,
             _ if attr.flags & flag::FREQ != 0 => 1,
@@ -281,6 +278,7 @@ impl Layout {
             event,
             pid,
             tid,
+            cpu,
             period,
             mode,
             ip,

@@ -14,8 +14,8 @@ pub struct Folded(pub BTreeMap<Vec<Rc<Function>>, Weight>);
 impl Folded {
     pub fn new(profile: &Profile, event: usize, resolver: &mut Resolver) -> Self {
         let mut folded: BTreeMap<_, Weight> = BTreeMap::new();
-        for (thread, stack, weight) in profile.stacks_of(event) {
-            let mut path = vec![Rc::new(Function::label(thread))];
+        for (task, stack, weight) in profile.stacks_of(event) {
+            let mut path = vec![Rc::new(Function::label(profile.name(task)))];
             path.extend(stack.iter().rev().map(|&it| resolver.locate(it).function));
             *folded.entry(path).or_default() += weight;
         }

@@ -2,8 +2,10 @@
 
 //! Follows processes through a recording, and counts each distinct stack.
 
+use super::key::Key;
 use crate::perf_data::record::{Mapping, Mode, Record, Sample};
 use crate::perf_data::{order::Ordered, Reader};
+use crate::symbols::kernel::owner;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
@@ -102,6 +104,15 @@ struct Process {
     threads: FxHashMap<u32, usize>,
 }
 
+/// Who was sampled, and where. A number is kept only to sort by it, since it multiplies the stacks.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Task {
+    name: usize,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub cpu: Option<u32>,
+}
+
 /// Stacks, innermost frame first.
 pub type Stacks = FxHashMap<Box<[Frame]>, Weight>;
 
@@ -109,8 +120,10 @@ pub type Stacks = FxHashMap<Box<[Frame]>, Weight>;
 pub struct Profile {
     pub(super) sources: Interner<Source>,
     thread_names: Interner<String>,
-    /// By event and thread name.
-    pub(super) stacks: FxHashMap<(usize, usize), Stacks>,
+    /// What the samples can be sorted by.
+    pub(super) keys: Vec<Key>,
+    /// By event and task.
+    pub(super) stacks: FxHashMap<(usize, Task), Stacks>,
     pub(super) kernel_maps: Vec<KernelMap>,
     pub lost: u64,
     pub throttled: u64,
@@ -130,12 +143,46 @@ const IDLE: usize = 1;
 
 impl Profile {
     /// Reads a recording to its end, or to the reader's `fault`. `go_on` gets the position now and
-    /// then, and may end the reading.
-    pub fn read<R: Read>(reader: &mut Reader<R>, go_on: impl FnMut(u64) -> bool) -> Result<Self> {
+    /// then, and may end the reading. `keys` are those that it will be sorted by.
+    pub fn read<R: Read>(
+        reader: &mut Reader<R>,
+        keys: &[Key],
+        go_on: impl FnMut(u64) -> bool,
+    ) -> Result<Self> {
         let (mut profile, mut order) = (Profile::new(), Ordered::default());
+        for key in keys {
+            if !profile.keys.contains(key) {
+                profile.keys.push(*key);
+            }
+        }
         order.read(reader, |record| profile.add(record), go_on)?;
         profile.malformed = order.malformed;
+        profile.add_build_ids(&reader.build_ids());
         Ok(profile)
+    }
+
+    /// Gives their build IDs to the mappings that came without.
+    fn add_build_ids(&mut self, listed: &FxHashMap<&[u8], &[u8]>) {
+        for source in &mut self.sources.values {
+            if let Source::File { path, build_id } = source {
+                if let Some(id) = listed.get(&path[..]).filter(|_| build_id.is_empty()) {
+                    *build_id = id.to_vec();
+                }
+            }
+        }
+        let by_owner = listed
+            .iter()
+            .map(|(path, id)| (owner(&String::from_utf8_lossy(path)), id));
+        let by_owner: FxHashMap<_, _> = by_owner.collect();
+        for map in self
+            .kernel_maps
+            .iter_mut()
+            .filter(|map| map.build_id.is_empty())
+        {
+            if let Some(id) = by_owner.get(&owner(&map.name)) {
+                map.build_id = id.to_vec();
+            }
+        }
     }
 
     /// Whether an event has any sample.
@@ -143,13 +190,22 @@ impl Profile {
         self.stacks_of(event).next().is_some()
     }
 
-    /// An event's stacks, each with the name of its thread.
-    pub(super) fn stacks_of(&self, event: usize) -> impl Iterator<Item = (&str, &[Frame], Weight)> {
-        let threads = self.stacks.iter().filter(move |(key, _)| key.0 == event);
-        threads.flat_map(move |(&(_, thread), stacks)| {
-            let name = &*self.thread_names.values[thread];
-            stacks.iter().map(move |it| (name, &**it.0, *it.1))
-        })
+    /// An event's stacks, each with its task.
+    pub(super) fn stacks_of(&self, event: usize) -> impl Iterator<Item = (Task, &[Frame], Weight)> {
+        let tasks = self.stacks.iter().filter(move |(key, _)| key.0 == event);
+        tasks.flat_map(|(&(_, task), stacks)| stacks.iter().map(move |it| (task, &**it.0, *it.1)))
+    }
+
+    /// The name of a task's thread.
+    pub(super) fn name(&self, task: Task) -> &str {
+        &self.thread_names.values[task.name]
+    }
+
+    /// The number of the kernel map that holds an address.
+    pub(super) fn kernel_map(&self, address: u64) -> Option<usize> {
+        let maps = self.kernel_maps.iter().enumerate();
+        let holding = maps.filter(|(_, map)| map.range.contains(&address));
+        Some(holding.max_by_key(|(_, map)| map.range.start)?.0)
     }
 
     pub(super) fn new() -> Self {
@@ -161,6 +217,7 @@ impl Profile {
                 Source::NoAddress,
             ]),
             thread_names: Interner::new(["[unknown]".into(), "swapper".into()]),
+            keys: Vec::new(),
             stacks: FxHashMap::default(),
             kernel_maps: Vec::new(),
             lost: 0,
@@ -312,7 +369,14 @@ impl Profile {
             samples: 1,
             events: sample.period.max(1),
         };
-        let stacks = self.stacks.entry((sample.event, name)).or_default();
+        let wanted = |key| self.keys.contains(&key);
+        let task = Task {
+            name,
+            pid: wanted(Key::Pid).then_some(sample.pid),
+            tid: wanted(Key::Tid).then_some(sample.tid),
+            cpu: sample.cpu.filter(|_| wanted(Key::Cpu)),
+        };
+        let stacks = self.stacks.entry((sample.event, task)).or_default();
         match stacks.get_mut(&self.scratch[..]) {
             Some(total) => *total += weight,
             None => drop(stacks.insert(self.scratch[..].into(), weight)),

@@ -4,7 +4,7 @@
 
 use super::profile::{Frame, KernelMap, Profile, Source};
 use crate::perf_data::format::{GUEST, KERNEL_MAP, NO_ADDRESS};
-use crate::symbols::kernel::{self, Kallsyms};
+use crate::symbols::kernel::{self, owner, Kallsyms};
 use crate::symbols::{elf::Elf, table::SymbolTable};
 use anyhow::{ensure, Context, Result};
 use rustc_hash::FxHashMap;
@@ -58,20 +58,6 @@ pub struct Resolver<'a> {
     known: FxHashMap<Frame, Location>,
     /// Each file or module that has been found to have no symbols, and why.
     pub failures: Vec<(String, anyhow::Error)>,
-}
-
-/// A map's owner as kallsyms spells it. perf names a module by its file, if it finds that.
-fn owner(map: &KernelMap) -> String {
-    match map
-        .name
-        .rsplit('/')
-        .next()
-        .and_then(|file| file.split_once(".ko"))
-    {
-        Some((stem, _)) => format!("[{}]", stem.replace('-', "_")),
-        None if map.name.starts_with(KERNEL_MAP) => KERNEL_MAP.into(),
-        None => map.name.clone(),
-    }
 }
 
 impl<'a> Resolver<'a> {
@@ -137,18 +123,19 @@ impl<'a> Resolver<'a> {
     }
 
     fn in_kernel(&mut self, address: u64) -> (String, Option<(String, u64)>) {
-        let maps = self.profile.kernel_maps.iter().enumerate();
-        let holding = maps.filter(|(_, map)| map.range.contains(&address));
-        let Some((index, map)) = holding.max_by_key(|(_, map)| map.range.start) else {
+        let Some(index) = self.profile.kernel_map(address) else {
             return (KERNEL.into(), None);
         };
-        let file = Some(owner(map))
+        let map = &self.profile.kernel_maps[index];
+        let file = Some(owner(&map.name))
             .filter(|owner| owner != KERNEL_MAP)
             .unwrap_or(KERNEL.into());
         // An entry would borrow `self` while `movement` needs it.
         #[allow(clippy::map_entry)]
         if !self.moves.contains_key(&index) {
-            let moved = self.movement(map).map(|distance| (owner(map), distance));
+            let moved = self
+                .movement(map)
+                .map(|distance| (owner(&map.name), distance));
             let moved = moved.map_err(|error| self.failures.push((file.clone(), error)));
             self.moves.insert(index, moved.ok());
         }
@@ -157,6 +144,13 @@ impl<'a> Resolver<'a> {
             symbols.find(owner, address.wrapping_add(*distance))
         };
         (file, found.and_then(find))
+    }
+
+    /// The symbol of a kernel address that has been located, as its file spells it, and the offset.
+    pub(super) fn kernel_symbol(&self, address: u64) -> Option<(&str, u64)> {
+        let moved = self.moves.get(&self.profile.kernel_map(address)?)?;
+        let ((owner, distance), symbols) = moved.as_ref().zip(self.kallsyms.as_ref())?;
+        symbols.find_mangled(owner, address.wrapping_add(*distance))
     }
 
     /// How far some kernel code lies now from where it was recorded, as after a reboot.
@@ -180,7 +174,7 @@ impl<'a> Resolver<'a> {
         }
         let module = kernel::modules()
             .into_iter()
-            .find(|(name, _)| *name == owner(map));
+            .find(|(name, _)| *name == owner(&map.name));
         let (_, range) = module.context("it is not loaded now")?;
         Ok(range.start.wrapping_sub(map.range.start))
     }
@@ -188,7 +182,7 @@ impl<'a> Resolver<'a> {
 
 /// False if the map's build ID shows that other code is running now.
 fn is_running(map: &KernelMap) -> bool {
-    map.build_id.is_empty() || map.build_id == kernel::build_id(&owner(map))
+    map.build_id.is_empty() || map.build_id == kernel::build_id(&owner(&map.name))
 }
 
 /// `None` for a mapping that has no file to read.

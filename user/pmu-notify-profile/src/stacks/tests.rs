@@ -105,7 +105,7 @@ fn samples_with_no_place_on_the_host_are_not_credited_to_it() {
             });
         }
     });
-    let profile = Profile::read(&mut Reader::new(&file[..]).unwrap(), |_| true).unwrap();
+    let profile = Profile::read(&mut Reader::new(&file[..]).unwrap(), &[], |_| true).unwrap();
     let folded = Folded::new(&profile, 0, &mut Resolver::new(&profile, None));
     assert_eq!(
         folded.lines(),

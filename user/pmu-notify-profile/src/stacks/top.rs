@@ -48,7 +48,7 @@ pub struct Top {
 }
 
 /// The heaviest first, and equals in a fixed order.
-fn ranked<K: Ord>(
+pub(super) fn ranked<K: Ord>(
     weights: FxHashMap<K, Weight>,
     limit: usize,
 ) -> impl Iterator<Item = (K, Weight)> {
@@ -65,10 +65,10 @@ impl Top {
         let mut addresses: FxHashMap<Location, Weight> = FxHashMap::default();
         let mut threads: FxHashMap<&str, Weight> = FxHashMap::default();
         let (mut total, mut has_stacks) = (Weight::default(), false);
-        for (thread, stack, weight) in profile.stacks_of(event) {
+        for (task, stack, weight) in profile.stacks_of(event) {
             total += weight;
             has_stacks |= stack.len() > 1;
-            *threads.entry(thread).or_default() += weight;
+            *threads.entry(profile.name(task)).or_default() += weight;
             let leaf = resolver.locate(stack[0]);
             *own.entry(leaf.function.clone()).or_default() += weight;
             *addresses.entry(leaf).or_default() += weight;

@@ -90,6 +90,11 @@ impl Kallsyms {
         self.tables.get(owner)?.find(address)
     }
 
+    /// The same, with the name that the owner's file has for it.
+    pub(crate) fn find_mangled(&self, owner: &str, address: u64) -> Option<(&str, u64)> {
+        self.tables.get(owner)?.find_mangled(address)
+    }
+
     /// The function at an address, whoever owns it, and the offset in it.
     pub fn find_anywhere(&self, address: u64) -> Option<(String, u64)> {
         self.tables.values().find_map(|table| table.find(address))
@@ -120,25 +125,24 @@ pub fn modules() -> Vec<(String, Range<u64>)> {
 
 /// The build ID of the running kernel or of a loaded module; empty if it has none.
 pub fn build_id(owner: &str) -> Vec<u8> {
-    let path = match owner {
-        KERNEL_MAP => "/sys/kernel/notes".to_owned(),
-        module => format!(
-            "/sys/module/{}/notes/.note.gnu.build-id",
-            module.trim_matches(['[', ']'])
-        ),
-    };
-    find_build_id(&fs::read(path).unwrap_or_default()).unwrap_or_default()
+    pmu_notify_debuginfo::running_build_id(module_name(owner)).unwrap_or_default()
 }
 
-fn find_build_id(mut notes: &[u8]) -> Option<Vec<u8>> {
-    loop {
-        let word = |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);
-        let (name_size, size, kind) = (word(0)?, word(4)?, word(8)?);
-        let content = 12 + name_size.next_multiple_of(4);
-        if kind == object::elf::NT_GNU_BUILD_ID as usize && notes.get(12..content)? == b"GNU\0" {
-            return Some(notes.get(content..content + size)?.to_vec());
-        }
-        notes = notes.get(content + size.next_multiple_of(4)..)?;
+/// An owner's name without its brackets; `None` for the kernel itself.
+pub fn module_name(owner: &str) -> Option<&str> {
+    (owner != KERNEL_MAP).then(|| owner.trim_matches(['[', ']']))
+}
+
+/// A map's owner as kallsyms spells it. perf names a module by its file, if it finds that.
+pub fn owner(map: &str) -> String {
+    match map
+        .rsplit('/')
+        .next()
+        .and_then(|file| file.split_once(".ko"))
+    {
+        Some((stem, _)) => format!("[{}]", stem.replace('-', "_")),
+        None if map.starts_with(KERNEL_MAP) => KERNEL_MAP.into(),
+        None => map.into(),
     }
 }
 

@@ -29,11 +29,17 @@ impl SymbolTable {
 
     /// The name of the function that holds an address, and the offset in it.
     pub fn find(&self, address: u64) -> Option<(String, u64)> {
+        let (name, offset) = self.find_mangled(address)?;
+        Some((demangle(name), offset))
+    }
+
+    /// The same, with the name as the linker has it.
+    pub fn find_mangled(&self, address: u64) -> Option<(&str, u64)> {
         let after = self.0.partition_point(|(range, _)| range.start <= address);
         let (range, name) = &self.0[after.checked_sub(1)?];
         range
             .contains(&address)
-            .then(|| (demangle(name), address - range.start))
+            .then(|| (&**name, address - range.start))
     }
 }
 

@@ -14,9 +14,10 @@ use crate::run::signals::Signals;
 use anyhow::{bail, Context, Result};
 use pmu_notify_profile::perf_data::{Note, Overflows, Reader};
 use pmu_notify_profile::saved::{Doubt, Doubts};
-use pmu_notify_profile::stacks::{Folded, Profile, Resolver, Top};
+use pmu_notify_profile::stacks::{Folded, Key, LineFinder, Profile, Resolver, Sorted, Top};
 use pmu_notify_profile::{printable, symbols::Kallsyms};
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
@@ -29,6 +30,7 @@ const DEFAULT_ROWS: u64 = 15;
 Examples:
   pmu-notify report
   pmu-notify report -i old.data --top 5
+  pmu-notify report --sort comm,srcline
   pmu-notify report --flame-graph profile.svg")]
 pub struct Args {
     /// The recording, ours or perf's
@@ -43,6 +45,15 @@ pub struct Args {
     /// Rows in each table [default: 15, or all with --json]
     #[arg(short = 'n', long, value_name = "ROWS", value_parser = number::positive)]
     top: Option<u64>,
+    /// Show one table, by these keys: comm, pid, tid, cpu, dso, sym, srcline
+    #[arg(
+        short,
+        long,
+        value_name = "KEY,...",
+        value_delimiter = ',',
+        conflicts_with = "folded"
+    )]
+    sort: Vec<Key>,
     /// Print a line for each stack: "thread;outer;inner SAMPLES"
     #[arg(long, conflicts_with_all = ["json", "top"])]
     folded: bool,
@@ -52,6 +63,12 @@ pub struct Args {
     /// Take the kernel's symbols from this copy of /proc/kallsyms
     #[arg(long, value_name = "FILE")]
     kallsyms: Option<PathBuf>,
+    /// For srcline, take lines from this vmlinux or module; may be repeated
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Vec<PathBuf>,
+    /// Accepted as in perf; the report is always plain text
+    #[arg(long = "stdio")]
+    _stdio: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -65,6 +82,8 @@ struct EventReport {
     overflows: Overflows,
     #[serde(flatten)]
     top: Top,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sorted: Option<Sorted>,
 }
 
 #[derive(Serialize)]
@@ -85,11 +104,23 @@ impl EventReport {
     fn heading(&self) -> String {
         format!("{}: {}", printable(&self.name), self.summary())
     }
+
+    fn text(&self) -> String {
+        let tables = match &self.sorted {
+            Some(sorted) => top::sorted(sorted),
+            None => top::tables(&self.top),
+        };
+        format!("{}\n{tables}", self.heading())
+    }
 }
 
 /// Reads a whole recording. What can be read of a damaged one is kept, and its `fault` set.
-fn load<R: Read>(reader: &mut Reader<R>, go_on: impl FnMut(u64) -> bool) -> Result<Profile> {
-    let profile = Profile::read(reader, go_on)?;
+fn load<R: Read>(
+    reader: &mut Reader<R>,
+    keys: &[Key],
+    go_on: impl FnMut(u64) -> bool,
+) -> Result<Profile> {
+    let profile = Profile::read(reader, keys, go_on)?;
     if profile.malformed > 0 {
         let records = quantity(profile.malformed, "record", "records");
         reader
@@ -135,6 +166,13 @@ pub fn run(args: Args) -> Result<u8> {
     let kallsyms = args.kallsyms.as_ref();
     let kallsyms = kallsyms.map(|path| Kallsyms::load(path).with_context(|| cannot_read(path)));
     let kallsyms = kallsyms.transpose()?;
+    let by_line = args.sort.contains(&Key::Srcline);
+    for image in &args.vmlinux {
+        LineFinder::check_image(image)?;
+    }
+    if !by_line && !args.vmlinux.is_empty() {
+        warn("--vmlinux gives only lines, so it has no effect without --sort srcline");
+    }
     let file = File::open(path).with_context(|| cannot_read(path))?;
     let size = file.metadata()?.len();
     let mut reader = Reader::new(file).with_context(|| cannot_read(path))?;
@@ -147,7 +185,7 @@ pub fn run(args: Args) -> Result<u8> {
     let signals = (size > 0).then(Signals::catch).transpose()?;
     crate::system::need_spare_files(1)?;
     let mut progress = Progress::new();
-    let profile = load(&mut reader, |position| {
+    let profile = load(&mut reader, &args.sort, |position| {
         progress.show(|| format!("read {} MB", grouped(position / 1_000_000)));
         signals
             .as_ref()
@@ -163,11 +201,17 @@ pub fn run(args: Args) -> Result<u8> {
     let names = reader.event_names();
     let chosen = choose(&names, &profile, args.event.as_deref())?;
     let mut resolver = Resolver::new(&profile, kallsyms);
+    let lines = match by_line {
+        true => LineFinder::new(&profile, &chosen, &mut resolver, &args.vmlinux),
+        false => LineFinder::default(),
+    };
     let rows = args.top.or((!args.json).then_some(DEFAULT_ROWS));
     let rows = rows.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX);
     let note = reader.note.as_ref();
     let describe = |&index: &usize| {
         let top = Top::new(&profile, index, &mut resolver, rows);
+        let sort = || Sorted::new(&profile, index, &mut resolver, &lines, rows);
+        let sorted = (!args.sort.is_empty()).then(sort);
         let noted = note.map(|note| &note.events[index]);
         let mut overflows = match noted {
             Some(event) if note.is_some_and(Note::has_ended) => event.overflows,
@@ -180,6 +224,7 @@ pub fn run(args: Args) -> Result<u8> {
             period,
             overflows,
             top,
+            sorted,
         }
     };
     let report = Report {
@@ -192,6 +237,10 @@ pub fn run(args: Args) -> Result<u8> {
     for (file, error) in &resolver.failures {
         warn(format_args!("no symbols for {file}: {error:#}"));
     }
+    let sorted = report.events.iter().flat_map(|event| &event.sorted);
+    BTreeSet::from_iter(sorted.flat_map(Sorted::notes))
+        .iter()
+        .for_each(warn);
 
     if args.folded || graph.is_some() {
         let [event] = &report.events[..] else {
@@ -212,8 +261,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.json {
         output::print(render::json(&report)?)?;
     } else if !args.folded {
-        let section = |it: &EventReport| format!("{}\n{}", it.heading(), top::tables(&it.top));
-        output::print(Vec::from_iter(report.events.iter().map(section)).join("\n"))?;
+        output::print(Vec::from_iter(report.events.iter().map(EventReport::text)).join("\n"))?;
     }
     Ok(u8::from(!report.complete))
 }

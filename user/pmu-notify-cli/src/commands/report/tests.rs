@@ -6,6 +6,15 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 const HOSTILE: &str = "<script>\";=a\nb&]]>";
+const EVERY_KEY: [Key; 7] = [
+    Key::Comm,
+    Key::Pid,
+    Key::Tid,
+    Key::Cpu,
+    Key::Dso,
+    Key::Symbol,
+    Key::Srcline,
+];
 
 /// A finished recording of two events with stacks, whose records `fill` writes.
 fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
@@ -33,7 +42,7 @@ fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
 }
 
 fn profile_of(file: &[u8]) -> Result<Profile> {
-    load(&mut Reader::new(file)?, |_| true)
+    load(&mut Reader::new(file)?, &EVERY_KEY, |_| true)
 }
 
 fn mapping(pid: u32, start: u64, length: u64, path: &str) -> Mapping<'_> {
@@ -73,6 +82,10 @@ fn hostile_thread_names_stay_text() {
     assert!(
         top::tables(&top).contains(&*printable(HOSTILE)) && !top::tables(&top).contains(HOSTILE)
     );
+
+    let sorted = Sorted::new(&profile, 0, &mut resolver, &LineFinder::default(), 10);
+    assert_eq!(serde_json::to_value(&sorted).unwrap()[0]["comm"], HOSTILE);
+    assert_eq!(top::sorted(&sorted).lines().count(), 4);
 
     let folded = Folded::new(&profile, 0, &mut resolver);
     let expected = format!(
@@ -119,10 +132,12 @@ proptest! {
             file[at..].iter_mut().take(length).for_each(|old| *old = byte);
         }
         let Ok(mut reader) = Reader::new(&file[..]) else { return Ok(()) };
-        let Ok(profile) = load(&mut reader, |_| true) else { return Ok(()) };
+        let Ok(profile) = load(&mut reader, &EVERY_KEY, |_| true) else { return Ok(()) };
         prop_assert!(!reader.event_names().is_empty());
         let mut resolver = Resolver::new(&profile, None);
         top::tables(&Top::new(&profile, 0, &mut resolver, 10));
+        let lines = LineFinder::new(&profile, &[0], &mut resolver, &[]);
+        top::sorted(&Sorted::new(&profile, 0, &mut resolver, &lines, 10));
         let svg = flame::graph(&Folded::new(&profile, 0, &mut resolver), "", "");
         prop_assert!(roxmltree::Document::parse(&svg).is_ok());
     }
