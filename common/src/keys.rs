@@ -46,7 +46,7 @@ where
 
     #[inline]
     fn hash(key: [u64; N]) -> usize {
-        let mix = |hash: u64, word| (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (key.into_iter().fold(0, mix) >> 40) as usize
     }
 

@@ -13,7 +13,7 @@ use crate::{
     sys::{self, GFP},
 };
 use core::mem::{size_of, take};
-use kernel::prelude::*;
+use kernel::{alloc::KVVec, error::Result};
 
 /// The flags of `PMU_NOTIFY_IOC_RESULT`.
 pub(crate) const LISTS: u32 = abi::PMU_NOTIFY_LIST_GROUPS | abi::PMU_NOTIFY_LIST_WORST | abi::PMU_NOTIFY_LIST_NODES;

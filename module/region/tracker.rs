@@ -35,7 +35,7 @@ use core::{
     mem::size_of,
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{alloc::KVVec, sync::Arc};
 
 /// In a region's mode: its passes are being measured.
 pub(super) const OPEN: u32 = 1 << 0;

@@ -34,7 +34,7 @@ use crate::{
     sys::{self, Here, Words},
 };
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use kernel::prelude::*;
+use kernel::{alloc::KVVec, error::Result};
 
 /// Calibration has two nodes of its own: a pass, and whatever that calls.
 const TRIAL_ROOT: u32 = 2;

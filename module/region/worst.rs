@@ -16,7 +16,7 @@ use core::{
     mem::{offset_of, size_of},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
-use kernel::prelude::*;
+use kernel::{alloc::KVVec, error::Result};
 
 /// A pass is kept as the words of a `struct pmu_notify_worst`.
 pub(super) const WORDS: usize = size_of::<pmu_notify_worst>() / WORD;

@@ -28,6 +28,9 @@ const HASH_SIZE: u64 = 4 * cfg!(all(any(CONFIG_CFI, CONFIG_CFI_CLANG), not(CONFI
 /// removal waits for the last reference, and does not fail.
 struct HeldModule(NonNull<bindings::kobject>);
 
+// SAFETY: Any thread may give up a reference to a module.
+unsafe impl Send for HeldModule {}
+
 impl HeldModule {
     fn find(name: &CStr) -> Option<Self> {
         // SAFETY: Our own folder's set was settled before any of our code ran. It is that of all

@@ -7,7 +7,7 @@ use crate::results::accounting::{self, problems};
 use crate::run::output::{self, cannot_write, say, warn};
 use crate::run::session::{Opened, Session, Timeout, TICK};
 use crate::run::{destination::Unpublished, events::Sampling, sideband::Sideband};
-use crate::run::{signals::Signals, target::TargetArgs};
+use crate::run::{signals::Signals, target::TargetArgs, within::Within};
 use crate::{render, system};
 use anyhow::{Context, Result};
 use pmu_notify::{Builder, ErrorKind, Event, Monitor, Record, Sample, Target};
@@ -31,6 +31,7 @@ const MOST_LARGE_RINGS: usize = 64;
 Examples:
   pmu-notify record -- ./program
   pmu-notify record -e page-faults -c 1 -g -o faults.data -- ./program
+  pmu-notify record -e cache-misses -g --within vfs_read -- ./program
   pmu-notify record -e cycles -c 2M -a -- sleep 10")]
 pub struct Args {
     #[command(flatten)]
@@ -52,6 +53,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     timeout: Timeout,
+    #[command(flatten)]
+    within: Within,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -169,6 +172,7 @@ pub fn run(mut args: Args) -> Result<u8> {
 
     let signals = Signals::catch()?;
     let mut session = Session::new(&signals, &args.target.command, args.json, args.timeout)?;
+    let (builder, limit) = args.within.apply(builder, &args.target, &session)?;
     let opened = open(&args, builder, &mut session)?;
     let monitor = &opened.monitor;
     let mut sideband = Sideband::open(&opened.target, opened.on_exec, monitor.clock())?;
@@ -185,6 +189,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     };
     let mut note = Note {
         events: events.iter().map(noted).collect(),
+        within: limit.as_ref().map(|limit| limit.name.clone()),
         ..Note::default()
     };
     system::need_spare_files(1)?;
@@ -251,6 +256,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     note.exit_status = Some(ending.status);
     note.doubts.extend(ending.doubts().iter().cloned());
     accounting::find_doubts(&mut note);
+    limit.iter().try_for_each(|limit| limit.review(monitor, &mut note.doubts))?;
     let size = megabytes(writer.size());
     let finished = writer.finish(&mut note, &system::machine());
 

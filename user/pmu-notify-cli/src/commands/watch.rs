@@ -8,7 +8,7 @@ use crate::results::accounting::{self, problems};
 use crate::results::named::Named;
 use crate::run::output::{self, cannot_read, say};
 use crate::run::session::{Session, Timeout, TICK};
-use crate::run::{events::Sampling, signals::Signals, target::TargetArgs};
+use crate::run::{events::Sampling, signals::Signals, target::TargetArgs, within::Within};
 use crate::system;
 use anyhow::{ensure, Context, Result};
 use pmu_notify::{Monitor, Record, Sample, Target};
@@ -44,6 +44,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     timeout: Timeout,
+    #[command(flatten)]
+    within: Within,
     #[command(flatten)]
     target: TargetArgs,
 }
@@ -220,6 +222,7 @@ pub fn run(args: Args) -> Result<u8> {
     let signals = Signals::catch()?;
     let is_data = args.json || args.csv;
     let mut session = Session::new(&signals, &args.target.command, is_data, args.timeout)?;
+    let (builder, limit) = args.within.apply(builder, &args.target, &session)?;
     let opened = session.open(&args.target, builder.watermark(0))?;
     let monitor = &opened.monitor;
     // On whole CPUs our own work makes samples, and could then starve everything else.
@@ -242,6 +245,7 @@ pub fn run(args: Args) -> Result<u8> {
         failed_readings: watcher.failed_readings,
         events: Named(Vec::new()),
     };
+    limit.iter().try_for_each(|limit| limit.review(monitor, &mut totals.doubts))?;
     for (index, name) in watcher.events.into_iter().enumerate() {
         let overflows = accounting::overflows(monitor.event_stats(index)?);
         say(format_args!("{name}: {}", accounting::summary(&overflows)));

@@ -15,6 +15,7 @@ pub fn overflows(stats: Stats) -> Overflows {
         merged: stats.merged,
         throttled: stats.throttled,
         skipped: stats.skipped,
+        suppressed: stats.suppressed,
         missed_threads: stats.missed_threads,
         throttled_ns: Some(stats.throttled_time.as_nanos() as u64),
         throttled_percent: Some(100.0 * stats.throttled_share()),
@@ -38,6 +39,9 @@ pub fn summary(it: &Overflows) -> String {
         [it.lost, it.merged, it.throttled, it.skipped].map(grouped);
     let mut rest =
         format!("{lost} lost, {merged} merged, {throttled} throttled, {skipped} skipped");
+    if it.suppressed > 0 {
+        rest += &format!(", {} suppressed", grouped(it.suppressed));
+    }
     if it.missed_threads > 0 {
         let threads = quantity(it.missed_threads, "thread", "threads");
         rest += &format!(", {threads} missed");
@@ -94,7 +98,9 @@ pub fn find_doubts(note: &mut Note) {
 pub fn growth(note: &Note) -> usize {
     // An event has at most seven doubts, each with its name twice. JSON can double a name.
     let of_event = |event: &NotedEvent| 1600 + 7 * 2 * 2 * event.name.len();
-    1200 + note.events.iter().map(of_event).sum::<usize>()
+    // So has a region.
+    let of_region = note.within.as_ref().map_or(0, |name| 2400 + 7 * 2 * 2 * name.len());
+    1200 + of_region + note.events.iter().map(of_event).sum::<usize>()
 }
 
 /// Why a count is not the whole truth: `never_ran`, `evicted`, `incomplete`, `throttled` or `partial`.

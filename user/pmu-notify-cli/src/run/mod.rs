@@ -17,3 +17,4 @@ pub mod signals;
 pub mod stall;
 pub mod stock;
 pub mod target;
+pub mod within;

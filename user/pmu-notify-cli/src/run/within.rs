@@ -2,12 +2,12 @@
 
 //! Limiting overflows to a region.
 
-use super::{events::explain, session::Session, target::TargetArgs};
-use crate::number::{grouped, quantity};
+use super::{events::explain, output::say, session::Session, target::TargetArgs};
+use crate::number::quantity;
 use crate::results::region_doubts::of_misses;
 use anyhow::Result;
 use pmu_notify::{Builder, Miss, Monitor, Region, Regions, Target};
-use pmu_notify_profile::saved::Doubt;
+use pmu_notify_profile::{printable, saved::Doubt, saved::Doubts};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -57,19 +57,19 @@ impl Within {
 }
 
 impl Limit {
-    /// A line on the passes and on what lay outside them, and the doubts.
-    pub fn review(&self, monitor: &Monitor) -> Result<(String, Vec<Doubt>)> {
+    /// Says how many passes there were, and adds the doubts about them.
+    pub fn review(&self, monitor: &Monitor, doubts: &mut Doubts) -> Result<()> {
         let all = (0..self.count).map(|region| monitor.distribution(region, 0));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         let passes = all.iter().map(|it| it.passes()).sum();
         let missed = |cause: &Miss| (cause.name().into(), all.iter().map(|it| it.missed_by(*cause)).sum());
-        let mut doubts = of_misses(&self.name, passes, &Vec::from_iter(Miss::ALL.iter().map(missed)), &[]);
+        doubts.extend(of_misses(&self.name, passes, &Vec::from_iter(Miss::ALL.iter().map(missed)), &[]));
         let unprobed = all.iter().filter(|it| it.refusal().is_some()).count() as u64;
         if unprobed > 0 {
             let count = quantity(unprobed, "function", "functions");
-            doubts.push(Doubt::new("unprobed", format!("{count} of {} cannot be probed; 'pmu-notify between' lists them", self.name)));
+            doubts.add(Doubt::new("unprobed", format!("{count} of {} cannot be probed; 'pmu-notify between' lists them", self.name)));
         }
-        let (passes, outside) = (quantity(passes, "pass", "passes"), grouped(monitor.stats()?.suppressed));
-        Ok((format!("within {}: {passes}; {outside} overflows outside were suppressed", self.name), doubts))
+        say(format_args!("Within {}: {}", printable(&self.name), quantity(passes, "pass", "passes")));
+        Ok(())
     }
 }

@@ -19,6 +19,9 @@ pub struct Note {
     pub exit_status: Option<u8>,
     #[serde(default)]
     pub doubts: Doubts,
+    /// The region to which the samples are limited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
     pub events: Vec<NotedEvent>,
 }
 
@@ -42,6 +45,9 @@ pub struct Overflows {
     pub merged: u64,
     pub throttled: u64,
     pub skipped: u64,
+    /// Those that ended outside [`Note::within`].
+    #[serde(default)]
+    pub suppressed: u64,
     pub missed_threads: u64,
     /// Not known of perf's recordings, nor of the first release's.
     pub throttled_ns: Option<u64>,

@@ -93,7 +93,7 @@ fn hostile_thread_names_stay_text() {
         r#"<script>"\x3b=a\nb&]]>"#
     );
     assert_eq!(folded.lines(), expected);
-    let svg = flame::graph(&folded, HOSTILE, HOSTILE);
+    let svg = flame::graph(&folded, HOSTILE, HOSTILE, [HOSTILE; 2]);
     let svg = roxmltree::Document::parse(&svg).unwrap();
     assert_eq!(
         svg.descendants()
@@ -138,7 +138,7 @@ proptest! {
         top::tables(&Top::new(&profile, 0, &mut resolver, 10));
         let lines = LineFinder::new(&profile, &[0], &mut resolver, &[]);
         top::sorted(&Sorted::new(&profile, 0, &mut resolver, &lines, 10));
-        let svg = flame::graph(&Folded::new(&profile, 0, &mut resolver), "", "");
+        let svg = flame::graph(&Folded::new(&profile, 0, &mut resolver), "", "", [""; 2]);
         prop_assert!(roxmltree::Document::parse(&svg).is_ok());
     }
 }
