@@ -45,6 +45,25 @@ struct pmu_notify_region with_flags(struct pmu_notify_region region, uint32_t fl
 	return region;
 }
 
+struct pmu_notify_attach many_functions(uint32_t count, const char *first)
+{
+	FILE *names = fopen("/sys/kernel/tracing/available_filter_functions", "re");
+	struct pmu_notify_region *regions = calloc(count, sizeof(*regions));
+	uint32_t found = 0;
+	char name[512];
+
+	CHECK(names && regions);
+	regions[0] = function(first);
+	while (fscanf(names, "%511s%*[^\n]", name) == 1) {
+		if (name[0] != '_' && strcmp(name, first))
+			regions[1 + found++ % (count - 1)] =
+				with_flags(function(strdup(name)), PMU_NOTIFY_REGION_OPTIONAL);
+	}
+	fclose(names);
+	CHECK_GE(found, count);
+	return ATTACH(.regions = (uintptr_t)regions, .nr_regions = count);
+}
+
 struct pmu_notify_event exact_instructions(void)
 {
 	need_icount();

@@ -27,6 +27,9 @@ struct pmu_notify_region with_flags(struct pmu_notify_region region, uint32_t fl
 	.regions = (uintptr_t)(struct pmu_notify_region[]){ __VA_ARGS__ },	\
 	.nr_regions = LENGTH(((struct pmu_notify_region[]){ __VA_ARGS__ }))
 
+/* So many optional functions: the one named, and then the last that ftrace knows. Never freed. */
+struct pmu_notify_attach many_functions(uint32_t count, const char *first);
+
 /* Instructions in every mode, which skips without icount; and page faults in every mode. */
 struct pmu_notify_event exact_instructions(void);
 struct pmu_notify_event all_faults(void);

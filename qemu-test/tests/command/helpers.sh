@@ -52,3 +52,17 @@ between() { assert_status 0 pmu-notify between "$@"; }
 
 # reads COUNT [BYTES]: a shell command that reads /dev/zero so many times.
 reads() { echo "dd if=/dev/zero of=/dev/null count=$1 bs=${2:-512} status=none"; }
+
+# load_shapes: loads that module until the test ends. "shape NAME NUMBER [TIMES]" is then a shell
+# command that calls shapes_NAME(NUMBER).
+load_shapes() {
+	insmod "$MODULES/shapes.ko"
+	trap 'rmmod shapes' EXIT
+}
+
+shape() { echo "echo $2 ${3:-1} >/sys/module/shapes/parameters/$1"; }
+
+# Whether a probe can watch many functions at once, as from Linux 6.14.
+have_fprobes() { grep -qw fprobe_return /proc/kallsyms; }
+
+need_fprobes() { have_fprobes || skip "this kernel's fprobes cannot follow every function"; }

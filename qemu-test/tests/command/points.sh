@@ -24,10 +24,9 @@ test_a_typo_gets_a_suggestion() {
 test_each_mistake_has_its_own_message() {
 	advised 'a tracepoint is only one point.*irq:softirq_entry irq:softirq_exit' irq:softirq_entry
 	advised 'write it as sched:sched_switch' vfs_read sched_switch
-	advised 'give vfs_read alone' vfs_read vfs_read%return
-	advised 'patterns.*such as vfs_' 'vfs_*'
-	advised 'only kernel code' /bin/fault-pages:main
-	advised 'fault_pages.* in user space.*record' fault_pages
+	advised 'pattern' 'vfs_*' vfs_write
+	advised 'write /bin/fault-pages:FUNCTION' /bin/fault-pages
+	advised 'fault_pages.* in user space.*/fault-pages:fault_pages' fault_pages
 	advised 'malloc.* in user space' malloc
 }
 

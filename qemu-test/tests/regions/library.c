@@ -119,6 +119,96 @@ TEST(passes_and_marks_are_drained)
 	CHECK_EQ(summary(monitor, 1).marks, 2);
 }
 
+static void keep_name(const char *name, void *names)
+{
+	strcat(strcat(names, name), " ");
+}
+
+static void keep_group(const struct pmu_notify_keyed *group, void *kept)
+{
+	if (group->number == 3)
+		*(struct pmu_notify_keyed *)kept = *group;
+}
+
+static void keep_pass(const struct pmu_notify_dear_pass *pass, void *kept)
+{
+	CHECK(pass->nr_frames && is_kernel_address(pass->stack[0]));
+	*(struct pmu_notify_dear_pass *)kept = *pass;
+}
+
+TEST(lists_groups_and_the_worst)
+{
+	struct pmu_notify *monitor = open_faults(PMU_NOTIFY_MODE_COUNT, 0);
+	struct pmu_notify_dear_pass dearest = { 0 };
+	struct pmu_notify_keyed group = { 0 };
+	char names[128] = "";
+
+	CHECK_EQ(TRY(monitor, .key = PMU_NOTIFY_KEY_ARG1, .worst = 1, .visit = keep_name, .arg = names,
+		     SPANS({ "subject_recur?e,subject_marks", NULL, PMU_NOTIFY_AS_LIST })), 0);
+	CHECK_EQ(strcmp(names, "subject:subject_recurse subject_marks "), 0);
+	CHECK_EQ(pmu_notify_start(monitor, 0), 0);
+	subject(SUBJECT_RECURSE, 3);
+	subject(SUBJECT_RECURSE, 4);
+	CHECK_EQ(pmu_notify_get_groups(monitor, 0, 0, keep_group, &group), 4);
+	CHECK(group.passes == 2 && !group.is_other);
+	CHECK_EQ(pmu_notify_get_worst(monitor, 0, keep_pass, &dearest), 1);
+	CHECK(dearest.flags == PMU_NOTIFY_PASS_IS_CALL && dearest.pid == (uint32_t)getpid());
+	CHECK_EQ(pmu_notify_get_worst(monitor, 1, NULL, NULL), 0);
+	CHECK_ERRNO(pmu_notify_get_tree(monitor, 0, NULL, NULL), EINVAL);
+}
+
+static void add_path(const struct pmu_notify_call_path *path, void *faults)
+{
+	*(int64_t *)faults += path->self;
+	CHECK(path->parent >= 0 || (path->total == 7 && path->calls == 2));
+}
+
+TEST(a_tree)
+{
+	struct pmu_notify *monitor = open_faults(PMU_NOTIFY_MODE_COUNT, 0);
+	int attached = TRY(monitor, .flags = PMU_NOTIFY_FOR_TREE, SPANS({ .begin = "outer" }));
+	int64_t faults = 0;
+
+	if (!(device_info().features & PMU_NOTIFY_FEATURE_FPROBES)) {
+		CHECK_ERRNO(attached, EOPNOTSUPP);
+		return;
+	}
+	CHECK_EQ(pmu_notify_start(monitor, 0), 0);
+	prefault();
+	pass(3);
+	pass(4);
+	CHECK_GT(pmu_notify_get_tree(monitor, 0, add_path, &faults), 2);
+	CHECK_EQ(faults, 7);
+}
+
+static void count_overflows(const struct pmu_notify_sample *sample, void *count)
+{
+	*(uint64_t *)count += sample->overflows;
+}
+
+TEST(a_handler_within_a_region)
+{
+	struct pmu_notify_statistics statistics = { .size = sizeof(statistics) };
+	struct pmu_notify *monitor;
+	uint64_t heard = 0;
+
+	subject_load();
+	monitor = pmu_notify_open(&(struct pmu_notify_options){
+		.size = sizeof(struct pmu_notify_options), .mode = PMU_NOTIFY_MODE_IMMEDIATE, .period = 1,
+		.events = "page-faults:u", .handler = count_overflows, .arg = &heard,
+		.within = &(struct pmu_notify_regions){ SPANS({ .begin = "outer" }) },
+	});
+	CHECK(monitor);
+	prefault();
+	CHECK_EQ(pmu_notify_start(monitor, 0), 0);
+	fault_pages(30);
+	pass(5);
+	CHECK_EQ(pmu_notify_stop(monitor, NULL, 0), 1);
+	CHECK_EQ(heard, 5);
+	CHECK_EQ(pmu_notify_get_statistics(monitor, &statistics), 0);
+	CHECK_GE(statistics.suppressed, 30);
+}
+
 #define CHECK_SAYS(call, error, words)				\
 	do {							\
 		CHECK_ERRNO(call, error);			\

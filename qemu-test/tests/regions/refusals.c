@@ -157,7 +157,7 @@ TEST(malformed_requests)
 	struct monitor m = plain();
 
 	CHECK_REFUSED(m.fd, ATTACH, &ATTACH(), EINVAL, REGIONS, -1);
-	CHECK_REFUSED(m.fd, ATTACH, &ATTACH(.nr_regions = PMU_NOTIFY_MAX_REGIONS + 1), EINVAL,
+	CHECK_REFUSED(m.fd, ATTACH, &ATTACH(.nr_regions = PMU_NOTIFY_MAX_MANY_REGIONS + 1), EINVAL,
 		      REGIONS, -1);
 	CHECK_REFUSED(m.fd, ATTACH, &ATTACH(.nr_regions = 1), EFAULT, POINTER, -1);
 	CHECK_REFUSED(m.fd, ATTACH, &ARGUMENT(attach, .nr_regions = 1), EINVAL, SIZE, -1);

@@ -96,8 +96,9 @@ TEST(pids_are_those_of_the_callers_namespace)
 
 TEST(the_most_regions_and_sleepers_work_and_one_more_is_refused)
 {
-	static struct pmu_notify_region regions[PMU_NOTIFY_MAX_REGIONS + 1];
-	struct pmu_notify_attach attach = ATTACH(.regions = (uintptr_t)regions, .nr_regions = LENGTH(regions),
+	static struct pmu_notify_region regions[PMU_NOTIFY_MAX_REGIONS];
+	struct pmu_notify_attach attach = ATTACH(.regions = (uintptr_t)regions,
+						 .nr_regions = PMU_NOTIFY_MAX_MANY_REGIONS + 1,
 						 .max_sleepers = PMU_NOTIFY_MAX_SLEEPERS);
 	struct monitor m = MONITOR(EVENTS(all_faults()), ON_ALL_CPUS);
 	struct result last;
@@ -106,7 +107,7 @@ TEST(the_most_regions_and_sleepers_work_and_one_more_is_refused)
 	for (size_t i = 0; i < LENGTH(regions); i++)
 		regions[i] = marker(i < PMU_NOTIFY_MAX_REGIONS - 1 ? "subject:outer" : "subject:exact");
 	CHECK_REFUSED(m.fd, ATTACH, &attach, EINVAL, REGIONS, -1);
-	attach.nr_regions--;
+	attach.nr_regions = LENGTH(regions);
 	attach.max_sleepers++;
 	CHECK_REFUSED(m.fd, ATTACH, &attach, ENOSPC, THREADS, -1);
 	attach.max_sleepers--;
