@@ -27,3 +27,6 @@ show pmu-notify report --top 2
 
 step "Measure each of 1,000 passes through a kernel function"
 show pmu-notify between vfs_read -- dd if=/dev/zero of=/dev/null count=1000 status=none
+
+step "See which of its callees the instructions go to"
+show pmu-notify between vfs_read --tree --depth 2 -- dd if=/dev/zero of=/dev/null count=1000 status=none

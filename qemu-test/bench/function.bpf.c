@@ -2,7 +2,8 @@
 /*
  * The peer of function-vs-bpf: a counter's rise from entry to return, in a
  * histogram by powers of two. Its start is kept per CPU, which is the cheapest
- * way, though wrong for a function that sleeps.
+ * way, though wrong for a function that sleeps. The peer of function-by has a
+ * histogram for each name of a task.
  */
 #include <linux/bpf.h>
 
@@ -28,6 +29,29 @@ struct {
 	__type(value, __u64);
 } histogram SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_HASH);
+	__uint(max_entries, 256);
+	__type(key, char[16]);
+	__type(value, __u64[64]);
+} by_comm SEC(".maps");
+
+static const __u64 empty[64];
+
+static __always_inline __u64 *bucket_by_comm(__u32 power)
+{
+	char comm[16];
+	__u64 *buckets;
+
+	bpf_get_current_comm(comm, sizeof(comm));
+	buckets = bpf_map_lookup_elem(&by_comm, comm);
+	if (!buckets) {
+		bpf_map_update_elem(&by_comm, comm, empty, BPF_NOEXIST);
+		buckets = bpf_map_lookup_elem(&by_comm, comm);
+	}
+	return buckets ? &buckets[power % 64] : 0;
+}
+
 static __always_inline int begin(void)
 {
 	struct bpf_perf_event_value value;
@@ -39,7 +63,7 @@ static __always_inline int begin(void)
 	return 0;
 }
 
-static __always_inline int end(void)
+static __always_inline int end(int grouped)
 {
 	struct bpf_perf_event_value value;
 	__u32 zero = 0, power = 0;
@@ -58,7 +82,7 @@ static __always_inline int end(void)
 			power += shift;
 		}
 	}
-	passes = bpf_map_lookup_elem(&histogram, &power);
+	passes = grouped ? bucket_by_comm(power) : bpf_map_lookup_elem(&histogram, &power);
 	if (passes)
 		++*passes;
 	return 0;
@@ -71,7 +95,11 @@ static __always_inline int end(void)
 	}					\
 	SEC(exit) int name##_end(void)		\
 	{					\
-		return end();			\
+		return end(0);			\
+	}					\
+	SEC(exit) int name##_by(void)		\
+	{					\
+		return end(1);			\
 	}
 
 PROGRAMS(fentry, "fentry", "fexit")

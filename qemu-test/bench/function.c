@@ -11,9 +11,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "audit.h"
 #include "bench.h"
 #include "machine.h"
 #include "regions.h"
@@ -56,12 +58,18 @@ static void check_passes(uint64_t passes)
 	CHECK(test_native() ? passes >= ALL_CALLS : passes == ALL_CALLS);
 }
 
-static double ours(void)
+/* The passes are all alike, so none but the first few is among the worst. */
+static double ours(uint32_t by, uint32_t worst)
 {
-	struct monitor m = regions_start(instructions(), ATTACH(REGIONS(function(FUNCTION))));
+	struct pmu_notify_attach attach = ATTACH(REGIONS(function(FUNCTION)), .by = by, .worst = worst);
+	struct monitor m = regions_start(instructions(), attach);
 	double cost = per_call();
+	struct pmu_notify_result result;
 
-	check_passes(region_result(&m, 0, 0).total.passes);
+	monitor_stop(&m);
+	result = audit_region(m.fd, 0, 0);
+	check_passes(result.passes);
+	audit_details(m.fd, &attach, 0, &result);
 	monitor_close(&m);
 	return cost;
 }
@@ -145,8 +153,20 @@ static uint64_t bpf_passes(struct bpf_object *object)
 	return passes;
 }
 
+static uint64_t bpf_own_passes(struct bpf_object *object)
+{
+	uint64_t by_cpu[libbpf_num_possible_cpus()][64], passes = 0;
+	char comm[16] = "";
+
+	prctl(PR_GET_NAME, comm);
+	CHECK_EQ(bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(object, "by_comm"), comm, by_cpu), 0);
+	for (int power = 1; power < 64; power++)
+		passes += by_cpu[sched_getcpu()][power];
+	return passes;
+}
+
 /* NAN if this kernel cannot run such programs. */
-static double bpf_with(size_t kind)
+static double run_bpf(size_t kind, bool grouped)
 {
 	static const char *const prefixes[] = { "fentry_", "multi_", "kprobe_" };
 	struct bpf_program *program, *programs[2] = { 0 };
@@ -161,11 +181,12 @@ static double bpf_with(size_t kind)
 	CHECK(object);
 	bpf_object__for_each_program(program, object) {
 		const char *name = bpf_program__name(program);
-		bool wanted = !strncmp(name, prefixes[kind], strlen(prefixes[kind]));
+		bool wanted = !strncmp(name, prefixes[kind], strlen(prefixes[kind])) &&
+			      !strstr(name, grouped ? "_end" : "_by");
 
 		bpf_program__set_autoload(program, wanted);
 		if (wanted)
-			programs[!!strstr(name, "_end")] = program;
+			programs[!strstr(name, "_begin")] = program;
 		if (wanted && kind == FENTRY && bpf_program__set_attach_target(program, 0, FUNCTION))
 			possible = false;
 	}
@@ -178,7 +199,7 @@ static double bpf_with(size_t kind)
 			links[end] = attach(programs[end], kind, end);
 		if (links[0] && links[1]) {
 			cost = per_call();
-			check_passes(bpf_passes(object));
+			check_passes(grouped ? bpf_own_passes(object) : bpf_passes(object));
 		}
 		bpf_link__destroy(links[0]);
 		bpf_link__destroy(links[1]);
@@ -186,6 +207,16 @@ static double bpf_with(size_t kind)
 	}
 	bpf_object__close(object);
 	return cost;
+}
+
+static double bpf_with(size_t kind)
+{
+	return run_bpf(kind, false);
+}
+
+static double bpf_by_comm_with(size_t kind)
+{
+	return run_bpf(kind, true);
 }
 
 static void print_row(const char *name, double cost, const char *peer, double target,
@@ -207,18 +238,25 @@ static void print_row(const char *name, double cost, const char *peer, double ta
 
 int main(void)
 {
+	static const char *const bpf_kinds[] = { "fentry", "kprobe.multi", "kprobe", NULL };
 	double cost;
 
-	if (!bench_wanted("function") && !bench_wanted("function-vs-bpf"))
+	if (!bench_wanted("function") && !bench_wanted("function-vs-bpf") && !bench_wanted("function-by") &&
+	    !bench_wanted("function-worst"))
 		return 0;
 	libbpf_set_print(NULL);
 	alone = bench_cost(calls, NULL);
-	cost = ours();
+	cost = ours(PMU_NOTIFY_BY_NOTHING, 0);
+	if (bench_wanted("function-worst"))
+		bench_row("function-worst", ours(PMU_NOTIFY_BY_NOTHING, 10), cost, "the row function", 1.05,
+			  "a pass that is not among the worst");
 	if (bench_wanted("function"))
 		print_row("function", cost, "probe events with a group read", 0.38, perf_with,
 			  (const char *[]){ "kprobe", "fprobe", NULL });
 	if (bench_wanted("function-vs-bpf"))
-		print_row("function-vs-bpf", cost, "BPF programs and a histogram map", 1.00, bpf_with,
-			  (const char *[]){ "fentry", "kprobe.multi", "kprobe", NULL });
+		print_row("function-vs-bpf", cost, "BPF programs and a histogram map", 1.00, bpf_with, bpf_kinds);
+	if (bench_wanted("function-by"))
+		print_row("function-by", ours(PMU_NOTIFY_BY_COMM, 0), "BPF programs and a map of histograms", 0.70,
+			  bpf_by_comm_with, bpf_kinds);
 	return 0;
 }

@@ -5,7 +5,7 @@
 # field REGEX N: that field of the first line of the output that matches.
 field() { awk -v n="$2" "/$1/ { print \$n + 0; exit }" stdout; }
 
-test_shows_an_interval_callbacks_a_profile_and_a_region() {
+test_shows_an_interval_callbacks_a_profile_a_region_and_a_tree() {
 	grep -qx arm64 <<<"$MACHINES" || skip "the demo runs on arm64"
 	assert_status 0 make -sC "$TOP" demo
 	assert_near "$(field ' page-faults$' 1)" 250 1
@@ -14,4 +14,5 @@ test_shows_an_interval_callbacks_a_profile_and_a_region() {
 	assert_near "$(field ' heavy$' 1)" 75 2
 	assert_near "$(field ' light$' 1)" 25 2
 	assert_match "$(<stdout)" '^vfs_read: 1,000 passes, 0 missed$'
+	assert_match "$(<stdout)" '% +1,000 .*[0-9]    read_zero$'
 }

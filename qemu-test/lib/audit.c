@@ -96,6 +96,65 @@ struct pmu_notify_result audit_region(int fd, uint32_t region, uint32_t counter)
 	return result;
 }
 
+/* Returns how many items there are. */
+static uint32_t list(int fd, uint32_t flag, uint32_t region, void *items, uint32_t size, uint32_t room)
+{
+	struct pmu_notify_result result = ARGUMENT(result, .call.flags = flag, .region = region,
+						   .items = (uintptr_t)items, .item_size = size, .max_items = room);
+
+	CHECK_CALL(fd, RESULT, &result);
+	CHECK_LE(result.nr_items, room);
+	return result.nr_items;
+}
+
+#define LIST(flag, items) list(fd, PMU_NOTIFY_LIST_##flag, region, items, sizeof(items[0]), LENGTH(items))
+
+static void audit_groups(int fd, uint32_t region, const struct pmu_notify_result *whole)
+{
+	static struct pmu_notify_group groups[PMU_NOTIFY_MAX_GROUPS];
+	uint64_t count = LIST(GROUPS, groups), passes = 0, sum = 0;
+
+	for (uint32_t i = 0; whole && i <= count; i++) {
+		struct pmu_notify_result part = ARGUMENT(result, .region = region, .counter = whole->counter,
+							 .group = i < count ? groups[i].group : PMU_NOTIFY_GROUP_OTHER);
+
+		CHECK_CALL(fd, RESULT, &part);
+		passes += part.passes;
+		sum += part.sum;
+	}
+	CHECK(!whole || (passes == whole->passes && sum == (uint64_t)whole->sum));
+}
+
+static void audit_worst(int fd, uint32_t region, uint32_t most, const struct pmu_notify_result *whole)
+{
+	static struct pmu_notify_worst worst[PMU_NOTIFY_MAX_WORST];
+	uint32_t count = LIST(WORST, worst);
+
+	for (uint32_t i = 0; i < count; i++) {
+		CHECK_LE(worst[i].nr_frames, LENGTH(worst[i].stack));
+		CHECK(!i || worst[i].values[0] <= worst[i - 1].values[0]);
+	}
+	if (!whole || whole->counter)
+		return;
+	CHECK_EQ(count, whole->passes < most ? whole->passes : most);
+	CHECK(!count || worst[0].values[0] == whole->max);
+}
+
+void audit_details(int fd, const struct pmu_notify_attach *attach, uint32_t region,
+		   const struct pmu_notify_result *whole)
+{
+	static struct pmu_notify_node nodes[PMU_NOTIFY_MAX_NODES + 2];
+
+	if (attach->by)
+		audit_groups(fd, region, whole);
+	if (attach->worst)
+		audit_worst(fd, region, attach->worst, whole);
+	if (attach->call.flags & PMU_NOTIFY_ATTACH_TREE) {
+		for (uint32_t count = LIST(NODES, nodes), i = 1; i < count; i++)
+			CHECK(nodes[i - 1].node < nodes[i].node && nodes[i].parent < nodes[i].node);
+	}
+}
+
 uint64_t all_passes(const struct pmu_notify_result *result)
 {
 	uint64_t passes = result->passes;

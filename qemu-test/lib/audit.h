@@ -18,6 +18,13 @@ void audit_counts(const struct pmu_notify_counts *counts, uint32_t counters);
 /* Reads a region of a stopped monitor, whose histogram must agree with its totals. */
 struct pmu_notify_result audit_region(int fd, uint32_t region, uint32_t counter);
 
+/*
+ * Reads the lists that the attach has asked for. If the monitor is stopped, give the region's
+ * result, with which they must agree; otherwise NULL.
+ */
+void audit_details(int fd, const struct pmu_notify_attach *attach, uint32_t region,
+		   const struct pmu_notify_result *whole);
+
 /* The passes that have a value, and those that were missed. */
 uint64_t all_passes(const struct pmu_notify_result *result);
 

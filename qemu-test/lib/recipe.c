@@ -32,7 +32,7 @@ static const char *const functions[] = {
 };
 
 static uint64_t tracepoints[LENGTH(tracepoint_names)];
-static bool has_cycles, has_dtlb_misses;
+static bool has_cycles, has_dtlb_misses, has_uprobes;
 static uint32_t features;
 static int cpus;
 static volatile uint64_t watched;
@@ -43,6 +43,7 @@ void recipes_prepare(void)
 		tracepoints[i] = event_tracepoint(tracepoint_names[i], 0).config;
 	has_cycles = have_cycles();
 	has_dtlb_misses = stock_has(event_dtlb_misses(1000));
+	has_uprobes = !access("/sys/bus/event_source/devices/uprobe", F_OK);
 	features = device_info().features;
 	cpus = get_nprocs_conf();
 }
@@ -127,6 +128,11 @@ struct recipe random_recipe(uint32_t target, unsigned int with)
 	for (uint32_t i = 0; i < config->nr_events; i++)
 		r.events[i] = random_event(overflows && (!i || (!alarm && one_in(2))),
 					   with & WITH_KERNEL);
+	if (with & WITH_TIMES && one_in(3))
+		r.events[below(config->nr_events)] = (struct pmu_notify_event){
+			.type = PMU_NOTIFY_TYPE_TIME,
+			.config = PICK(PMU_NOTIFY_TIME_DURATION, PMU_NOTIFY_TIME_OFF_CPU),
+		};
 	if (one_in(4))
 		config->call.flags |= PICK(PMU_NOTIFY_CONFIG_NO_TIMES, PMU_NOTIFY_CONFIG_NO_STAMPS);
 	if (alarm) {
@@ -182,6 +188,46 @@ struct place place_of_function(const char *name)
 	return place;
 }
 
+bool place_in_program(struct place *place)
+{
+	extern const char __ehdr_start[];
+
+	if (!has_uprobes)
+		return false;
+	*place = place_of_function("/proc/self/exe");
+	place->region.begin.kind = PMU_NOTIFY_POINT_USER_FUNCTION;
+	/* The linker maps code at its offset in the file. */
+	place->region.begin.value = (const char *)call_getppid - __ehdr_start;
+	return true;
+}
+
+void random_details(struct pmu_notify_attach *attach, bool are_functions, bool may_be_tree)
+{
+	if (one_in(3)) {
+		attach->by = PICK(PMU_NOTIFY_BY_COMM, PMU_NOTIFY_BY_PID, PMU_NOTIFY_BY_CPU);
+		if (are_functions && one_in(2))
+			attach->by = PMU_NOTIFY_BY_CALLER + below(PMU_NOTIFY_BY_ARG6 - PMU_NOTIFY_BY_CALLER + 1);
+		if (attach->by >= PMU_NOTIFY_BY_RETVAL && one_in(2))
+			attach->call.flags |= PMU_NOTIFY_ATTACH_LOG2;
+		attach->max_groups = PICK(1, 2, 16);
+	}
+	if (one_in(3))
+		attach->worst = PICK(1, 3, 50);
+	if (one_in(6)) {
+		attach->call.flags |= PMU_NOTIFY_ATTACH_ABOVE;
+		attach->above = PICK(0, 1, 100000);
+	}
+	if (may_be_tree && features & PMU_NOTIFY_FEATURE_FPROBES) {
+		attach->call.flags |= PMU_NOTIFY_ATTACH_TREE;
+		attach->tree_depth = PICK(0, 0, 2);
+	}
+}
+
+static uint32_t instruction_or_return(void)
+{
+	return PICK(PMU_NOTIFY_POINT_INSTRUCTION, PMU_NOTIFY_POINT_RETURN);
+}
+
 struct place random_place(bool has_rings)
 {
 	size_t pair = 2 * below(LENGTH(tracepoints) / 2);
@@ -196,9 +242,9 @@ struct place random_place(bool has_rings)
 		r->begin = tracepoint(pair);
 		r->end = tracepoint(pair + 1);
 		if (one_in(3))
-			r->begin = named(PMU_NOTIFY_POINT_INSTRUCTION, place.names[0], ANY_OF(functions));
+			r->begin = named(instruction_or_return(), place.names[0], ANY_OF(functions));
 		if (one_in(3))
-			r->end = named(PMU_NOTIFY_POINT_INSTRUCTION, place.names[1], ANY_OF(functions));
+			r->end = named(instruction_or_return(), place.names[1], ANY_OF(functions));
 		r->flags = PICK(0, PMU_NOTIFY_REGION_RECURSIVE);
 		break;
 	default:

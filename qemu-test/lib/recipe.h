@@ -23,6 +23,7 @@ struct recipe {
 #define WITH_PERIODS	(1U << 0)
 #define WITH_KERNEL	(1U << 1)	/* what needs CAP_PERFMON */
 #define WITH_SIGNALS	(1U << 2)	/* SIGPROF or SIGRTMIN */
+#define WITH_TIMES	(1U << 3)	/* those of regions */
 #define WITH_ANYTHING	(WITH_PERIODS | WITH_KERNEL | WITH_SIGNALS)
 
 /* A task target is the caller. */
@@ -39,6 +40,12 @@ struct place {
 /* The kernel may lack its symbol, or refuse to probe it. */
 struct place random_place(bool has_rings);
 struct place place_of_function(const char *name);
+
+/* A function of this program, which cause_events() calls; if the kernel has uprobes. */
+bool place_in_program(struct place *place);
+
+/* Asks for groups, worst passes, a threshold or, if it may, a tree: some of them, or none. */
+void random_details(struct pmu_notify_attach *attach, bool are_functions, bool may_be_tree);
 
 /* It points into the place. */
 struct pmu_notify_region place_region(const struct place *place);

@@ -37,6 +37,7 @@ static struct actor {
 	{ .name = "family", .play = follow_a_family, .rounds = BUSY },
 	{ .name = "cpus", .play = watch_cpus, .rounds = BUSY },
 	{ .name = "regions", .play = attach_regions, .rounds = BUSY },
+	{ .name = "within", .play = sample_within, .rounds = BUSY },
 	{ .name = "perf", .play = compete_for_counters, .rounds = BUSY },
 	{ .name = "hotplug", .play = unplug_a_cpu, .rounds = BUSY | RELOADING },
 	{ .name = "clients", .play = reload_a_client, .rounds = BUSY | RELOADING },

@@ -64,6 +64,7 @@ static void link_config(const struct step *step, struct pmu_notify_config *confi
 static void link_attach(const struct step *step, struct pmu_notify_attach *attach)
 {
 	struct pmu_notify_region regions[STEP_PLACES];
+	struct place own;
 
 	for (size_t i = 0; i < STEP_PLACES; i++) {
 		struct pmu_notify_point *points[] = { &regions[i].begin, &regions[i].end };
@@ -73,10 +74,21 @@ static void link_attach(const struct step *step, struct pmu_notify_attach *attac
 			points[end]->name = put_bytes(points[end]->name, points[end]->name_size,
 						      step->places[i].names[end],
 						      sizeof(step->places[i].names[end]));
+		regions[i].costs = room_for(regions[i].costs, PMU_NOTIFY_MAX_COUNTERS,
+					    sizeof(struct pmu_notify_cost), step->excess).address;
+		/* A probe in the middle of an instruction would spoil this very program. */
+		if (points[0]->kind == PMU_NOTIFY_POINT_USER_FUNCTION && place_in_program(&own))
+			points[0]->value = own.region.begin.value;
 	}
 	attach->regions = put_array(step, attach->regions, attach->nr_regions, attach->region_size,
 				    regions, STEP_PLACES, sizeof(regions[0]));
 	attach->pid = real_pid(attach->pid);
+}
+
+static void link_result(struct pmu_notify_result *result)
+{
+	result->buckets = room_for(result->buckets, result->max_buckets, sizeof(struct pmu_notify_bucket), 0).address;
+	result->items = room_for(result->items, result->max_items, result->item_size, 0).address;
 }
 
 /* The argument, with real pointers, pids and files. */
@@ -89,8 +101,7 @@ static union argument linked(const struct step *step, int fd)
 	else if (step->op == OP_ATTACH)
 		link_attach(step, &a.attach);
 	else if (step->op == OP_RESULT)
-		a.result.buckets = room_for(a.result.buckets, a.result.max_buckets,
-					    sizeof(struct pmu_notify_bucket), 0).address;
+		link_result(&a.result);
 	else if (step->op == OP_MARKERS)
 		a.markers.names = room_for(a.markers.names, a.markers.max_names,
 					   sizeof(struct pmu_notify_marker_name), 0).address;
@@ -104,7 +115,7 @@ static void check_refusal(const struct step *step, const struct file *file,
 
 	if (expected && expected != error)
 		FAIL("reason %u came with errno %d", call.reason, error);
-	CHECK(call.index >= -1 && call.index < 2 * PMU_NOTIFY_MAX_REGIONS);
+	CHECK(call.index >= -1 && call.index < 2 * PMU_NOTIFY_MAX_MANY_REGIONS);
 	switch (call.reason) {
 	case PMU_NOTIFY_REASON_POINTER:
 		CHECK(!rooms_are_sound() || step->fail_nth);

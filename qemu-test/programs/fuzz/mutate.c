@@ -71,6 +71,9 @@ static void change_argument(struct step *step)
 		change_name(ANY_OF(place->names), sizeof(place->names[0]));
 	else if (step->op == OP_ATTACH && one_in(2))
 		change_field(&place->region, sizeof(place->region));
+	else if (step->op == OP_RESULT && one_in(2))
+		change_field(&step->argument.result.items, offsetof(struct pmu_notify_result, unseen_calls) -
+			     offsetof(struct pmu_notify_result, items));
 	else if (step->op == OP_SET_NAME && one_in(2))
 		change_name((char *)step->argument.name.name, PMU_NOTIFY_NAME_SIZE);
 	else if (input_size(step->op))

@@ -46,7 +46,7 @@ static void fill_config(struct step *step, bool privileged, bool for_regions)
 	/* Now and then it asks for more than it may have. */
 	bool bold = privileged || one_in(8);
 	uint32_t target = for_regions ? 2 + below(2) : below(bold ? 4 : 2);
-	unsigned int with = (for_regions ? 0 : WITH_PERIODS | WITH_SIGNALS) | (bold ? WITH_KERNEL : 0);
+	unsigned int with = (for_regions ? WITH_TIMES : WITH_PERIODS | WITH_SIGNALS) | (bold ? WITH_KERNEL : 0);
 	struct recipe recipe = random_recipe(target, with);
 	struct pmu_notify_config *config = &step->argument.config;
 
@@ -60,6 +60,8 @@ static void fill_config(struct step *step, bool privileged, bool for_regions)
 		config->pid = PID_SELF + below(PIDS_END - PID_SELF);
 	if (target == PMU_NOTIFY_TARGET_PROCESS && bold && one_in(3))
 		config->call.flags |= PMU_NOTIFY_CONFIG_CHILDREN;
+	if (one_in(12))
+		config->call.flags |= PMU_NOTIFY_CONFIG_WITHIN;
 	if (target > PMU_NOTIFY_TARGET_PROCESS && one_in(8))
 		config->delivery = PMU_NOTIFY_DELIVERY_KERNEL;
 	if (config->delivery == PMU_NOTIFY_DELIVERY_WAKE && one_in(3)) {
@@ -71,15 +73,21 @@ static void fill_config(struct step *step, bool privileged, bool for_regions)
 static void fill_attach(struct step *step)
 {
 	step->argument.attach = ARGUMENT(attach, .call.flags = PICK(0, 0, 1, 3, 5, 7),
-					 .regions = POINTER_GOOD, .nr_regions = PICK(1, 1, 2, 3),
+					 .regions = POINTER_GOOD, .nr_regions = PICK(1, 1, 1, 2, 2, 3, 10),
 					 .region_size = sizeof(struct pmu_notify_region),
 					 .max_sleepers = PICK(0, 1, 16, 16));
 	if (step->argument.attach.call.flags)
 		step->argument.attach.pid = PICK(0, 0, PID_SELF, PID_CHILD);
+	/* A tree takes as long as thousands of calls. */
+	random_details(&step->argument.attach, one_in(4), one_in(30));
 	for (size_t i = 0; i < STEP_PLACES; i++) {
 		struct pmu_notify_region *region = &step->places[i].region;
 
 		step->places[i] = random_place(one_in(2));
+		if (one_in(12) && place_in_program(&step->places[i]))
+			region->costs = PICK(POINTER_NULL, POINTER_GOOD);
+		if (step->argument.attach.nr_regions > 3 || one_in(8))
+			region->flags |= PMU_NOTIFY_REGION_OPTIONAL;
 		region->begin.name = region->begin.name_size ? POINTER_GOOD : POINTER_NULL;
 		region->end.name = region->end.name_size ? POINTER_GOOD : POINTER_NULL;
 	}
@@ -117,7 +125,14 @@ static struct step step_of(enum op op, unsigned int file, bool privileged)
 		break;
 	case OP_RESULT:
 		a->result = ARGUMENT(result, .region = PICK(0, 0, 1), .counter = PICK(0, 0, 1),
-				     .buckets = POINTER_GOOD, .max_buckets = PICK(0, 1, 4, 1000));
+				     .buckets = POINTER_GOOD, .max_buckets = PICK(0, 1, 4, 1000),
+				     .group = PICK(0, 0, 0, 1, PMU_NOTIFY_GROUP_OTHER));
+		if (one_in(2))
+			break;
+		a->call.flags = PICK(PMU_NOTIFY_LIST_GROUPS, PMU_NOTIFY_LIST_WORST, PMU_NOTIFY_LIST_NODES);
+		a->result.items = POINTER_GOOD;
+		a->result.item_size = PICK(32, sizeof(struct pmu_notify_worst), 1000);
+		a->result.max_items = PICK(0, 1, 8);
 		break;
 	case OP_MARKERS:
 		a->markers = ARGUMENT(markers, .names = POINTER_GOOD, .max_names = PICK(0, 1, 64));
@@ -184,7 +199,9 @@ void script_generate(struct script *script, bool privileged)
 	script->length = 0;
 	for (unsigned int file = 0, files = PICK(1, 1, 1, 2); file < files; file++) {
 		steps[script->length++] = step_of(OP_CONFIGURE, file, privileged);
-		if (privileged && one_in(3)) {
+		if (steps[script->length - 1].argument.call.flags & PMU_NOTIFY_CONFIG_WITHIN) {
+			steps[script->length++] = step_of(OP_ATTACH, file, privileged);
+		} else if (privileged && one_in(3)) {
 			fill_config(&steps[script->length - 1], privileged, true);
 			steps[script->length++] = step_of(OP_ATTACH, file, privileged);
 		}

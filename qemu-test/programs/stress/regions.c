@@ -6,7 +6,8 @@
 #include "stress.h"
 
 #define SLEEPERS 4
-#define MAX_PLACES 4
+/* The functions among more than eight optional regions share a probe. */
+#define MAX_PLACES 12
 
 /* Region 0 is this function, in this process alone. */
 #define SLEEPING_FUNCTION "hrtimer_nanosleep"
@@ -27,22 +28,30 @@ static void sleep_often(void *unused)
 	}
 }
 
+static struct pmu_notify_attach call;
+
 /* Returns how many it attached. */
 static uint32_t attach(const struct monitor *m, bool filtered)
 {
 	struct pmu_notify_region regions[MAX_PLACES];
 	struct place places[MAX_PLACES];
-	struct pmu_notify_attach call = ARGUMENT(attach, .regions = (uintptr_t)regions,
-						 .nr_regions = 1 + below(MAX_PLACES),
-						 .region_size = sizeof(regions[0]),
-						 .max_sleepers = PICK(0, 2, 64, 64));
+	bool are_functions = true, in_program = false;
 
+	call = ARGUMENT(attach, .regions = (uintptr_t)regions, .nr_regions = one_in(6) ? MAX_PLACES : 1 + below(4),
+			.region_size = sizeof(regions[0]), .max_sleepers = PICK(0, 2, 64, 64));
 	if (filtered)
 		call.call.flags = PMU_NOTIFY_ATTACH_PROCESS | PICK(0, PMU_NOTIFY_ATTACH_DESCENDANTS);
 	for (uint32_t i = 0; i < call.nr_regions; i++) {
 		places[i] = i ? random_place(m->config.ring_size) : place_of_function(SLEEPING_FUNCTION);
+		if (i == 1 && one_in(3))
+			in_program = place_in_program(&places[i]);
 		regions[i] = place_region(&places[i]);
+		if (call.nr_regions == MAX_PLACES)
+			regions[i].flags |= PMU_NOTIFY_REGION_OPTIONAL;
+		are_functions &= regions[i].begin.kind == PMU_NOTIFY_POINT_FUNCTION;
 	}
+	/* A tree slows every other actor down. */
+	random_details(&call, are_functions, !in_program && call.nr_regions == 1 && one_in(2));
 	for (uint32_t reason; (reason = ATTEMPT(m->fd, ATTACH, &call)); call.nr_regions--) {
 		if (reason == PMU_NOTIFY_REASON_NO_FREE_COUNTER)
 			return 0;
@@ -69,6 +78,7 @@ static void measure(const struct monitor *m, uint32_t regions, bool filtered)
 	for (int steps = 1 + below(5); steps; steps--) {
 		linger(20);
 		CHECK_CALL(m->fd, RESULT, &ARGUMENT(result, .region = below(regions)));
+		audit_details(m->fd, &call, below(regions), NULL);
 		listen_once(m, &heard);
 		if (one_in(10)) {
 			monitor_reset(m);
@@ -83,11 +93,12 @@ static void measure(const struct monitor *m, uint32_t regions, bool filtered)
 		uint32_t counter = below(m->config.nr_events);
 		struct pmu_notify_result result = audit_region(m->fd, region, counter);
 
+		audit_details(m->fd, &call, region, &result);
 		totals->passes += result.passes;
 		if (region)
 			continue;
 		if (!reset)
-			CHECK_GE(all_passes(&result), (__int128)before_stop - after_start);
+			CHECK_GE(all_passes(&result) + result.unseen_calls, (__int128)before_stop - after_start);
 		/* What the kernel's probes miss, they miss before any filter. */
 		result.missed[PMU_NOTIFY_MISS_NO_SLOT] = result.missed[PMU_NOTIFY_MISS_REENTERED] = 0;
 		if (filtered)
@@ -97,7 +108,7 @@ static void measure(const struct monitor *m, uint32_t regions, bool filtered)
 
 void attach_regions(void)
 {
-	struct recipe recipe = random_recipe(PMU_NOTIFY_TARGET_ALL_CPUS, WITH_KERNEL);
+	struct recipe recipe = random_recipe(PMU_NOTIFY_TARGET_ALL_CPUS, WITH_KERNEL | WITH_TIMES);
 	struct monitor m = { .fd = open_nonblocking(), .config = recipe_config(&recipe) };
 	pthread_t sleepers[SLEEPERS];
 	bool filtered = !one_in(3);

@@ -19,6 +19,7 @@ void end_in_a_storm(void);
 void follow_a_family(void);
 void watch_cpus(void);
 void attach_regions(void);
+void sample_within(void);
 void compete_for_counters(void);
 void unplug_a_cpu(void);
 void reload_a_client(void);

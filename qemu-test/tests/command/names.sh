@@ -82,11 +82,11 @@ test_lines_of_a_module() {
 
 test_a_line_of_the_kernel() {
 	[ -e "$MODULES/vmlinux" ] || skip "this machine has no vmlinux"
-	work=$(reads 7)
-	counted vfs_read -- sh -c "$work"
-	expected=$(json '.regions[0].passes')
-	counted "fs/read_write.c:$(cat "$MODULES/vfs_read.line")" vfs_read%return -k "$MODULES/vmlinux" -- sh -c "$work"
-	holds ".regions[0] | .passes == $expected and .missed == 0"
+	# From the call of kstrtouint() on.
+	counted builtin_marker.c:29 pass_10000%return -k "$MODULES/vmlinux" -- \
+		sh -c 'for _ in 1 2 3; do echo 10000 >/sys/module/builtin_marker/parameters/run; done'
+	holds '.regions[0] | .passes == 3 and .missed == 0'
+	median '' 10200 200
 }
 
 test_what_the_compiler_has_renamed_or_split() {

@@ -69,6 +69,8 @@ pub enum Error {
     OutsideFunctions { file: String, line: u32 },
     #[error("{path} is {what}; name the program or library that runs")]
     NotProgram { path: PathBuf, what: &'static str },
+    #[error("{path} is written in Go, whose runtime moves stacks and dies of a probe on a return; sample it with record instead")]
+    Go { path: PathBuf },
     #[error("{name} in {path} is an IFUNC, so a probe would land on the resolver, which only picks an implementation at load time; name that implementation, which may need the file's debug package")]
     Ifunc { path: PathBuf, name: String },
     #[error("{path} has {} different functions named {name} ({}); choose a name that only one has", .which.len(), some(.which))]

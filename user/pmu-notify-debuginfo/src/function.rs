@@ -72,6 +72,9 @@ pub fn function_in(path: &Path, name: &str) -> Result<UserFunction> {
         ObjectKind::Relocatable => return Err(not_program("an object file or a kernel module")),
         _ => return Err(not_program("a core dump or the like")),
     }
+    if file.section_by_name(".go.buildinfo").is_some() {
+        return Err(Error::Go { path: path.into() });
+    }
     let mut all = symbols(&file);
     let is_known = elf.has_symbols || all.iter().any(|it| it.is_code() && it.is_called(name));
     let debug = (!is_known).then(|| System::at("/").debug_file(&elf));
