@@ -74,7 +74,7 @@ static void link_attach(const struct step *step, struct pmu_notify_attach *attac
 			points[end]->name = put_bytes(points[end]->name, points[end]->name_size,
 						      step->places[i].names[end],
 						      sizeof(step->places[i].names[end]));
-		regions[i].costs = room_for(regions[i].costs, PMU_NOTIFY_MAX_COUNTERS,
+		regions[i].costs = room_for(regions[i].costs, regions[i].costs ? PMU_NOTIFY_MAX_COUNTERS : 0,
 					    sizeof(struct pmu_notify_cost), step->excess).address;
 		/* A probe in the middle of an instruction would spoil this very program. */
 		if (points[0]->kind == PMU_NOTIFY_POINT_USER_FUNCTION && place_in_program(&own))

@@ -9,7 +9,7 @@
 #include "fuzz.h"
 
 /* An argument, an array, and the names of the step's places. */
-#define ROOMS (2 + 2 * STEP_PLACES)
+#define ROOMS (2 + 3 * STEP_PLACES)
 #define ROOM_SIZE (128 << 10)
 #define GUARD_SIZE (64 << 10)
 #define CANARY 0x5ca1ab1e0ddba115

@@ -52,6 +52,13 @@ fn a_function_is_where_objdump_shows_it() {
 }
 
 #[test]
+fn a_go_program_is_refused() {
+    let it = program("");
+    it.run("objcopy --add-section .go.buildinfo=a.c program");
+    refused(function_in(&it.path("program"), "main"), "written in Go");
+}
+
+#[test]
 fn a_stripped_file_has_its_exports_and_what_its_debug_file_has() {
     for id in ["sha1", "none"] {
         let it = program(&format!("-shared -fPIC -Wl,--build-id={id}"));
