@@ -140,6 +140,7 @@ impl Regions {
         let mode = bit(request.filter.is_some(), FILTERED)
             | bit(request.groups.is_some(), GROUPS)
             | bit(request.tree.is_some(), TREE);
+        let mut dear = 0u32;
         for (wanted, region) in request.regions.iter().zip(self.tracker.regions.iter()) {
             // Each probe takes a while.
             if sys::caller_is_killed() {
@@ -147,6 +148,8 @@ impl Regions {
             }
             let feed = feed(&self.tracker, self.attached.len(), self.calls);
             let attached = Attached::new(feed, wanted, mode, self.bundle.as_deref_mut())?;
+            dear = dear.wrapping_add(attached.begin.is_dear().into());
+            Refusal::REGIONS.unless(dear <= abi::PMU_NOTIFY_MAX_REGIONS)?;
             region.mode.store(attached.mode, Relaxed);
             self.attached.push(attached, GFP)?;
         }
@@ -217,6 +220,8 @@ impl Regions {
     pub(crate) fn close(&mut self) {
         self.unseen = self.unseen_with(u64::wrapping_add);
         let tracker = &*self.tracker;
+        // First, as a walk would outlast a pass whose end is not heard.
+        tracker.tree.iter().for_each(Tree::halt);
         for (own, region) in self.attached.iter_mut().zip(tracker.regions.iter()) {
             region.mode.store(own.mode, Relaxed);
             own.withheld = own.withheld_with(u64::wrapping_add);
@@ -224,7 +229,7 @@ impl Regions {
         sys::wait_for_points();
         tracker.follows_tasks.store(false, Relaxed);
         sys::wait_for_points();
-        tracker.tree.iter().for_each(Tree::halt);
+        tracker.tree.iter().for_each(Tree::end_walks);
         tracker.presence.iter().for_each(|presence| presence.clear());
         for cpu in tracker.cpus.iter() {
             for stack in &cpu.stacks {

@@ -81,7 +81,7 @@ pub(super) enum Source {
     Marker(Listener),
     Probe(Probe),
     Traces(Traces),
-    Uprobe { _probe: Uprobe },
+    Uprobe(Uprobe),
     /// Its number in the regions' bundle.
     Member(usize),
     /// A member's twin.
@@ -108,10 +108,9 @@ impl Source {
             Point::Return(symbol) if role == Role::Begin => probe(Role::BeginAtReturn, symbol),
             Point::Return(symbol) => probe(Role::EndAtReturn, symbol),
             Point::Tracepoint(id) => Traces::new(feed, role, *id).map(Self::Traces),
-            Point::UserFunction(Symbol { name, value }) => match Uprobe::new(feed.hook(), name, *value) {
-                Ok(_probe) => Ok(Self::Uprobe { _probe }),
-                Err(error) => Err(explain(error, Refusal::FILE, Refusal::UNPROBEABLE)),
-            },
+            Point::UserFunction(Symbol { name, value }) => Uprobe::new(feed.hook(), name, *value)
+                .map(Self::Uprobe)
+                .map_err(|error| explain(error, Refusal::FILE, Refusal::UNPROBEABLE)),
         }
     }
 
@@ -150,9 +149,14 @@ impl Source {
             Self::Traces(traces) if traces.is_dynamic => return None,
             Self::Traces(traces) => (Site::Tracepoint, traces.role),
             Self::Member(_) | Self::Bundle { .. } => (Site::Traced, Role::Member),
-            Self::Uprobe { .. } | Self::Refused(_) => return None,
+            Self::Uprobe(_) | Self::Refused(_) => return None,
         };
         Some(Kind { site, role })
+    }
+
+    /// Whether it takes memory that no quota covers, and a grace period to remove.
+    pub(super) fn is_dear(&self) -> bool {
+        matches!(self, Self::Probe(_) | Self::Traces(_) | Self::Uprobe(_))
     }
 
     /// The function whose return it is, if it is one of two points.
@@ -177,6 +181,7 @@ impl Source {
     pub(super) fn withheld(&self) -> [u64; 3] {
         match self {
             Self::Probe(probe) => probe.withheld(),
+            Self::Uprobe(probe) => [0, probe.missed(), 0],
             _ => [0; 3],
         }
     }

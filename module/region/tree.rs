@@ -130,7 +130,7 @@ impl Walk {
         for (since, reading) in self.since.iter().zip(readings) {
             since.store(reading.load(Relaxed), Relaxed);
         }
-        self.unknown.store(missing.absent().into(), Relaxed);
+        self.unknown.store(missing.any().into(), Relaxed);
         self.announced.store(0, Relaxed);
         self.cursor.store(cursor, Relaxed);
     }
@@ -451,11 +451,14 @@ impl Tree {
         })
     }
 
-    /// Ends every walk. No pass may begin, and no task arrive, meanwhile. May sleep.
+    /// Keeps the hooks away, until `end_walks`.
     pub(super) fn halt(&self) {
         self.halted.store(true, Relaxed);
-        // A hook that has seen a cursor may write it back.
-        sys::wait_for_points();
+    }
+
+    /// Every hook from before the `halt` must have returned, as it may write its cursor back. No pass
+    /// may begin, and no task arrive, meanwhile. May sleep.
+    pub(super) fn end_walks(&self) {
         self.walks.iter().for_each(|walk| walk.cursor.store(0, Relaxed));
         sys::wait_for_points();
         self.halted.store(false, Relaxed);

@@ -38,6 +38,15 @@ impl Uprobe {
             _hook: hook,
         })
     }
+
+    /// The calls that have nested too deep for the kernel to probe their returns.
+    pub(crate) fn missed(&self) -> u64 {
+        if !HAS_UPROBES {
+            return 0;
+        }
+        // SAFETY: By the invariant of `Uprobe`, it is not freed.
+        unsafe { ffi::pmn_uprobe_missed(self.raw.as_ptr()) }
+    }
 }
 
 impl Drop for Uprobe {

@@ -2,6 +2,7 @@
 /*
  * call-functions N: calls each of its functions N times, and malloc(12345) too. They start with
  * different sorts of instruction, and the number in a name is how many instructions a call runs.
+ * With a second argument, descend() goes so deep.
  */
 #include <stdlib.h>
 #include <unistd.h>
@@ -45,7 +46,9 @@ __attribute__((noipa)) long descend(long depth)
 
 int main(int argc, char **argv)
 {
-	for (long left = argc == 2 ? atol(argv[1]) : 0; left > 0; left--) {
+	long depth = argc > 2 ? atol(argv[2]) : 3;
+
+	for (long left = argc > 1 ? atol(argv[1]) : 0; left > 0; left--) {
 		void *volatile memory = malloc(12345);
 
 		free(memory);
@@ -53,8 +56,8 @@ int main(int argc, char **argv)
 		nop_200();
 		jump_300();
 		frame_400();
-		if (descend(3) != 3)
+		if (descend(depth) != depth)
 			return 1;
 	}
-	return argc != 2;
+	return argc < 2;
 }

@@ -2,6 +2,7 @@
 /* Probes on many functions at once. */
 #include <linux/fprobe.h>
 #include <linux/ftrace.h>
+#include <linux/random.h>
 
 #if defined(CONFIG_KRETPROBES) && defined(CONFIG_FPROBE) && defined(CONFIG_HAVE_FTRACE_GRAPH_FUNC)
 
@@ -15,6 +16,11 @@ struct pmn_fprobes {
 	struct ftrace_ops herald;
 	void *handler;
 	const void *members;
+	/*
+	 * A task that has slept through one fprobe's end returns to any other at the same address,
+	 * with the first one's data or with none. A word of another's makes no sense under our key.
+	 */
+	u64 key;
 };
 
 #define fprobes_of(pointer, member) container_of(pointer, struct pmn_fprobes, member)
@@ -23,8 +29,10 @@ __rust_safe struct pmn_fprobes *pmn_fprobes_new(void)
 {
 	struct pmn_fprobes *all = kzalloc(sizeof(*all), GFP_KERNEL_ACCOUNT);
 
-	if (all)
+	if (all) {
 		all->fprobe.entry_data_size = sizeof(u64);
+		all->key = get_random_u64();
+	}
 	return all;
 }
 
@@ -32,18 +40,19 @@ static int member_entered(struct fprobe *fprobe, unsigned long ip, unsigned long
 			  struct ftrace_regs *regs, void *data)
 {
 	struct pmn_fprobes *all = fprobes_of(fprobe, fprobe);
-	unsigned long *region = data;
+	unsigned long region = pmn_on_lookup(all->members, ip);
 
-	*region = pmn_on_lookup(all->members, ip);
-	return fire_entry((struct pmn_hook){ all->handler, *region }, regs);
+	*(u64 *)data = region ^ all->key;
+	return fire_entry((struct pmn_hook){ all->handler, region }, regs);
 }
 
 static void member_returned(struct fprobe *fprobe, unsigned long ip, unsigned long caller,
 			    struct ftrace_regs *regs, void *data)
 {
-	struct pmn_hook hook = { fprobes_of(fprobe, fprobe)->handler, *(unsigned long *)data };
+	struct pmn_fprobes *all = fprobes_of(fprobe, fprobe);
 
-	fire_return(hook, caller, regs);
+	if (data)
+		fire_return((struct pmn_hook){ all->handler, *(u64 *)data ^ all->key }, caller, regs);
 }
 
 int pmn_fprobes_arm_members(struct pmn_fprobes *all, void *handler, const void *members,
@@ -66,18 +75,23 @@ static void callee_comes(unsigned long ip, unsigned long caller, struct ftrace_o
 static int callee_entered(struct fprobe *fprobe, unsigned long ip, unsigned long caller,
 			  struct ftrace_regs *regs, void *data)
 {
-	u64 *word = data;
+	struct pmn_fprobes *all = fprobes_of(fprobe, fprobe);
+	u64 word;
 
 	guard(irqsave)();
-	*word = pmn_on_call(fprobes_of(fprobe, fprobe)->handler, here(preempt_count()), ip);
-	return !*word;
+	word = pmn_on_call(all->handler, here(preempt_count()), ip);
+	*(u64 *)data = word ^ all->key;
+	return !word;
 }
 
 static void callee_returned(struct fprobe *fprobe, unsigned long ip, unsigned long caller,
 			    struct ftrace_regs *regs, void *data)
 {
+	struct pmn_fprobes *all = fprobes_of(fprobe, fprobe);
+
 	guard(irqsave)();
-	pmn_on_return(fprobes_of(fprobe, fprobe)->handler, here(preempt_count()), *(u64 *)data);
+	if (data)
+		pmn_on_return(all->handler, here(preempt_count()), *(u64 *)data ^ all->key);
 }
 
 int pmn_fprobes_arm_callees(struct pmn_fprobes *all, void *handler)

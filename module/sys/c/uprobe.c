@@ -12,9 +12,11 @@ struct pmn_uprobe {
 	struct pmn_hook hook;
 	struct path path;
 	struct uprobe *uprobe;
+	atomic64_t too_deep;
 };
 
-#define uprobe_hook(pointer) (container_of(pointer, struct pmn_uprobe, consumer)->hook)
+#define uprobe_of(pointer) container_of(pointer, struct pmn_uprobe, consumer)
+#define uprobe_hook(pointer) (uprobe_of(pointer)->hook)
 
 #ifdef HAVE_UPROBE_SESSION
 #define UPROBE_HANDLER(name, ...) static int name(__VA_ARGS__, __u64 *data)
@@ -22,17 +24,25 @@ struct pmn_uprobe {
 #define UPROBE_HANDLER(name, ...) static int name(__VA_ARGS__)
 #endif
 
-/* Another process cannot be told by its memory. It loses the probe at its first hit. */
+/*
+ * Another process cannot be told by its memory. It loses the probe at its first hit, unless it has
+ * only borrowed that memory.
+ */
 static bool uprobe_filter(struct uprobe_consumer *consumer, struct mm_struct *mm)
 {
-	return mm != current->mm || pmn_on_filter(uprobe_hook(consumer).handler);
+	return mm != current->mm || current->vfork_done ||
+	       pmn_on_filter(uprobe_hook(consumer).handler);
 }
 
 UPROBE_HANDLER(uprobe_entered, struct uprobe_consumer *consumer, struct pt_regs *regs)
 {
 	if (!uprobe_filter(consumer, current->mm))
 		return UPROBE_HANDLER_REMOVE;
-	fire_begin(uprobe_hook(consumer), 0, entry_of(regs_get_kernel_argument, regs));
+	/* The kernel would not tell of its return. */
+	if (current->utask->depth >= MAX_URETPROBE_DEPTH)
+		atomic64_inc(&uprobe_of(consumer)->too_deep);
+	else
+		fire_begin(uprobe_hook(consumer), 0, entry_of(regs_get_kernel_argument, regs));
 	return 0;
 }
 
@@ -60,6 +70,11 @@ struct pmn_uprobe *pmn_uprobe_new(struct pmn_hook hook, const char *path, u64 of
 		return no_free_ptr(probe);
 	path_put(&probe->path);
 	return ERR_CAST(probe->uprobe);
+}
+
+u64 pmn_uprobe_missed(struct pmn_uprobe *probe)
+{
+	return atomic64_read(&probe->too_deep);
 }
 
 /* It waits for the handlers. */

@@ -122,6 +122,12 @@ test_a_librarys_function_and_recursion() {
 	refused 'mallco' between "$libc:mallco" -e page-faults -- true
 }
 
+test_calls_too_deep_for_a_uprobe_are_missed() {
+	need_uprobes
+	between "$(command -v call-functions):descend" -e page-faults --worst 100 --json -- call-functions 1 70
+	holds '.regions[0] | .passes == 32 and .no_slot_by_cause.depth == 38 and (.worst | all(.args[0] == .retval))'
+}
+
 test_a_kernel_without_uprobes_says_so() {
 	! grep -qw uprobe_register /proc/kallsyms || skip "this kernel has them"
 	refused 'CONFIG_UPROBES' between "$(command -v call-functions):descend" -e page-faults -- true

@@ -310,6 +310,30 @@ TEST(probing_what_the_module_calls_does_not_recurse)
 	}
 }
 
+/* The driver reads a counter in a loop, until nobody else has; and it writes one in two steps. */
+TEST(probing_the_driver_leaves_its_count_alone)
+{
+#if defined(__aarch64__)
+	const char *name = "armv8pmu_write_counter";
+#elif defined(__riscv)
+	const char *name = "pmu_sbi_ctr_read";
+#else
+	const char *name = "x86_perf_event_set_period";
+#endif
+	struct monitor m;
+	uint64_t before, after;
+
+	need_cycles();
+	m = regions_start(with_kernel(event_cycles(0)), ATTACH(REGIONS(function(name))));
+	before = monitor_read(&m).values[0].count;
+	/* It is pinned too, so perf takes the first off the PMU and puts it back. */
+	monitor_start(&(struct monitor[]){ MONITOR(EVENTS(event_instructions(0)), ON_ALL_CPUS) }[0]);
+	after = monitor_stop(&m).values[0].count;
+	CHECK_GT(region_result(&m, 0, 0).total.passes + region_result(&m, 0, 0).missed, 0);
+	if (test_icount())
+		CHECK_LT(after - before, 100000000);
+}
+
 TEST(probing_the_scheduler_and_interrupts)
 {
 	struct monitor m = regions_start(with_kernel(event_clock(0)), ATTACH(REGIONS(

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "machine.h"
+#include "recipe.h"
 #include "regions.h"
 #include "worker.h"
 #include "workload.h"
@@ -122,6 +123,26 @@ TEST(a_probe_in_a_program_needs_more_than_cap_perfmon)
 		      EACCES, ADMIN, 0);
 }
 
+TEST(a_child_of_vfork_leaves_its_parents_probe_alone)
+{
+	struct monitor m;
+	struct place place;
+	pid_t child;
+
+	recipes_prepare();
+	if (!place_in_program(&place))
+		SKIP("this kernel has no uprobes");
+	m = regions_start(all_faults(), ATTACH(REGIONS(place_region(&place)), .call.flags = PMU_NOTIFY_ATTACH_PROCESS));
+	child = vfork();
+	if (!child) {
+		call_getppid(1);
+		_exit(0);
+	}
+	wait_for_child(child);
+	call_getppid(1);
+	CHECK_EQ(region_result(&m, 0, 0).total.passes, 1);
+}
+
 static volatile sig_atomic_t signals;
 
 static void count_signal(int number)
@@ -189,6 +210,30 @@ TEST(a_tree_may_go_while_a_task_is_inside_it)
 		monitor_close(&m);
 	}
 	worker_end(&sleeper);
+}
+
+/* The kernel knows an fprobe by its address, which a later one may get. */
+TEST(a_return_that_outlives_its_probe_is_ignored)
+{
+	struct monitor keeper, m;
+	struct worker sleeper;
+
+	need_fprobes();
+	subject_load();
+	sleeper = worker_thread();
+	keeper = regions_start(all_faults(), ATTACH(REGIONS(function("subject_marks"))));
+	m = regions_start(all_faults(), ATTACH(REGIONS(function("subject_sleep"))));
+	worker_begin(&sleeper, sleep_in_the_subject, 0);
+	while (!subject(SUBJECT_SLEEPERS, 0))
+		usleep(1000);
+	monitor_close(&m);
+	m = regions_start(all_faults(), ATTACH(REGIONS(marker("exact")), .call.flags = PMU_NOTIFY_ATTACH_TREE));
+	subject(SUBJECT_WAKE, 0);
+	worker_wait(&sleeper);
+	subject(SUBJECT_MARKER, 100);
+	CHECK_PASSES(region_result(&m, 0, 0), 1, 0, 0);
+	worker_end(&sleeper);
+	monitor_close(&keeper);
 }
 
 // BOOT: cpus=2 possible_cpus=64

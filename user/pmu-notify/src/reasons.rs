@@ -216,7 +216,7 @@ pub(crate) fn explain(reason: abi::pmu_notify_reason, errno: i32) -> Error {
         abi::PMU_NOTIFY_REASON_PROBE_EVENT => (Unprobeable, "this event is a kprobe or an fprobe, whose cost cannot be taken out", "name the place itself: FUNCTION alone from its entry to its return, FUNCTION+OFFSET for an instruction, or the tracepoint"),
         abi::PMU_NOTIFY_REASON_NO_PROBES => (Unprobeable, "this kernel was built without CONFIG_KPROBES", "use markers or tracepoints"),
         abi::PMU_NOTIFY_REASON_NO_RING => (InvalidInput, "recording passes needs rings", "give the monitor a ring size"),
-        abi::PMU_NOTIFY_REASON_REGIONS => (InvalidInput, "a monitor needs 1 to 4,096 regions", "name fewer, or use another monitor for more"),
+        abi::PMU_NOTIFY_REASON_REGIONS => (InvalidInput, "a monitor needs 1 to 4,096 regions, of which 256 may have probes of their own", "name fewer, or use another monitor for more"),
         abi::PMU_NOTIFY_REASON_NO_UPROBES => (Unprobeable, "this kernel was built without CONFIG_UPROBES", "`pmu-notify record` profiles programs"),
         abi::PMU_NOTIFY_REASON_ADMIN => (TargetDenied, "a probe in a program needs CAP_SYS_ADMIN, as it changes that code for every user", "run as root"),
         abi::PMU_NOTIFY_REASON_FILE => (UnknownPoint, "there is no such regular file", "check the path"),

@@ -106,7 +106,7 @@ impl WorstPass {
     pub(crate) fn fetch(backend: &Backend, layout: &Layout, region: usize) -> Result<Vec<Self>, Refusal> {
         let decode = |raw: abi::pmu_notify_worst| {
             let values = layout.events().map(|counters| {
-                let present = counters.filter(|counter| raw.missing >> counter & 1 == 0);
+                let present = counters.filter(|counter| raw.missing & (1 << counter) == 0);
                 present.map(|counter| raw.values[counter]).reduce(i64::wrapping_add)
             });
             let values = values.collect();
