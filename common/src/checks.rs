@@ -36,7 +36,9 @@ pub fn check_overflows(raw: &pmu_notify_config, specs: &[Spec]) -> Outcome {
     let is_task = is_process || raw.target == abi::PMU_NOTIFY_TARGET_THREAD;
     let within = raw.call.flags & abi::PMU_NOTIFY_CONFIG_WITHIN != 0;
     if let Some(index) = specs.iter().position(Spec::is_time) {
-        Refusal::TIME.of(index).unless(!is_task && overflowing == 0)?;
+        Refusal::TIME
+            .of(index)
+            .unless(!is_task && overflowing == 0)?;
     }
     Refusal::NO_PERIOD.unless(!within || overflowing != 0)?;
     if raw.alarm_threshold != 0 {

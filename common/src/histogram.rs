@@ -123,7 +123,8 @@ impl<'a> Histogram<'a> {
         let cell = top.wrapping_add(u64::from(shift) << SPLIT) as usize;
         if let Some([count, extent]) = self.at(first.wrapping_add(cell.wrapping_mul(2))) {
             W::update(extent, |old| {
-                let (least, greatest) = (((old >> 32) as u32).max(!offset), (old as u32).max(offset));
+                let (least, greatest) =
+                    (((old >> 32) as u32).max(!offset), (old as u32).max(offset));
                 (u64::from(least) << 32) | u64::from(greatest)
             });
             W::add(count, 1);

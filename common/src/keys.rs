@@ -46,7 +46,9 @@ where
 
     #[inline]
     fn hash(key: [u64; N]) -> usize {
-        let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mix = |hash: u64, word: u64| {
+            (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
         (key.into_iter().fold(0, mix) >> 40) as usize
     }
 
@@ -67,7 +69,12 @@ where
     fn check(&self, shown: u64, key: [u64; N]) -> Option<usize> {
         let number = (shown as usize).wrapping_sub(1);
         let same = |(word, wanted): (&AtomicU64, u64)| word.load(Relaxed) == wanted;
-        self.keys.get(number)?.iter().zip(key).all(same).then_some(number)
+        self.keys
+            .get(number)?
+            .iter()
+            .zip(key)
+            .all(same)
+            .then_some(number)
     }
 
     /// The key's number or, if it has none, the first free place on its way.
@@ -87,7 +94,8 @@ where
     /// The key's number, which it gets now if it is new. `None` if there is no room for it.
     #[inline]
     pub fn number(&self, key: [u64; N]) -> Option<usize> {
-        self.find(key).map_or_else(|place| self.add(key, place), Some)
+        self.find(key)
+            .map_or_else(|place| self.add(key, place), Some)
     }
 
     #[cold]

@@ -65,9 +65,14 @@ impl Spec {
         Refusal::TIME.unless(raw.period == 0)?;
         Refusal::MODES.unless(raw.exclude == 0)?;
         Refusal::PRECISE.unless(raw.precise_ip == 0)?;
-        Refusal::RESERVED.unless(raw.config1 | raw.config2 | raw.config3 == 0 && raw.bp_type == 0)?;
+        Refusal::RESERVED
+            .unless(raw.config1 | raw.config2 | raw.config3 == 0 && raw.bp_type == 0)?;
         let (type_, is_time) = (TYPE_SOFTWARE, true);
-        let raw = pmu_notify_event { type_, config, ..raw };
+        let raw = pmu_notify_event {
+            type_,
+            config,
+            ..raw
+        };
         Ok(Self { raw, kind, is_time })
     }
 

@@ -256,7 +256,10 @@ fn result(monitor: &Monitor, user: User) -> Outcome {
     let (buckets, items) = monitor.control(|control| {
         let regions = control.regions()?;
         let buckets = regions.result(&mut result)?;
-        Ok((buckets, list.map(|list| regions.list(list, &result)).transpose()?))
+        Ok((
+            buckets,
+            list.map(|list| regions.list(list, &result)).transpose()?,
+        ))
     })?;
     report_list(asked.buckets, asked.max_buckets, &buckets)?;
     if let Some((list, words)) = list.zip(items) {

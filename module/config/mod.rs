@@ -23,8 +23,11 @@ use kernel::prelude::*;
 pub(crate) const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
 
 /// The flags of `PMU_NOTIFY_IOC_CONFIGURE`.
-pub(crate) const FLAGS: u32 =
-    abi::PMU_NOTIFY_CONFIG_CHILDREN | abi::PMU_NOTIFY_CONFIG_EVENTFD | NO_TIMES | NO_STAMPS | WITHIN;
+pub(crate) const FLAGS: u32 = abi::PMU_NOTIFY_CONFIG_CHILDREN
+    | abi::PMU_NOTIFY_CONFIG_EVENTFD
+    | NO_TIMES
+    | NO_STAMPS
+    | WITHIN;
 const NO_STAMPS: u32 = abi::PMU_NOTIFY_CONFIG_NO_STAMPS;
 const WITHIN: u32 = abi::PMU_NOTIFY_CONFIG_WITHIN;
 const NO_TIMES: u32 = abi::PMU_NOTIFY_CONFIG_NO_TIMES;

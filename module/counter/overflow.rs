@@ -228,7 +228,9 @@ impl Counter {
 
     /// The probes at a region's two ends are no part of it.
     fn is_within(&self, overflow: &Overflow) -> bool {
-        let is_inside = |presence: &Arc<Presence>| presence.is_inside(overflow.cpu as usize) && !overflow.is_in_a_probe();
+        let is_inside = |presence: &Arc<Presence>| {
+            presence.is_inside(overflow.cpu as usize) && !overflow.is_in_a_probe()
+        };
         self.presence.as_ref().is_none_or(is_inside)
     }
 

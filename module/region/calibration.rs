@@ -54,16 +54,33 @@ impl Calibration {
             Some(Overhead::new(pass, mark))
         };
         let counters = sys::table(width, |counter| Ok(overhead(counter)))?;
-        Ok(Self { shape: Some(shape), counters })
+        Ok(Self {
+            shape: Some(shape),
+            counters,
+        })
     }
 
     pub(super) fn given(costs: &[pmu_notify_cost]) -> Result<Self> {
-        let overhead = |&pmu_notify_cost { inside, whole, spread }| {
+        let overhead = |&pmu_notify_cost {
+                            inside,
+                            whole,
+                            spread,
+                        }| {
             let inside = inside as u64;
-            Overhead::new(Findings { inside, spread, whole }, 0)
+            Overhead::new(
+                Findings {
+                    inside,
+                    spread,
+                    whole,
+                },
+                0,
+            )
         };
         let counters = sys::table(costs.len(), |counter| Ok(costs.get(counter).map(overhead)))?;
-        Ok(Self { shape: None, counters })
+        Ok(Self {
+            shape: None,
+            counters,
+        })
     }
 
     pub(super) fn of(&self, counter: usize) -> Option<&Overhead> {
@@ -135,7 +152,8 @@ impl CallCalibration {
         for (cost, known) in costs.zip(self.counters.iter().zip(self.bare.iter())) {
             if let (Some(Overhead { pass, .. }), Some(bare)) = known {
                 cost.callee.store(pass.inside.wrapping_sub(*bare), Relaxed);
-                cost.caller.store(pass.whole.wrapping_sub(pass.inside), Relaxed);
+                cost.caller
+                    .store(pass.whole.wrapping_sub(pass.inside), Relaxed);
             }
         }
     }
@@ -145,7 +163,10 @@ impl CallCalibration {
             cost.callee.store(0, Relaxed);
             cost.caller.store(0, Relaxed);
         }
-        check(&mut self.counters, trials::of_calls(tracker, self.bare.len()).ok());
+        check(
+            &mut self.counters,
+            trials::of_calls(tracker, self.bare.len()).ok(),
+        );
         self.apply(tracker);
     }
 

@@ -25,7 +25,12 @@ fn note(frame: Frame<'_>, arguments: Option<&Arguments>) {
 
 impl Tracker {
     #[inline]
-    pub(super) fn begin_in_detail(&self, index: usize, arguments: Option<&Arguments>, here: Here<'_>) -> bool {
+    pub(super) fn begin_in_detail(
+        &self,
+        index: usize,
+        arguments: Option<&Arguments>,
+        here: Here<'_>,
+    ) -> bool {
         let note = move |mode: u32, frame: Frame<'_>| match mode & SYSCALL {
             0 => note(frame, arguments),
             _ => apart(move || note(frame, Some(&here.syscall_arguments()))),
@@ -36,19 +41,29 @@ impl Tracker {
         apart(move || {
             let begun = |cpu: &CpuState, mode: u32, frame: Frame<'_>| {
                 if let Some(tree) = &self.tree {
-                    cpu.unobserved(|_| 0, here, || tree.begun(cpu, frame, mode & TRIAL != 0, here));
+                    cpu.unobserved(
+                        |_| 0,
+                        here,
+                        || tree.begun(cpu, frame, mode & TRIAL != 0, here),
+                    );
                 }
                 self.show_presence(cpu, here);
             };
-            !self.is_callee(index, here) && self.begin_pass::<MAX_COUNTERS>(index, here, note, begun)
+            !self.is_callee(index, here)
+                && self.begin_pass::<MAX_COUNTERS>(index, here, note, begun)
         })
     }
 
     /// A tree that is under way takes a call of the region's own function as any other.
     fn is_callee(&self, index: usize, here: Here<'_>) -> bool {
         let is_seen = |mode: u32| mode & CALLEE != 0;
-        self.tree.as_ref().is_some_and(|tree| tree.is_under_way(here))
-            && self.regions.get(index).is_some_and(|region| is_seen(region.mode.load(Relaxed)))
+        self.tree
+            .as_ref()
+            .is_some_and(|tree| tree.is_under_way(here))
+            && self
+                .regions
+                .get(index)
+                .is_some_and(|region| is_seen(region.mode.load(Relaxed)))
     }
 
     #[inline]

@@ -51,7 +51,10 @@ impl By {
             abi::PMU_NOTIFY_BY_RETVAL => exit.retval(),
             argument => {
                 let index = argument.wrapping_sub(abi::PMU_NOTIFY_BY_ARG1) as usize;
-                pass.frame.notes().get(index).map_or(0, |note| note.load(Relaxed))
+                pass.frame
+                    .notes()
+                    .get(index)
+                    .map_or(0, |note| note.load(Relaxed))
             }
         };
         let bits = u64::BITS.wrapping_sub(number.leading_zeros());
@@ -88,7 +91,12 @@ impl Groups {
     pub(super) fn plan(by: By, room: usize, regions: usize, width: usize, cpus: usize) -> Plan {
         let series = room.saturating_add(regions).saturating_mul(width);
         let pool = Pool::plan(series, cpus, BUDGET);
-        Plan { by, room, width, pool }
+        Plan {
+            by,
+            room,
+            width,
+            pool,
+        }
     }
 
     pub(super) fn new(plan: Plan) -> Result<Self> {
@@ -112,14 +120,18 @@ impl Groups {
         for (counter, value) in pass.cpu.now.iter().enumerate().take(self.width) {
             if !pass.missing.has(counter) {
                 let series = self.series(number, pass.index, counter);
-                self.pool.record(series, value.load(Relaxed) as i64, pass.here);
+                self.pool
+                    .record(series, value.load(Relaxed) as i64, pass.here);
             }
         }
     }
 
     /// Each group of a region as the words of a `struct pmu_notify_group`.
     pub(super) fn of(&self, region: usize) -> impl Iterator<Item = [u64; 3]> + '_ {
-        let own = self.keys.iter().filter(move |(_, [of, ..])| *of == region as u64);
+        let own = self
+            .keys
+            .iter()
+            .filter(move |(_, [of, ..])| *of == region as u64);
         own.map(|(number, [_, low, high])| [low, high, number.wrapping_add(1) as u64])
     }
 
@@ -131,8 +143,14 @@ impl Groups {
         counter: usize,
     ) -> Option<impl Iterator<Item = Histogram<'_>> + Clone> {
         let number = (group != abi::PMU_NOTIFY_GROUP_OTHER).then(|| group.wrapping_sub(1) as usize);
-        let is_own = |number| self.keys.get(number).is_some_and(|[of, ..]| of == region as u64);
-        number.is_none_or(is_own).then(|| self.pool.parts(self.series(number, region, counter)))
+        let is_own = |number| {
+            self.keys
+                .get(number)
+                .is_some_and(|[of, ..]| of == region as u64)
+        };
+        number
+            .is_none_or(is_own)
+            .then(|| self.pool.parts(self.series(number, region, counter)))
     }
 
     /// The regions must be closed. May sleep.

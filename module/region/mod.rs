@@ -79,7 +79,11 @@ pub(crate) struct Regions {
 
 impl Regions {
     /// They start closed, and calibrated. The counters must be on.
-    pub(crate) fn new(request: &Request, counters: Counters<'_>, ledger: &Arc<Ledger>) -> Outcome<Self> {
+    pub(crate) fn new(
+        request: &Request,
+        counters: Counters<'_>,
+        ledger: &Arc<Ledger>,
+    ) -> Outcome<Self> {
         let mut this = Self::empty(request, counters, ledger)?;
         if request.tree.is_some() {
             this.call_calibration = Some(CallCalibration::begin(&this.tracker, this.width)?);
@@ -92,7 +96,11 @@ impl Regions {
     }
 
     /// Regions that measure nothing, and keep `presence` up to date. They start closed.
-    pub(crate) fn for_presence(request: &Request, presence: &Arc<Presence>, ledger: &Arc<Ledger>) -> Outcome<Self> {
+    pub(crate) fn for_presence(
+        request: &Request,
+        presence: &Arc<Presence>,
+        ledger: &Arc<Ledger>,
+    ) -> Outcome<Self> {
         Refusal::DETAILS.unless(!request.has_details())?;
         let counters = Counters {
             target: &Target::all_cpus()?,
@@ -169,11 +177,15 @@ impl Regions {
         let regions = request.regions.iter().zip(tracker.regions.iter());
         for (own, (wanted, region)) in self.attached.iter_mut().zip(regions) {
             let shape = own.shape();
-            let same = known.iter().position(|known| shape.is_some() && known.shape == shape);
+            let same = known
+                .iter()
+                .position(|known| shape.is_some() && known.shape == shape);
             let place = same.unwrap_or(known.len());
             match (same, shape) {
                 (Some(_), _) => {}
-                (None, Some(shape)) => known.push(Calibration::new(spare(tracker), shape, self.width)?, GFP)?,
+                (None, Some(shape)) => {
+                    known.push(Calibration::new(spare(tracker), shape, self.width)?, GFP)?
+                }
                 (None, None) if wanted.costs.is_empty() => continue,
                 (None, None) => known.push(Calibration::given(&wanted.costs)?, GFP)?,
             }
@@ -201,7 +213,10 @@ impl Regions {
 
     /// `unseen`, joined with what the kernel says now.
     fn unseen_with(&self, join: fn(u64, u64) -> u64) -> u64 {
-        join(self.unseen, self.bundle.as_deref().map_or(0, Bundle::missed))
+        join(
+            self.unseen,
+            self.bundle.as_deref().map_or(0, Bundle::missed),
+        )
     }
 
     /// The counters must be on.
@@ -230,7 +245,10 @@ impl Regions {
         tracker.follows_tasks.store(false, Relaxed);
         sys::wait_for_points();
         tracker.tree.iter().for_each(Tree::end_walks);
-        tracker.presence.iter().for_each(|presence| presence.clear());
+        tracker
+            .presence
+            .iter()
+            .for_each(|presence| presence.clear());
         for cpu in tracker.cpus.iter() {
             for stack in &cpu.stacks {
                 cpu.abandon(stack, Tally::NoEnd);
@@ -254,7 +272,9 @@ impl Regions {
             .iter_mut()
             .for_each(|own| own.withheld = [0; 3]);
         self.calibrations.iter_mut().for_each(Calibration::reset);
-        self.call_calibration.iter_mut().for_each(CallCalibration::reset);
+        self.call_calibration
+            .iter_mut()
+            .for_each(CallCalibration::reset);
         if open {
             self.open();
         }
@@ -281,5 +301,9 @@ fn feed(tracker: &Shared<Tracker>, region: usize, calls: u32) -> Feed<'_> {
 
 /// The tracker's last region, which is calibration's.
 fn spare(tracker: &Shared<Tracker>) -> Feed<'_> {
-    feed(tracker, tracker.regions.len().wrapping_sub(1), CALLS_PER_CPU as u32)
+    feed(
+        tracker,
+        tracker.regions.len().wrapping_sub(1),
+        CALLS_PER_CPU as u32,
+    )
 }

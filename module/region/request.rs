@@ -4,7 +4,10 @@
 
 use super::{groups::By, processes::Filter};
 use crate::{
-    abi::{self, pmu_notify_attach, pmu_notify_cost, pmu_notify_marker_name, pmu_notify_point, pmu_notify_region},
+    abi::{
+        self, pmu_notify_attach, pmu_notify_cost, pmu_notify_marker_name, pmu_notify_point,
+        pmu_notify_region,
+    },
     support::refusal::{Outcome, Refusal},
     sys::{self, caller, TaskRef, User, GFP, PAGE_SIZE},
 };
@@ -136,10 +139,12 @@ pub(super) struct Wanted {
 impl Wanted {
     fn parse(raw: &pmu_notify_region, index: usize, width: usize) -> Outcome<Self> {
         use abi::{
-            PMU_NOTIFY_REGION_OPTIONAL as OPTIONAL, PMU_NOTIFY_REGION_RECORD as RECORD, PMU_NOTIFY_REGION_RECURSIVE as RECURSIVE,
-            PMU_NOTIFY_REGION_SYSCALL as SYSCALL, PMU_NOTIFY_REGION_WAIT as WAIT,
+            PMU_NOTIFY_REGION_OPTIONAL as OPTIONAL, PMU_NOTIFY_REGION_RECORD as RECORD,
+            PMU_NOTIFY_REGION_RECURSIVE as RECURSIVE, PMU_NOTIFY_REGION_SYSCALL as SYSCALL,
+            PMU_NOTIFY_REGION_WAIT as WAIT,
         };
-        Refusal::FLAGS.unless(raw.flags & !(RECORD | WAIT | RECURSIVE | OPTIONAL | SYSCALL) == 0)?;
+        Refusal::FLAGS
+            .unless(raw.flags & !(RECORD | WAIT | RECURSIVE | OPTIONAL | SYSCALL) == 0)?;
         Refusal::RESERVED.unless(raw.reserved == 0)?;
         let point = |raw, end| {
             let point = Point::parse(raw).and_then(|point| {
@@ -172,7 +177,12 @@ impl Wanted {
         let size = size_of_val(&*costs);
         User::new(raw.costs).get_slice(&mut costs, size)?;
         let flags = raw.flags;
-        Ok(Self { begin, end, flags, costs })
+        Ok(Self {
+            begin,
+            end,
+            flags,
+            costs,
+        })
     }
 }
 
@@ -206,8 +216,10 @@ impl Request {
         Refusal::RESERVED.unless(raw.reserved == 0)?;
 
         let (count, stride) = (raw.nr_regions as usize, raw.region_size as usize);
-        Refusal::REGIONS.unless((1..=abi::PMU_NOTIFY_MAX_MANY_REGIONS).contains(&raw.nr_regions))?;
-        Refusal::NO_FPROBES.unless(sys::HAS_FPROBES || raw.nr_regions <= abi::PMU_NOTIFY_MAX_REGIONS)?;
+        Refusal::REGIONS
+            .unless((1..=abi::PMU_NOTIFY_MAX_MANY_REGIONS).contains(&raw.nr_regions))?;
+        Refusal::NO_FPROBES
+            .unless(sys::HAS_FPROBES || raw.nr_regions <= abi::PMU_NOTIFY_MAX_REGIONS)?;
         Refusal::SIZE.unless(raw.region_size >= abi::PMU_NOTIFY_REGION_SIZE_VER0)?;
         Refusal::TOO_NEW.unless(stride <= PAGE_SIZE)?;
         Refusal::THREADS.unless(raw.max_sleepers <= abi::PMU_NOTIFY_MAX_SLEEPERS)?;
@@ -258,7 +270,8 @@ impl Request {
     pub(super) fn suits_a_bundle(&self) -> bool {
         let is_optional = |wanted: &&Wanted| wanted.flags & abi::PMU_NOTIFY_REGION_OPTIONAL != 0;
         let are_many = self.regions.len() > abi::PMU_NOTIFY_MAX_REGIONS as usize;
-        sys::HAS_FPROBES && (are_many || self.regions.iter().filter(is_optional).count() > FEW_PROBES)
+        sys::HAS_FPROBES
+            && (are_many || self.regions.iter().filter(is_optional).count() > FEW_PROBES)
     }
 
     /// Whether it asks for more of a pass than its values.
@@ -270,7 +283,9 @@ impl Request {
 fn parse_groups(raw: &pmu_notify_attach) -> Outcome<Option<(By, usize)>> {
     let log2 = raw.call.flags & abi::PMU_NOTIFY_ATTACH_LOG2 != 0;
     if raw.by == abi::PMU_NOTIFY_BY_NOTHING {
-        return Refusal::RESERVED.unless(raw.max_groups == 0 && !log2).map(|()| None);
+        return Refusal::RESERVED
+            .unless(raw.max_groups == 0 && !log2)
+            .map(|()| None);
     }
     Refusal::DETAILS.unless(raw.max_groups <= abi::PMU_NOTIFY_MAX_GROUPS)?;
     let room = match raw.max_groups {

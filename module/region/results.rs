@@ -16,7 +16,8 @@ use core::mem::{size_of, take};
 use kernel::{alloc::KVVec, error::Result};
 
 /// The flags of `PMU_NOTIFY_IOC_RESULT`.
-pub(crate) const LISTS: u32 = abi::PMU_NOTIFY_LIST_GROUPS | abi::PMU_NOTIFY_LIST_WORST | abi::PMU_NOTIFY_LIST_NODES;
+pub(crate) const LISTS: u32 =
+    abi::PMU_NOTIFY_LIST_GROUPS | abi::PMU_NOTIFY_LIST_WORST | abi::PMU_NOTIFY_LIST_NODES;
 
 /// What a result can list, besides its buckets.
 #[derive(Clone, Copy)]
@@ -63,19 +64,33 @@ impl Regions {
             Some(overhead) => overhead.describe(result),
             None => result.state |= abi::PMU_NOTIFY_RESULT_UNCALIBRATED,
         }
-        result.state |= self.call_calibration.as_ref().map_or(0, |calls| calls.state(counter));
-        if [&own.begin].into_iter().chain(&own.end).any(|source| source.is_detached(self.bundle.as_deref())) {
+        result.state |= self
+            .call_calibration
+            .as_ref()
+            .map_or(0, |calls| calls.state(counter));
+        if [&own.begin]
+            .into_iter()
+            .chain(&own.end)
+            .any(|source| source.is_detached(self.bundle.as_deref()))
+        {
             result.state |= abi::PMU_NOTIFY_RESULT_DETACHED;
         }
         if let Source::Refused(refusal) = own.begin {
             result.refusal = refusal.reason.into();
         }
         let (withheld, unseen) = match self.is_open() {
-            true => (own.withheld_with(u64::wrapping_add), self.unseen_with(u64::wrapping_add)),
+            true => (
+                own.withheld_with(u64::wrapping_add),
+                self.unseen_with(u64::wrapping_add),
+            ),
             false => (own.withheld, self.unseen),
         };
         misses::describe(&self.tracker.cpus, withheld, result);
-        let [unseen_callees, folded] = self.tracker.tree.as_ref().map_or([0; 2], |tree| tree.losses());
+        let [unseen_callees, folded] = self
+            .tracker
+            .tree
+            .as_ref()
+            .map_or([0; 2], |tree| tree.losses());
         (result.unseen_calls, result.folded_calls) = (unseen.wrapping_add(unseen_callees), folded);
         if self.tracker.presence.is_some() {
             // Its passes have found no counter to read.
@@ -112,7 +127,10 @@ fn gather<const N: usize>(items: impl Iterator<Item = [u64; N]>) -> Result<KVVec
 }
 
 /// Adds up the parts of a histogram.
-fn merge<'a>(parts: impl Iterator<Item = Histogram<'a>>, result: &mut pmu_notify_result) -> Outcome<KVVec<Bucket>> {
+fn merge<'a>(
+    parts: impl Iterator<Item = Histogram<'a>>,
+    result: &mut pmu_notify_result,
+) -> Outcome<KVVec<Bucket>> {
     let (mut used, mut buckets) = (KVVec::new(), KVVec::new());
     for part in parts {
         if !part.is_empty() {

@@ -90,7 +90,11 @@ impl Sleepers {
     /// The slots, and the cache lines in each.
     fn shape(passes: usize, luggage: Luggage) -> (usize, usize) {
         let slots = passes.saturating_mul(2).checked_next_power_of_two();
-        let lines_per_slot = luggage.width.saturating_add(luggage.notes).saturating_add(FIXED_WORDS).div_ceil(LINE_WORDS);
+        let lines_per_slot = luggage
+            .width
+            .saturating_add(luggage.notes)
+            .saturating_add(FIXED_WORDS)
+            .div_ceil(LINE_WORDS);
         (slots.unwrap_or(usize::MAX), lines_per_slot)
     }
 
@@ -215,10 +219,18 @@ impl Sleepers {
             frame.spoil(missing);
             let counts = frame.start().iter().zip(now).take(self.luggage.width);
             for (counter, (start, now)) in counts.enumerate() {
-                bump(start, now.load(Relaxed).wrapping_sub(self.luggage.sleep(counter, slept)));
+                bump(
+                    start,
+                    now.load(Relaxed)
+                        .wrapping_sub(self.luggage.sleep(counter, slept)),
+                );
             }
         }
-        Arrival { cursor, slept, missing }
+        Arrival {
+            cursor,
+            slept,
+            missing,
+        }
     }
 
     /// Empties the table, and gives the region of each pass. The regions must be closed. May sleep.

@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     support::refusal::{Outcome, Refusal},
-    sys::{self, Bundle, Hook, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace, Uprobe},
+    sys::{
+        self, Bundle, Hook, Listener, Location, NoProbe, Probe, Role, Shared, Site, Sites, Trace,
+        Uprobe,
+    },
 };
 use kernel::{bindings, prelude::*};
 
@@ -85,7 +88,9 @@ pub(super) enum Source {
     /// Its number in the regions' bundle.
     Member(usize),
     /// A member's twin.
-    Bundle { _bundle: KBox<Bundle> },
+    Bundle {
+        _bundle: KBox<Bundle>,
+    },
     /// Why an optional region has none.
     Refused(Refusal),
 }
@@ -115,13 +120,22 @@ impl Source {
     }
 
     /// `None` if the function needs a probe of its own.
-    pub(super) fn member(bundle: &mut Bundle, region: usize, symbol: &Symbol) -> Outcome<Option<Self>> {
+    pub(super) fn member(
+        bundle: &mut Bundle,
+        region: usize,
+        symbol: &Symbol,
+    ) -> Outcome<Option<Self>> {
         let number = bundle.add(Location::Symbol(&symbol.name, symbol.value), region)?;
         Ok(number.map(Self::Member))
     }
 
     fn probe(feed: Feed<'_>, role: Role, location: Location<'_>) -> Outcome<Self> {
-        Ok(Self::Probe(Probe::new(feed.hook(), role, location, feed.calls)?))
+        Ok(Self::Probe(Probe::new(
+            feed.hook(),
+            role,
+            location,
+            feed.calls,
+        )?))
     }
 
     /// One of this kind, at the place in `sites` that has its role.
@@ -162,7 +176,11 @@ impl Source {
     /// The function whose return it is, if it is one of two points.
     pub(super) fn return_of(&self) -> Option<u64> {
         match self {
-            Self::Probe(probe) if matches!(probe.role(), Role::BeginAtReturn | Role::EndAtReturn) => probe.address(),
+            Self::Probe(probe)
+                if matches!(probe.role(), Role::BeginAtReturn | Role::EndAtReturn) =>
+            {
+                probe.address()
+            }
             _ => None,
         }
     }

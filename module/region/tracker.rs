@@ -135,23 +135,35 @@ impl Tracker {
         let regions = regions.saturating_add(1);
         let lanes = || 0..target.lanes();
         let cpus = lanes().filter(|cpu| target.uses_lane(*cpu)).count();
-        let series = counters.presence.map_or(regions.saturating_mul(width), |_| 0);
+        let series = counters
+            .presence
+            .map_or(regions.saturating_mul(width), |_| 0);
         let pool = Pool::plan(series, cpus, HISTOGRAM_BUDGET);
         let pool = (pool.copies < cpus).then_some(pool);
-        let own = |cpu| if pool.is_none() && target.uses_lane(cpu) { series } else { 0 };
+        let own = |cpu| {
+            if pool.is_none() && target.uses_lane(cpu) {
+                series
+            } else {
+                0
+            }
+        };
         let has_notes = request.groups.is_some() || request.worst != 0;
         let luggage = Luggage {
             width,
             notes: if has_notes { NOTES } else { 0 },
             times: counters.times,
         };
-        let groups = request.groups.map(|(by, room)| Groups::plan(by, room, regions, width, cpus));
+        let groups = request
+            .groups
+            .map(|(by, room)| Groups::plan(by, room, regions, width, cpus));
         let parts = [
             Sleepers::bytes(max_sleepers, luggage),
             pool.map_or(0, |plan| plan.bytes()),
             groups.map_or(0, |plan| plan.bytes()),
             Worst::bytes(request.worst, regions).saturating_mul(cpus),
-            request.tree.map_or(0, |_| Tree::bytes(width).saturating_mul(cpus)),
+            request
+                .tree
+                .map_or(0, |_| Tree::bytes(width).saturating_mul(cpus)),
         ];
         let states = lanes().map(|cpu| CpuState::bytes(regions, own(cpu)));
         let bytes = states.chain(parts).fold(0, usize::saturating_add);
@@ -159,7 +171,9 @@ impl Tracker {
         let worst = (request.worst != 0).then(|| Worst::new(request.worst, regions, target));
         Ok(Self {
             regions: sys::table(regions, |_| Ok(Region::default()))?,
-            cpus: sys::table(target.lanes(), |cpu| CpuState::new(counters, cpu, regions, own(cpu)))?,
+            cpus: sys::table(target.lanes(), |cpu| {
+                CpuState::new(counters, cpu, regions, own(cpu))
+            })?,
             sleepers: Sleepers::new(max_sleepers, luggage)?,
             follows_tasks: AtomicBool::new(false),
             has_one_counter: width == 1 && request.tree.is_none() && counters.presence.is_none(),
@@ -167,7 +181,10 @@ impl Tracker {
             pool: pool.map(Pool::new).transpose()?,
             groups: groups.map(Groups::new).transpose()?,
             worst: worst.transpose()?,
-            tree: request.tree.map(|depth| Tree::new(depth, width, target)).transpose()?,
+            tree: request
+                .tree
+                .map(|depth| Tree::new(depth, width, target))
+                .transpose()?,
             above: request.above,
             presence: counters.presence.cloned(),
             processes,
@@ -178,10 +195,19 @@ impl Tracker {
     }
 
     /// The parts of one region's histogram of one counter.
-    pub(super) fn histograms(&self, region: usize, counter: usize) -> impl Iterator<Item = Histogram<'_>> + Clone {
-        let series = region.wrapping_mul(self.sleepers.luggage.width).wrapping_add(counter);
+    pub(super) fn histograms(
+        &self,
+        region: usize,
+        counter: usize,
+    ) -> impl Iterator<Item = Histogram<'_>> + Clone {
+        let series = region
+            .wrapping_mul(self.sleepers.luggage.width)
+            .wrapping_add(counter);
         let pooled = self.pool.iter().flat_map(move |pool| pool.parts(series));
-        self.cpus.iter().filter_map(move |cpu| cpu.histogram(series)).chain(pooled)
+        self.cpus
+            .iter()
+            .filter_map(move |cpu| cpu.histogram(series))
+            .chain(pooled)
     }
 
     /// The regions must be closed. May sleep.
@@ -292,7 +318,14 @@ impl Tracker {
                     _ => cpu.count(index, Tally::Paused(counter)),
                 }
             }
-            then(Ended { index, mode, cpu, frame, missing, here });
+            then(Ended {
+                index,
+                mode,
+                cpu,
+                frame,
+                missing,
+                here,
+            });
         });
     }
 
@@ -303,8 +336,14 @@ impl Tracker {
     fn end_plainly<const LIMIT: usize>(&self, index: usize, here: Here<'_>) {
         self.end_pass::<LIMIT>(index, here, &None, |pass| {
             if pass.mode & RECORDS != 0 {
-                let Ended { mode, cpu, missing, .. } = pass;
-                apart(move || aside(cpu, mode, here, || self.record_pass(index, cpu, missing, here)));
+                let Ended {
+                    mode, cpu, missing, ..
+                } = pass;
+                apart(move || {
+                    aside(cpu, mode, here, || {
+                        self.record_pass(index, cpu, missing, here)
+                    })
+                });
             }
         });
     }
@@ -344,7 +383,13 @@ impl Tracker {
     }
 
     /// Writes the pass whose values are in `cpu.now`.
-    pub(super) fn record_pass(&self, index: usize, cpu: &CpuState, missing: Missing, here: Here<'_>) {
+    pub(super) fn record_pass(
+        &self,
+        index: usize,
+        cpu: &CpuState,
+        missing: Missing,
+        here: Here<'_>,
+    ) {
         let header = ring::header(abi::PMU_NOTIFY_RECORD_PASS, 0, 0, index as u16);
         self.record(cpu, [header, 0], &cpu.now, missing.any(), here);
     }
@@ -397,7 +442,10 @@ impl Tracker {
             if missing != Missing::NONE {
                 cpu.frames().for_each(|frame| frame.spoil(missing));
             }
-            let cursor = self.tree.as_ref().map_or(0, |tree| tree.leave(cpu, missing, here));
+            let cursor = self
+                .tree
+                .as_ref()
+                .map_or(0, |tree| tree.leave(cpu, missing, here));
             if dead {
                 cpu.abandon(stack, Tally::NoEnd);
             } else if self.sleepers.put(here.task(), stack, &cpu.now, cursor) {
@@ -461,7 +509,9 @@ impl PointHandler for Tracker {
     }
 
     fn follows(&self, task: &Task) -> bool {
-        self.processes.as_ref().is_none_or(|wanted| wanted.has(task.process_id()))
+        self.processes
+            .as_ref()
+            .is_none_or(|wanted| wanted.has(task.process_id()))
     }
 
     #[inline]

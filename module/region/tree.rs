@@ -70,9 +70,15 @@ impl Cursor {
     const ROOM: u64 = 0xff << 16;
 
     fn new(serial: u32, room: u8, level: usize, trial: bool) -> Self {
-        let flags = if level >= HARD { Self::IN_INTERRUPT } else { 0 } | if trial { Self::TRIAL } else { 0 };
+        let flags = if level >= HARD { Self::IN_INTERRUPT } else { 0 }
+            | if trial { Self::TRIAL } else { 0 };
         let node = if trial { TRIAL_ROOT } else { ROOT };
-        Self(pair(1 << 31 | (level as u32 & 3) << 24 | u32::from(room) << 16 | node, serial) | flags)
+        Self(
+            pair(
+                1 << 31 | (level as u32 & 3) << 24 | u32::from(room) << 16 | node,
+                serial,
+            ) | flags,
+        )
     }
 
     fn node(self) -> u32 {
@@ -169,14 +175,21 @@ impl Walk {
     #[inline(always)]
     fn charge(&self, node: u32, width: usize, counter: usize, reading: u64) {
         let since = &self.since[counter % MAX_COUNTERS];
-        self.add(node, width, counter.wrapping_add(1), reading.wrapping_sub(since.load(Relaxed)));
+        self.add(
+            node,
+            width,
+            counter.wrapping_add(1),
+            reading.wrapping_sub(since.load(Relaxed)),
+        );
         since.store(reading, Relaxed);
     }
 }
 
 #[inline(always)]
 fn cell(node: u32, width: usize, column: usize) -> usize {
-    (node as usize).wrapping_mul(width.wrapping_add(1)).wrapping_add(column)
+    (node as usize)
+        .wrapping_mul(width.wrapping_add(1))
+        .wrapping_add(column)
 }
 
 pub(super) struct Tree {
@@ -229,7 +242,10 @@ impl Tree {
             paths: Keys::new(slots, Words::new(PATHS, None)?),
             costs: Default::default(),
             halted: AtomicBool::new(false),
-            depth: u8::try_from(depth).ok().filter(|depth| *depth != 0).unwrap_or(u8::MAX),
+            depth: u8::try_from(depth)
+                .ok()
+                .filter(|depth| *depth != 0)
+                .unwrap_or(u8::MAX),
         })
     }
 
@@ -254,11 +270,19 @@ impl Tree {
         constant: impl Fn(&CallCost) -> &AtomicU64,
         here: Here<'_>,
     ) {
-        let (missing, width) = (cpu.read_first(LIMIT, &cpu.now, here), cpu.counters.width().min(LIMIT));
+        let (missing, width) = (
+            cpu.read_first(LIMIT, &cpu.now, here),
+            cpu.counters.width().min(LIMIT),
+        );
         for counter in walk.usable(width, missing) {
             let constant = constant(&self.costs[counter]).load(Relaxed);
             bump(&cpu.discount[counter], constant);
-            walk.charge(node, width, counter, cpu.now[counter].load(Relaxed).wrapping_sub(constant));
+            walk.charge(
+                node,
+                width,
+                counter,
+                cpu.now[counter].load(Relaxed).wrapping_sub(constant),
+            );
         }
     }
 
@@ -307,26 +331,42 @@ impl Tree {
             let is_new = announced & bit != 0;
             if is_new {
                 walk.announced.store(announced & !bit, Relaxed);
-                walk.cursor.store(self.descend(walk, cursor, ip, width, here).0, Relaxed);
+                walk.cursor
+                    .store(self.descend(walk, cursor, ip, width, here).0, Relaxed);
             }
             for counter in walk.usable(width, cpu.read_first(LIMIT, &cpu.now, here)) {
                 let (now, since) = (&cpu.now[counter], &walk.since[counter]);
-                bump(&cpu.discount[counter], now.load(Relaxed).wrapping_sub(since.load(Relaxed)));
+                bump(
+                    &cpu.discount[counter],
+                    now.load(Relaxed).wrapping_sub(since.load(Relaxed)),
+                );
             }
-            if is_new { cursor.0 } else { 0 }
+            if is_new {
+                cursor.0
+            } else {
+                0
+            }
         })
     }
 
     /// Counts a call, and gives the cursor for it.
     #[inline(always)]
-    fn descend(&self, walk: &Walk, mut cursor: Cursor, ip: u64, width: usize, here: Here<'_>) -> Cursor {
+    fn descend(
+        &self,
+        walk: &Walk,
+        mut cursor: Cursor,
+        ip: u64,
+        width: usize,
+        here: Here<'_>,
+    ) -> Cursor {
         if cursor.has(Cursor::TRIAL) {
             return cursor.at(TRIAL_CALL);
         }
         // Interrupts land anywhere. Under each path that they hit, they would drown it.
         if here.level >= HARD && !cursor.has(Cursor::IN_INTERRUPT) {
             let room = u64::from(self.depth) << 16;
-            cursor = Cursor(cursor.0 & !Cursor::ROOM | room | Cursor::IN_INTERRUPT).below(INTERRUPTS);
+            cursor =
+                Cursor(cursor.0 & !Cursor::ROOM | room | Cursor::IN_INTERRUPT).below(INTERRUPTS);
             walk.add(INTERRUPTS, width, 0, 1);
         }
         if !cursor.has(Cursor::ROOM) {
@@ -361,7 +401,10 @@ impl Tree {
     }
 
     fn start(&self, walk: &Walk, readings: &Counts, missing: Missing, trial: bool, here: Here<'_>) {
-        let serial = walk.serial.load(Relaxed).wrapping_add(self.walks.len() as u32);
+        let serial = walk
+            .serial
+            .load(Relaxed)
+            .wrapping_add(self.walks.len() as u32);
         walk.serial.store(serial, Relaxed);
         let cursor = Cursor::new(serial, self.depth, here.level, trial);
         walk.add(cursor.node(), self.width, 0, 1);
@@ -370,22 +413,33 @@ impl Tree {
 
     /// A pass has begun. If it lies inside no other, so does a walk.
     pub(super) fn begun(&self, cpu: &CpuState, frame: Frame<'_>, trial: bool, here: Here<'_>) {
-        let is_first = |cursor: Cursor| cursor.level() == here.level && cpu.stack(here).depth() == 1;
-        if let Some(walk) = self.walks.get(here.cpu).filter(|walk| walk.cursor().is_none_or(is_first)) {
+        let is_first =
+            |cursor: Cursor| cursor.level() == here.level && cpu.stack(here).depth() == 1;
+        if let Some(walk) = self
+            .walks
+            .get(here.cpu)
+            .filter(|walk| walk.cursor().is_none_or(is_first))
+        {
             self.start(walk, frame.start(), frame.missing(), trial, here);
         }
     }
 
     /// A pass has ended. If it lay inside no other, so does the walk.
     pub(super) fn ended(&self, pass: Ended<'_>) {
-        let Ended { cpu, frame, here, .. } = pass;
-        let is_last = |(_, cursor): &(_, Cursor)| cursor.level() == here.level && cpu.stack(here).depth() == 0;
+        let Ended {
+            cpu, frame, here, ..
+        } = pass;
+        let is_last = |(_, cursor): &(_, Cursor)| {
+            cursor.level() == here.level && cpu.stack(here).depth() == 0
+        };
         let Some((walk, cursor)) = self.under_way(here).filter(is_last) else {
             return;
         };
         for counter in walk.usable(self.width, pass.missing) {
             // The reading at its end, less the overhead.
-            let end = frame.start()[counter].load(Relaxed).wrapping_add(cpu.now[counter].load(Relaxed));
+            let end = frame.start()[counter]
+                .load(Relaxed)
+                .wrapping_add(cpu.now[counter].load(Relaxed));
             walk.charge(cursor.node(), self.width, counter, end);
         }
         walk.stop(cursor);
@@ -397,20 +451,34 @@ impl Tree {
             return 0;
         };
         for counter in walk.usable(self.width, missing) {
-            walk.charge(cursor.node(), self.width, counter, cpu.now[counter].load(Relaxed));
+            walk.charge(
+                cursor.node(),
+                self.width,
+                counter,
+                cpu.now[counter].load(Relaxed),
+            );
         }
         walk.stop(cursor);
         cursor.0
     }
 
     /// A task comes to this CPU, whose counters are in `cpu.now`.
-    pub(super) fn arrive(&self, cpu: &CpuState, arrival: &Arrival, luggage: Luggage, here: Here<'_>) {
+    pub(super) fn arrive(
+        &self,
+        cpu: &CpuState,
+        arrival: &Arrival,
+        luggage: Luggage,
+        here: Here<'_>,
+    ) {
         let Some(walk) = self.walks.get(here.cpu).filter(|_| arrival.cursor != 0) else {
             return;
         };
         walk.start(arrival.cursor, &cpu.now, arrival.missing);
         for counter in 0..self.width {
-            let (node, slept) = (Cursor(arrival.cursor).node(), luggage.sleep(counter, arrival.slept));
+            let (node, slept) = (
+                Cursor(arrival.cursor).node(),
+                luggage.sleep(counter, arrival.slept),
+            );
             walk.add(node, self.width, counter.wrapping_add(1), slept);
         }
     }
@@ -425,7 +493,10 @@ impl Tree {
     }
 
     fn sum(&self, node: u32, column: usize) -> u64 {
-        let parts = self.walks.iter().filter_map(|walk| walk.sums.get(cell(node, self.width, column)));
+        let parts = self
+            .walks
+            .iter()
+            .filter_map(|walk| walk.sums.get(cell(node, self.width, column)));
         parts.fold(0, |sum, [part]| sum.wrapping_add(part.load(Relaxed)))
     }
 
@@ -436,18 +507,27 @@ impl Tree {
 
     /// Each node as the words of a `struct pmu_notify_node`.
     pub(super) fn nodes(&self, counter: usize) -> impl Iterator<Item = [u64; 4]> + '_ {
-        let paths = self.paths.iter().map(|(number, key)| ((number as u32).wrapping_add(FIRST), key));
+        let paths = self
+            .paths
+            .iter()
+            .map(|(number, key)| ((number as u32).wrapping_add(FIRST), key));
         let fixed = [ROOT, INTERRUPTS].map(|node| (node, [ROOT.into(), 0]));
-        fixed.into_iter().chain(paths).map(move |(node, [parent, ip])| {
-            let (calls, events) = (self.sum(node, 0), self.sum(node, counter.wrapping_add(1)));
-            [ip, pair(node, parent as u32), calls, events]
-        })
+        fixed
+            .into_iter()
+            .chain(paths)
+            .map(move |(node, [parent, ip])| {
+                let (calls, events) = (self.sum(node, 0), self.sum(node, counter.wrapping_add(1)));
+                [ip, pair(node, parent as u32), calls, events]
+            })
     }
 
     /// The calls that it has not seen, and those whose paths found no room.
     pub(super) fn losses(&self) -> [u64; 2] {
         self.walks.iter().fold([0; 2], |[unseen, folded], walk| {
-            [unseen.wrapping_add(walk.unseen.load(Relaxed)), folded.wrapping_add(walk.folded.load(Relaxed))]
+            [
+                unseen.wrapping_add(walk.unseen.load(Relaxed)),
+                folded.wrapping_add(walk.folded.load(Relaxed)),
+            ]
         })
     }
 
@@ -459,7 +539,9 @@ impl Tree {
     /// Every hook from before the `halt` must have returned, as it may write its cursor back. No pass
     /// may begin, and no task arrive, meanwhile. May sleep.
     pub(super) fn end_walks(&self) {
-        self.walks.iter().for_each(|walk| walk.cursor.store(0, Relaxed));
+        self.walks
+            .iter()
+            .for_each(|walk| walk.cursor.store(0, Relaxed));
         sys::wait_for_points();
         self.halted.store(false, Relaxed);
     }

@@ -45,7 +45,12 @@ impl Trials {
 
 /// Fills in each counter's trials of `pass`, which adds what it sees of itself to a counter's `sum`.
 /// Returns a bit for each counter whose trials are of no use.
-fn try_here(state: &CpuState, pass: impl Fn(), sum: impl Fn(usize) -> u64, counters: &mut [Trials]) -> u16 {
+fn try_here(
+    state: &CpuState,
+    pass: impl Fn(),
+    sum: impl Fn(usize) -> u64,
+    counters: &mut [Trials],
+) -> u16 {
     let read = |to: &Counts| IrqOff::with(|irq_off| state.read(to, Here::new(irq_off)).any());
     let sums = || (0..state.counters.width()).map(&sum);
     let [before, after, earlier] = <[Counts; 3]>::default();
@@ -82,7 +87,9 @@ fn visit(
             continue;
         }
         let mut missing = u16::MAX;
-        sys::run_on_cpu(cpu, || missing = try_here(state, &pass, &sum, &mut counters))?;
+        sys::run_on_cpu(cpu, || {
+            missing = try_here(state, &pass, &sum, &mut counters)
+        })?;
         for (counter, (found, trials)) in all.iter_mut().zip(counters.iter_mut()).enumerate() {
             if found.is_none() && missing >> counter & 1 == 0 {
                 *found = Findings::of(&mut trials.inside, &mut trials.outside);
@@ -134,7 +141,11 @@ pub(super) fn of_calls(tracker: &Tracker, width: usize) -> Result<AllFindings> {
         });
     };
     let calls = |last| {
-        let call = Sites { first: Site::Traced, last }.visitor();
+        let call = Sites {
+            first: Site::Traced,
+            last,
+        }
+        .visitor();
         let pass = || {
             turn(true);
             call();
@@ -146,7 +157,9 @@ pub(super) fn of_calls(tracker: &Tracker, width: usize) -> Result<AllFindings> {
         let (one, two) = (calls(None)?, calls(Some(Site::Traced))?);
         let mut second = less(two, &one);
         for (second, one) in second.iter_mut().zip(one.iter()) {
-            *second = second.zip(*one).map(|(Findings { whole, .. }, one)| Findings { whole, ..one });
+            *second = second
+                .zip(*one)
+                .map(|(Findings { whole, .. }, one)| Findings { whole, ..one });
         }
         Ok(second)
     })
@@ -175,8 +188,14 @@ pub(super) fn of_marks(
     shape.mode |= TRIAL;
     let (first, last) = (shape.begin.site, shape.end.map(|end| end.site));
     let with = match (first, last) {
-        (Site::Marker, _) => Sites { first: Site::Mark, last },
-        (_, Some(Site::Around)) => Sites { first, last: Some(Site::Traced) },
+        (Site::Marker, _) => Sites {
+            first: Site::Mark,
+            last,
+        },
+        (_, Some(Site::Around)) => Sites {
+            first,
+            last: Some(Site::Traced),
+        },
         _ => return Ok(None),
     };
     let passes = |sites| run(feed, shape, sites, width);

@@ -40,7 +40,9 @@ pub(super) struct Worst {
 impl Worst {
     /// What `new` allocates for each CPU.
     pub(super) fn bytes(count: usize, regions: usize) -> usize {
-        count.saturating_mul(regions).saturating_mul(ENTRY_WORDS * WORD)
+        count
+            .saturating_mul(regions)
+            .saturating_mul(ENTRY_WORDS * WORD)
     }
 
     /// The last of the `regions` is calibration's.
@@ -61,13 +63,19 @@ impl Worst {
     /// Whether a pass of this rank is among the dearest so far.
     #[inline]
     pub(super) fn takes(&self, rank: u64, pass: Ended<'_>) -> bool {
-        let floor = self.lanes.get(pass.here.cpu).and_then(|lane| lane.floors.get(pass.index));
+        let floor = self
+            .lanes
+            .get(pass.here.cpu)
+            .and_then(|lane| lane.floors.get(pass.index));
         floor.is_some_and(|[floor]| rank > floor.load(Relaxed))
     }
 
     fn list<'a>(&self, lane: &'a Lane, region: usize) -> Option<Dearest<'a, ENTRY_WORDS>> {
         let [floor] = lane.floors.get(region)?;
-        let entries = lane.entries.get(region.wrapping_mul(self.count)..)?.get(..self.count)?;
+        let entries = lane
+            .entries
+            .get(region.wrapping_mul(self.count)..)?
+            .get(..self.count)?;
         Some(Dearest { floor, entries })
     }
 
@@ -113,15 +121,24 @@ impl Worst {
 }
 
 fn describe(item: &[AtomicU64], tracker: &Tracker, pass: Ended<'_>, exit: &Exit) {
-    let Ended { cpu, missing, here, .. } = pass;
+    let Ended {
+        cpu, missing, here, ..
+    } = pass;
     let mut frames = Buffer::<u64, ALL_FRAMES>::new();
     let whole = match pass.mode & USER {
         0 => exit.kernel_stack(&mut frames) && frames.len() <= FRAMES,
         _ => frames.push(exit.ip()),
     };
     let (is_call, (pid, tid)) = (pass.mode & CALL != 0, tracker.ids(here));
-    let flags = if is_call { abi::PMU_NOTIFY_WORST_CALL } else { 0 }
-        | if whole { 0 } else { abi::PMU_NOTIFY_WORST_TRUNCATED };
+    let flags = if is_call {
+        abi::PMU_NOTIFY_WORST_CALL
+    } else {
+        0
+    } | if whole {
+        0
+    } else {
+        abi::PMU_NOTIFY_WORST_TRUNCATED
+    };
     let has_value = |counter| counter < cpu.counters.width() && !missing.has(counter);
     let load_if = |wanted: bool, word: &AtomicU64| if wanted { word.load(Relaxed) } else { 0 };
     let values = (0..MAX_COUNTERS).map(|counter| load_if(has_value(counter), &cpu.now[counter]));
@@ -140,5 +157,7 @@ fn describe(item: &[AtomicU64], tracker: &Tracker, pass: Ended<'_>, exit: &Exit)
     for word in values.chain(arguments).chain(fixed) {
         rest = ring::fill(rest, &[word]);
     }
-    ring::fill(rest, &frames).iter().for_each(|unused| unused.store(0, Relaxed));
+    ring::fill(rest, &frames)
+        .iter()
+        .for_each(|unused| unused.store(0, Relaxed));
 }

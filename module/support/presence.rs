@@ -21,7 +21,9 @@ impl Presence {
     }
 
     pub(crate) fn is_inside(&self, cpu: usize) -> bool {
-        self.0.get(cpu).is_some_and(|[word, ..]| word.load(Relaxed) != 0)
+        self.0
+            .get(cpu)
+            .is_some_and(|[word, ..]| word.load(Relaxed) != 0)
     }
 
     /// May sleep.

@@ -3,7 +3,12 @@
 //! Large tables of atomic words.
 
 use super::{checked, ffi, pages_available, PAGE_SIZE};
-use core::{ops::Deref, ptr::NonNull, slice, sync::atomic::{AtomicU64, Ordering::Relaxed}};
+use core::{
+    ops::Deref,
+    ptr::NonNull,
+    slice,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 use kernel::prelude::*;
 
 /// Rows of `N` zeroed words, in cache lines of their own.

@@ -53,12 +53,18 @@ impl Bundle {
     }
 
     /// Gives the function its number in the bundle, or `None` if it needs a probe of its own.
-    pub(crate) fn add(&mut self, location: Location<'_>, region: usize) -> Result<Option<usize>, NoProbe> {
+    pub(crate) fn add(
+        &mut self,
+        location: Location<'_>,
+        region: usize,
+    ) -> Result<Option<usize>, NoProbe> {
         if self.probe.is_some() || self.count == ROOM {
             return Ok(None);
         }
         // Even a spot that is refused stays, as it would take a grace period to free.
-        let (number, spot) = self.places.add(Spot::new(&self.hook, Role::Member, location)?)?;
+        let (number, spot) = self
+            .places
+            .add(Spot::new(&self.hook, Role::Member, location)?)?;
         let (address, text) = (spot.facts().ok_or(EINVAL)?.address, spot.vet(Role::Member)?);
         let members = self.members.get_mut(..=self.count).ok_or(EINVAL)?;
         let Err(at) = members.binary_search_by_key(&address, |member| member.0) else {
@@ -90,7 +96,13 @@ impl Bundle {
         // SAFETY: The probe is new, and by the invariant of `Bundle` the addresses are safe to
         // probe. We keep the hook and the members, unchanged, until it is freed.
         to_result(unsafe {
-            ffi::pmn_fprobes_arm_members(probe.as_raw(), handler, members, addresses.as_mut_ptr(), count)
+            ffi::pmn_fprobes_arm_members(
+                probe.as_raw(),
+                handler,
+                members,
+                addresses.as_mut_ptr(),
+                count,
+            )
         })?;
         self.probe = Some(probe);
         // The kernel now takes the probe out of a module that goes.

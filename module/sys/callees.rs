@@ -26,7 +26,10 @@ impl Callees {
         // SAFETY: The probe is new, and we keep the hook until it is freed. Ftrace already calls
         // out from each place that it goes to.
         unsafe {
-            to_result(ffi::pmn_fprobes_arm_callees(probe.as_raw(), hook.as_raw().handler))?;
+            to_result(ffi::pmn_fprobes_arm_callees(
+                probe.as_raw(),
+                hook.as_raw().handler,
+            ))?;
             to_result(ffi::pmn_fprobes_add_herald(probe.as_raw()))?;
         }
         Ok(Self {
@@ -50,7 +53,11 @@ pub(super) unsafe extern "C" fn pmn_on_before_call(handler: *mut c_void, here: f
 ///
 /// As for [`called`].
 #[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_call(handler: *mut c_void, here: ffi::pmn_here, ip: u64) -> u64 {
+pub(super) unsafe extern "C" fn pmn_on_call(
+    handler: *mut c_void,
+    here: ffi::pmn_here,
+    ip: u64,
+) -> u64 {
     // SAFETY: The shim passes the handler of a `Callees`, with interrupts off.
     let (handler, here) = unsafe { called(handler, here) };
     handler.call(ip, here)
@@ -60,7 +67,11 @@ pub(super) unsafe extern "C" fn pmn_on_call(handler: *mut c_void, here: ffi::pmn
 ///
 /// As for [`called`].
 #[no_mangle]
-pub(super) unsafe extern "C" fn pmn_on_return(handler: *mut c_void, here: ffi::pmn_here, word: u64) {
+pub(super) unsafe extern "C" fn pmn_on_return(
+    handler: *mut c_void,
+    here: ffi::pmn_here,
+    word: u64,
+) {
     // SAFETY: The shim passes the handler of a `Callees`, with interrupts off.
     let (handler, here) = unsafe { called(handler, here) };
     handler.returned(word, here);

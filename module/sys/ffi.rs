@@ -359,6 +359,7 @@ unsafe extern "C" {
         kernel_probe: *mut bool,
     );
     pub(crate) fn pmn_uprobe_new(hook: pmn_hook, path: *const u8, offset: u64) -> *mut pmn_uprobe;
+    pub(crate) fn pmn_uprobe_missed(probe: *mut pmn_uprobe) -> u64;
     pub(crate) fn pmn_uprobe_free(probe: *mut pmn_uprobe);
 }
 

@@ -48,8 +48,8 @@ mod workqueue;
 
 pub(crate) use atomic_table::{Grid, Words};
 pub(crate) use bundle::Bundle;
-pub(crate) use callees::Callees;
 pub(crate) use callback::{Callback, Deferred, Immediate, Notice};
+pub(crate) use callees::Callees;
 pub(crate) use client::{ClientOperations, Interval};
 pub(crate) use context::{
     cpu_ids, cpu_online, cpu_possible, now, ticks, yield_cpu, IrqOff, Rcu, TICK_NANOSECONDS,

@@ -10,7 +10,8 @@ use kernel::prelude::*;
 pub(crate) const HAS_PROBES: bool = cfg!(CONFIG_KRETPROBES);
 
 /// The same for fprobes. An older kind is a kretprobe by another name, with the same pool of calls.
-pub(crate) const HAS_FPROBES: bool = HAS_PROBES && cfg!(all(CONFIG_FPROBE, CONFIG_HAVE_FTRACE_GRAPH_FUNC));
+pub(crate) const HAS_FPROBES: bool =
+    HAS_PROBES && cfg!(all(CONFIG_FPROBE, CONFIG_HAVE_FTRACE_GRAPH_FUNC));
 
 /// Where a probe goes.
 #[derive(Clone, Copy)]
@@ -162,7 +163,9 @@ impl Places {
             return Err(EINVAL);
         }
         // SAFETY: By the invariant of `Spot`, it is not freed.
-        let (number, place) = (self.spots.len(), unsafe { ffi::pmn_probe_place(spot.as_raw()) });
+        let (number, place) = (self.spots.len(), unsafe {
+            ffi::pmn_probe_place(spot.as_raw())
+        });
         self.kprobes.reserve(1, GFP)?;
         self.spots.push(spot, GFP)?;
         // INVARIANT: There is room, so both grow. Only our drop unregisters a spot of ours.
@@ -179,7 +182,9 @@ impl Drop for Places {
     fn drop(&mut self) {
         if HAS_PROBES {
             // SAFETY: By the invariant of `Places`, each of these is registered.
-            unsafe { ffi::unregister_kprobes(self.kprobes.as_mut_ptr(), self.kprobes.len() as i32) };
+            unsafe {
+                ffi::unregister_kprobes(self.kprobes.as_mut_ptr(), self.kprobes.len() as i32)
+            };
         }
         for spot in self.spots.iter_mut().take(self.kprobes.len()) {
             // INVARIANT: Its place has just been unregistered.

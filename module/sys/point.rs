@@ -69,7 +69,11 @@ pub(crate) struct Hook {
 impl Hook {
     pub(crate) fn new(handler: &Shared<Points>, region: usize, wants_details: bool) -> Self {
         let handler = handler.clone();
-        Self { handler, region, wants_details }
+        Self {
+            handler,
+            region,
+            wants_details,
+        }
     }
 
     /// For the shim to copy into a point. Keep `self` until that is removed: the handler then

@@ -46,7 +46,10 @@ impl Exit {
                 let trampoline = unsafe { ffi::pmn_address_below(frame) };
                 // The unwinder shows that in place of the caller.
                 let whole = from(trampoline, 0, || 0, frames);
-                frames.iter_mut().take(1).for_each(|first| *first = self.ip());
+                frames
+                    .iter_mut()
+                    .take(1)
+                    .for_each(|first| *first = self.ip());
                 whole
             }
         }

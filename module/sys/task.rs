@@ -100,9 +100,15 @@ impl Task {
     /// The bytes of its name, and then NULs.
     pub(crate) fn comm(&self) -> [u64; 2] {
         // SAFETY: A borrowed task is alive. Another may rename it meanwhile, which mixes the names.
-        let mut name: [u8; 16] = unsafe { (&raw const (*self.as_raw()).comm).cast::<[u8; 16]>().read_volatile() };
+        let mut name: [u8; 16] = unsafe {
+            (&raw const (*self.as_raw()).comm)
+                .cast::<[u8; 16]>()
+                .read_volatile()
+        };
         // An older name may have left its end behind.
-        name.iter_mut().skip_while(|byte| **byte != 0).for_each(|byte| *byte = 0);
+        name.iter_mut()
+            .skip_while(|byte| **byte != 0)
+            .for_each(|byte| *byte = 0);
         let name = u128::from_le_bytes(name);
         [name as u64, (name >> 64) as u64].map(u64::from_le)
     }

@@ -121,7 +121,9 @@ pub unsafe fn read_sized<T>(from: *const T, name: &str, first_size: usize) -> Re
         let remedy = format!("pass a struct pmu_notify_{name}");
         return Err(invalid(format!("the {name} are NULL"), remedy));
     };
-    if !(first_size..=4096).contains(&(size as usize)) || size as usize % align_of::<T>() != 0 && (size as usize) < size_of::<T>() {
+    if !(first_size..=4096).contains(&(size as usize))
+        || size as usize % align_of::<T>() != 0 && (size as usize) < size_of::<T>()
+    {
         return Err(wrong_size());
     }
     // SAFETY: the struct is valid for its size.

@@ -66,7 +66,14 @@ fn no_event() -> Error {
 
 fn keyed(group: &Group, event: usize) -> Result<Keyed> {
     let all = group.distribution(event).ok_or_else(no_event)?;
-    let figures = [Some(all.sum()), all.min(), all.median(), all.percentile(90.0), all.percentile(99.0), all.max()];
+    let figures = [
+        Some(all.sum()),
+        all.min(),
+        all.median(),
+        all.percentile(90.0),
+        all.percentile(99.0),
+        all.max(),
+    ];
     Ok(Keyed {
         size: size_of::<Keyed>() as u64,
         is_other: group.number().is_none().into(),
@@ -81,8 +88,11 @@ fn dear_pass(pass: &WorstPass) -> DearPass {
     DearPass {
         size: size_of::<DearPass>() as u64,
         values: array::from_fn(|event| pass.value(event).unwrap_or(0)),
-        missed: (0..MAX_EVENTS).map(|event| u32::from(pass.value(event).is_none()) << event).sum(),
-        flags: (u32::from(pass.retval().is_some()) * PASS_IS_CALL) | (u32::from(pass.is_truncated()) * PASS_IS_TRUNCATED),
+        missed: (0..MAX_EVENTS)
+            .map(|event| u32::from(pass.value(event).is_none()) << event)
+            .sum(),
+        flags: (u32::from(pass.retval().is_some()) * PASS_IS_CALL)
+            | (u32::from(pass.is_truncated()) * PASS_IS_TRUNCATED),
         time: pass.time(),
         ids: [pass.pid(), pass.tid(), pass.cpu()],
         comm: padded(pass.comm()),
@@ -94,7 +104,10 @@ fn dear_pass(pass: &WorstPass) -> DearPass {
 }
 
 fn path(path: &CallPath, event: usize) -> Result<Path> {
-    let (own, total) = path.own(event).zip(path.total(event)).ok_or_else(no_event)?;
+    let (own, total) = path
+        .own(event)
+        .zip(path.total(event))
+        .ok_or_else(no_event)?;
     Ok(Path {
         size: size_of::<Path>() as u64,
         ip: path.ip().unwrap_or(0),
@@ -110,7 +123,11 @@ fn path(path: &CallPath, event: usize) -> Result<Path> {
 /// # Safety
 ///
 /// `visit` takes an item and `arg`.
-unsafe fn visit_all<T>(items: impl Iterator<Item = Result<T>>, visit: Visitor<T>, arg: *mut c_void) -> Result<c_int> {
+unsafe fn visit_all<T>(
+    items: impl Iterator<Item = Result<T>>,
+    visit: Visitor<T>,
+    arg: *mut c_void,
+) -> Result<c_int> {
     let items: Vec<T> = items.collect::<Result<_>>()?;
     for (item, visit) in items.iter().zip(visit.into_iter().cycle()) {
         // SAFETY: the caller says what it takes.

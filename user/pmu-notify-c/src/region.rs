@@ -76,7 +76,10 @@ impl Span {
         // SAFETY: each is null or a string, and is copied before this returns.
         let (begin, end) = unsafe { (text(self.begin), text(self.end)) };
         let begin = begin.ok_or_else(|| invalid("a span's begin is NULL", "give it a name"))?;
-        let regions = match (end, self.flags & (AS_MARKER | AS_FUNCTION | AS_LIST | !KNOWN_AS)) {
+        let regions = match (
+            end,
+            self.flags & (AS_MARKER | AS_FUNCTION | AS_LIST | !KNOWN_AS),
+        ) {
             (Some(end), 0) => vec![Region::between(&begin, &end)],
             (None, 0) if !has(AS_AWAITED) => vec![Region::named(&begin)?],
             (None, 0 | AS_MARKER) => vec![Region::marker(&begin)],
@@ -89,7 +92,12 @@ impl Span {
                 ))
             }
         };
-        let flagged = |region: Region| region.record(has(AS_RECORDED)).wait(has(AS_AWAITED)).recursive(has(AS_RECURSIVE));
+        let flagged = |region: Region| {
+            region
+                .record(has(AS_RECORDED))
+                .wait(has(AS_AWAITED))
+                .recursive(has(AS_RECURSIVE))
+        };
         Ok(regions.into_iter().map(flagged).collect())
     }
 }
@@ -126,7 +134,12 @@ impl CRegions {
             (6, true) => By::RetvalBits,
             (key @ 7..=12, false) => By::Argument(key as u8 - 6),
             (key @ 7..=12, true) => By::ArgumentBits(key as u8 - 6),
-            _ => return Err(invalid("the key is unknown, or has no log2", "use PMU_NOTIFY_KEY_*; log2 is for an argument or the result")),
+            _ => {
+                return Err(invalid(
+                    "the key is unknown, or has no log2",
+                    "use PMU_NOTIFY_KEY_*; log2 is for an argument or the result",
+                ))
+            }
         }))
     }
 
@@ -148,7 +161,10 @@ impl CRegions {
             .worst(self.worst);
         let has = |flag| self.flags & flag != 0;
         if self.tree_depth != 0 && !has(FOR_TREE) || self.above != 0 && !has(FOR_ABOVE) {
-            return Err(invalid("tree_depth or above is set without its flag", "add PMU_NOTIFY_FOR_TREE or PMU_NOTIFY_FOR_ABOVE"));
+            return Err(invalid(
+                "tree_depth or above is set without its flag",
+                "add PMU_NOTIFY_FOR_TREE or PMU_NOTIFY_FOR_ABOVE",
+            ));
         }
         if let Some(by) = self.by()? {
             regions = regions.by(by);

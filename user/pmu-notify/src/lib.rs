@@ -48,7 +48,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::{Category, Encoding, Event};
 pub use monitor::{Monitor, Readiness};
 pub use record::{Mark, Pass, Record, Sample};
-pub use region::{Bucket, By, CallPath, Distribution, Group, Marker, Miss, NoSlot, Part, Region, Regions, WorstPass};
+pub use region::{
+    Bucket, By, CallPath, Distribution, Group, Marker, Miss, NoSlot, Part, Region, Regions,
+    WorstPass,
+};
 
 /// Runs `work`, and counts the events that the calling thread causes meanwhile.
 ///

@@ -256,7 +256,9 @@ pub fn run(mut args: Args) -> Result<u8> {
     note.exit_status = Some(ending.status);
     note.doubts.extend(ending.doubts().iter().cloned());
     accounting::find_doubts(&mut note);
-    limit.iter().try_for_each(|limit| limit.review(monitor, &mut note.doubts))?;
+    limit
+        .iter()
+        .try_for_each(|limit| limit.review(monitor, &mut note.doubts))?;
     let size = megabytes(writer.size());
     let finished = writer.finish(&mut note, &system::machine());
 

@@ -245,7 +245,9 @@ pub fn run(args: Args) -> Result<u8> {
         failed_readings: watcher.failed_readings,
         events: Named(Vec::new()),
     };
-    limit.iter().try_for_each(|limit| limit.review(monitor, &mut totals.doubts))?;
+    limit
+        .iter()
+        .try_for_each(|limit| limit.review(monitor, &mut totals.doubts))?;
     for (index, name) in watcher.events.into_iter().enumerate() {
         let overflows = accounting::overflows(monitor.event_stats(index)?);
         say(format_args!("{name}: {}", accounting::summary(&overflows)));

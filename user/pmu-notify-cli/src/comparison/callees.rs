@@ -28,7 +28,11 @@ type Series<'a> = BTreeMap<Vec<&'a str>, [Vec<[f64; 2]>; 2]>;
 
 fn flatten<'a>(node: &'a Node, path: Vec<&'a str>, found: &mut Vec<(Vec<&'a str>, &'a Node)>) {
     // Interrupts land in a pass by chance.
-    for child in node.children.iter().filter(|child| child.name != INTERRUPTS) {
+    for child in node
+        .children
+        .iter()
+        .filter(|child| child.name != INTERRUPTS)
+    {
         flatten(child, [&path[..], &[&child.name]].concat(), found);
     }
     found.push((path, node));
@@ -37,8 +41,19 @@ fn flatten<'a>(node: &'a Node, path: Vec<&'a str>, found: &mut Vec<(Vec<&'a str>
 /// Those that differ by more than a tree's error, and for which every run of one side lies above
 /// every run of the other. The greatest difference comes first. `sides` has each run's tree.
 pub fn changed(region: &str, event: &str, sides: [Vec<&Node>; 2]) -> Vec<Callee> {
-    let own = |node: &Node| node.events.0.iter().find(|it| it.0.eq_ignore_ascii_case(event)).map(|it| it.1.own);
-    let sides = sides.map(|runs| Vec::from_iter(runs.into_iter().filter(|root| root.calls > 0 && own(root).is_some())));
+    let own = |node: &Node| {
+        node.events
+            .0
+            .iter()
+            .find(|it| it.0.eq_ignore_ascii_case(event))
+            .map(|it| it.1.own)
+    };
+    let sides = sides.map(|runs| {
+        Vec::from_iter(
+            runs.into_iter()
+                .filter(|root| root.calls > 0 && own(root).is_some()),
+        )
+    });
     if sides.iter().any(Vec::is_empty) {
         return Vec::new();
     }
@@ -50,26 +65,39 @@ pub fn changed(region: &str, event: &str, sides: [Vec<&Node>; 2]) -> Vec<Callee>
             for (path, node) in nodes {
                 let absent = || sides.each_ref().map(|runs| vec![[0.0; 2]; runs.len()]);
                 let sums = [own(node).unwrap_or(0) as f64, node.calls as f64];
-                series.entry(path).or_insert_with(absent)[side][run] = sums.map(|sum| sum / root.calls as f64);
+                series.entry(path).or_insert_with(absent)[side][run] =
+                    sums.map(|sum| sum / root.calls as f64);
             }
         }
     }
     // Only an event that the probes themselves cause has an error for each call.
     let has_overhead = !event.contains("fault") && !event.contains("switch");
     let callee = |(path, runs): (Vec<&str>, [Vec<[f64; 2]>; 2])| {
-        let mean = |column: usize| runs.each_ref().map(|side| side.iter().map(|run| run[column]).sum::<f64>() / side.len() as f64);
+        let mean = |column: usize| {
+            runs.each_ref()
+                .map(|side| side.iter().map(|run| run[column]).sum::<f64>() / side.len() as f64)
+        };
         let ([before, after], calls) = (mean(0), mean(1));
-        let is_below = |low: &[[f64; 2]], high: &[[f64; 2]]| low.iter().all(|low| high.iter().all(|high| low[0] < high[0]));
-        let per_call = if has_overhead { ERROR_PER_CALL * calls[0].min(calls[1]) } else { 0.0 };
+        let is_below = |low: &[[f64; 2]], high: &[[f64; 2]]| {
+            low.iter()
+                .all(|low| high.iter().all(|high| low[0] < high[0]))
+        };
+        let per_call = if has_overhead {
+            ERROR_PER_CALL * calls[0].min(calls[1])
+        } else {
+            0.0
+        };
         let is_real = (after - before).abs() > per_call.max(RELATIVE_ERROR * before.abs());
-        (is_real && (is_below(&runs[0], &runs[1]) || is_below(&runs[1], &runs[0]))).then(|| Callee {
-            region: region.into(),
-            event: event.into(),
-            path: path.into_iter().map(String::from).collect(),
-            before,
-            after,
-            difference: after - before,
-            calls,
+        (is_real && (is_below(&runs[0], &runs[1]) || is_below(&runs[1], &runs[0]))).then(|| {
+            Callee {
+                region: region.into(),
+                event: event.into(),
+                path: path.into_iter().map(String::from).collect(),
+                before,
+                after,
+                difference: after - before,
+                calls,
+            }
         })
     };
     let mut all = Vec::from_iter(series.into_iter().filter_map(callee));
@@ -85,17 +113,55 @@ mod tests {
     fn tree(passes: u64, callees: &[(&str, i64)]) -> Node {
         let node = |name: &str, each: i64, children| {
             let own = each * passes as i64;
-            let events = [("instructions".into(), Share { own, total: own })].into_iter().collect();
-            Node { name: name.into(), calls: passes, events, children }
+            let events = [("instructions".into(), Share { own, total: own })]
+                .into_iter()
+                .collect();
+            Node {
+                name: name.into(),
+                calls: passes,
+                events,
+                children,
+            }
         };
-        node("f", 100, callees.iter().map(|&(name, each)| node(name, each, Vec::new())).collect())
+        node(
+            "f",
+            100,
+            callees
+                .iter()
+                .map(|&(name, each)| node(name, each, Vec::new()))
+                .collect(),
+        )
     }
 
     #[test]
     fn only_a_change_beyond_the_error_and_the_noise_is_named() {
-        let before = [500, 900].map(|noisy| tree(10, &[("same", 1000), ("slower", 200), ("noisy", noisy), ("gone", 50)]));
-        let after = [800, 950].map(|noisy| tree(30, &[("same", 1020), ("slower", 600), ("noisy", noisy), (INTERRUPTS, 9000)]));
-        let found = changed("f", "instructions", [before.iter().collect(), after.iter().collect()]);
+        let before = [500, 900].map(|noisy| {
+            tree(
+                10,
+                &[
+                    ("same", 1000),
+                    ("slower", 200),
+                    ("noisy", noisy),
+                    ("gone", 50),
+                ],
+            )
+        });
+        let after = [800, 950].map(|noisy| {
+            tree(
+                30,
+                &[
+                    ("same", 1020),
+                    ("slower", 600),
+                    ("noisy", noisy),
+                    (INTERRUPTS, 9000),
+                ],
+            )
+        });
+        let found = changed(
+            "f",
+            "instructions",
+            [before.iter().collect(), after.iter().collect()],
+        );
         let found = Vec::from_iter(found.iter().map(|it| (it.path.join(";"), it.difference)));
         assert_eq!(found, [("slower".into(), 400.0), ("gone".into(), -50.0)]);
     }

@@ -15,7 +15,15 @@ use std::collections::{HashMap, HashSet};
 
 /// Doubts that leave the passes that were measured as good as ever. Any other kind, known or not,
 /// stops a judgement.
-const HARMLESS: [&str; 7] = ["unpaired", "few_missed", "detached", "lost_lines", "full_groups", "full_tree", "no_names"];
+const HARMLESS: [&str; 7] = [
+    "unpaired",
+    "few_missed",
+    "detached",
+    "lost_lines",
+    "full_groups",
+    "full_tree",
+    "no_names",
+];
 
 /// What the user asks of the two sides.
 #[derive(Default)]
@@ -255,10 +263,13 @@ impl Row {
     }
 
     fn callees(&self, files: [&[Saved]; 2]) -> Vec<Callee> {
-        let trees = [(files[0], &self.region), (files[1], &self.region_after)].map(|(files, region)| {
-            let all = files.iter().flat_map(|file| &file.trees);
-            all.filter(|it| Some(&it.0) == region.as_ref()).map(|it| &it.1).collect()
-        });
+        let trees =
+            [(files[0], &self.region), (files[1], &self.region_after)].map(|(files, region)| {
+                let all = files.iter().flat_map(|file| &file.trees);
+                all.filter(|it| Some(&it.0) == region.as_ref())
+                    .map(|it| &it.1)
+                    .collect()
+            });
         callees::changed(&self.place().unwrap_or_default(), &self.event, trees)
     }
 

@@ -214,7 +214,9 @@ impl SavedRegion {
     }
 
     fn trees(&self) -> impl Iterator<Item = (String, Node)> + '_ {
-        self.each_run().iter().filter_map(|run| Some((self.name.clone(), run.tree.clone()?)))
+        self.each_run()
+            .iter()
+            .filter_map(|run| Some((self.name.clone(), run.tree.clone()?)))
     }
 
     fn measurement(&self, event: &str) -> Result<Measurement> {
@@ -324,7 +326,12 @@ impl Saved {
                 None => Kind::Stat,
             },
             measurements,
-            trees: document.regions.iter().flatten().flat_map(SavedRegion::trees).collect(),
+            trees: document
+                .regions
+                .iter()
+                .flatten()
+                .flat_map(SavedRegion::trees)
+                .collect(),
             doubts: document.doubts(),
             target: document.target,
             origin: document.origin,

@@ -133,16 +133,47 @@ impl Comparison {
     /// The callees that have changed most, if any has.
     fn callees(&self) -> Option<Table> {
         const SHOWN: usize = 12;
-        let headings = ["event", ">self before", ">after", ">difference", ">calls before", ">after", "changed callee, in each pass"];
+        let headings = [
+            "event",
+            ">self before",
+            ">after",
+            ">difference",
+            ">calls before",
+            ">after",
+            "changed callee, in each pass",
+        ];
         let mut table = Table::new(headings);
-        for row in self.callees.chunk_by(|a, b| (&a.region, &a.event) == (&b.region, &b.event)) {
+        for row in self
+            .callees
+            .chunk_by(|a, b| (&a.region, &a.event) == (&b.region, &b.event))
+        {
             for it in row.iter().take(SHOWN) {
-                let path = Vec::from_iter(it.path.iter().rev().chain([&it.region]).map(String::as_str));
-                let figures = [decimal(it.before), decimal(it.after), signed(it.difference), decimal(it.calls[0]), decimal(it.calls[1])];
-                table.row([it.event.clone()].into_iter().chain(figures).chain([path.join(" < ")]));
+                let path =
+                    Vec::from_iter(it.path.iter().rev().chain([&it.region]).map(String::as_str));
+                let figures = [
+                    decimal(it.before),
+                    decimal(it.after),
+                    signed(it.difference),
+                    decimal(it.calls[0]),
+                    decimal(it.calls[1]),
+                ];
+                table.row(
+                    [it.event.clone()]
+                        .into_iter()
+                        .chain(figures)
+                        .chain([path.join(" < ")]),
+                );
             }
             if let more @ 1.. = row.len().saturating_sub(SHOWN) {
-                table.row([&row[0].event, "", "", "", "", "", &format!("and {} more, in --json", grouped(more as u64))]);
+                table.row([
+                    &row[0].event,
+                    "",
+                    "",
+                    "",
+                    "",
+                    "",
+                    &format!("and {} more, in --json", grouped(more as u64)),
+                ]);
             }
         }
         (!self.callees.is_empty()).then_some(table)

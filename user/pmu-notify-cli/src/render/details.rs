@@ -14,7 +14,12 @@ use std::collections::BTreeMap;
 pub fn headings<'a>(events: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let mut headings = vec![">passes".to_owned()];
     for event in events {
-        headings.extend([format!(">{event}"), ">median".into(), ">p99".into(), ">max".into()]);
+        headings.extend([
+            format!(">{event}"),
+            ">median".into(),
+            ">p99".into(),
+            ">max".into(),
+        ]);
     }
     headings
 }
@@ -23,7 +28,11 @@ pub fn headings<'a>(events: impl IntoIterator<Item = &'a str>) -> Vec<String> {
 pub fn cells(passes: u64, events: &Named<Deltas>) -> Vec<String> {
     let mut cells = vec![grouped(passes)];
     for (_, it) in &events.0 {
-        let show = |value: Option<i64>| value.map_or("-".into(), |value| figure(value, it.calibration.overhead_spread));
+        let show = |value: Option<i64>| {
+            value.map_or("-".into(), |value| {
+                figure(value, it.calibration.overhead_spread)
+            })
+        };
         cells.push(grouped(it.sum));
         cells.extend([it.median, it.p99, it.max].map(show));
     }
@@ -40,12 +49,26 @@ pub fn regions(regions: &[RegionResult]) -> String {
         return String::new();
     };
     let ratios = || dearest.ratios.0.iter().map(|ratio| &ratio.name);
-    let rest = ratios().map(|name| format!(">{name}")).chain([">missed".into()]);
-    let mut table = Table::new(["region".into()].into_iter().chain(headings(names(&dearest.events))).chain(rest));
+    let rest = ratios()
+        .map(|name| format!(">{name}"))
+        .chain([">missed".into()]);
+    let mut table = Table::new(
+        ["region".into()]
+            .into_iter()
+            .chain(headings(names(&dearest.events)))
+            .chain(rest),
+    );
     for it in regions {
         let ratio = |name: &String| it.ratios.0.iter().find(|ratio| ratio.name == *name);
-        let ratios = ratios().map(|name| ratio(name).map_or("-".into(), |it| decimal(it.value) + it.unit));
-        table.row([it.name.clone()].into_iter().chain(cells(it.passes, &it.events)).chain(ratios).chain([grouped(it.missed)]));
+        let ratios =
+            ratios().map(|name| ratio(name).map_or("-".into(), |it| decimal(it.value) + it.unit));
+        table.row(
+            [it.name.clone()]
+                .into_iter()
+                .chain(cells(it.passes, &it.events))
+                .chain(ratios)
+                .chain([grouped(it.missed)]),
+        );
     }
     table.to_string()
 }
@@ -53,16 +76,29 @@ pub fn regions(regions: &[RegionResult]) -> String {
 /// A paragraph for each reason.
 pub fn unprobed(all: &[Unprobed]) -> String {
     let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
-    all.iter().for_each(|it| by_reason.entry(&it.reason).or_default().push(&it.name));
+    all.iter()
+        .for_each(|it| by_reason.entry(&it.reason).or_default().push(&it.name));
     let paragraph = |(reason, names): (&str, Vec<&str>)| {
         let count = quantity(names.len() as u64, "match", "matches");
-        format!("\n{count} cannot be probed, as {reason}:\n  {}\n", printable(&names.join(" ")))
+        format!(
+            "\n{count} cannot be probed, as {reason}:\n  {}\n",
+            printable(&names.join(" "))
+        )
     };
     by_reason.into_iter().map(paragraph).collect()
 }
 
-pub fn parts(region: &str, Parts { covered, not_covered }: &Parts) -> String {
-    let mut text = format!("The compiler has split or renamed {region}. This covers {}", covered.join(" and "));
+pub fn parts(
+    region: &str,
+    Parts {
+        covered,
+        not_covered,
+    }: &Parts,
+) -> String {
+    let mut text = format!(
+        "The compiler has split or renamed {region}. This covers {}",
+        covered.join(" and ")
+    );
     if !not_covered.is_empty() {
         let others = not_covered.join(" or ");
         text += &format!(", but not the calls that go straight to {others}; '{region},{region}.*' measures each part");
@@ -82,10 +118,16 @@ pub fn groups(by: &str, groups: &[Group]) -> String {
     let Some(first) = groups.first() else {
         return String::new();
     };
-    let mut table = Table::new([by.into()].into_iter().chain(headings(names(&first.events))));
+    let mut table = Table::new(
+        [by.into()]
+            .into_iter()
+            .chain(headings(names(&first.events))),
+    );
     for it in groups {
         let key = match (&it.key, it.key_max) {
-            (Key::Number(least), Some(greatest @ 2..)) => format!("{} to {}", word(*least), word(greatest.into())),
+            (Key::Number(least), Some(greatest @ 2..)) => {
+                format!("{} to {}", word(*least), word(greatest.into()))
+            }
             (Key::Number(number), _) => word(*number),
             (Key::Text(text), _) => text.clone(),
         };
@@ -100,11 +142,21 @@ pub fn worst(passes: &[WorstPass]) -> String {
         return String::new();
     };
     let values = names(&first.values).map(|name| format!(">{name}"));
-    let mut table = Table::new(values.chain([">time", ">cpu", ">pid", ">tid", "comm"].map(String::from)));
+    let mut table =
+        Table::new(values.chain([">time", ">cpu", ">pid", ">tid", "comm"].map(String::from)));
     for it in passes {
-        let values = it.values.0.iter().map(|(_, value)| value.map_or("missed".into(), grouped));
+        let values = it
+            .values
+            .0
+            .iter()
+            .map(|(_, value)| value.map_or("missed".into(), grouped));
         let ids = [it.cpu, it.pid, it.tid].map(|id| id.to_string());
-        table.row(values.chain([seconds(it.time_ns)]).chain(ids).chain([it.comm.clone()]));
+        table.row(
+            values
+                .chain([seconds(it.time_ns)])
+                .chain(ids)
+                .chain([it.comm.clone()]),
+        );
     }
     let notes = passes.iter().map(|it| {
         let call = it.args.zip(it.retval).map(|(arguments, result)| {
@@ -112,9 +164,16 @@ pub fn worst(passes: &[WorstPass]) -> String {
             format!("    ({}) = {}\n", arguments.join(", "), word(result))
         });
         let more = if it.stack_truncated { " < ..." } else { "" };
-        format!("{}    {}{more}\n", call.unwrap_or_default(), printable(&it.stack.join(" < ")))
+        format!(
+            "{}    {}{more}\n",
+            call.unwrap_or_default(),
+            printable(&it.stack.join(" < "))
+        )
     });
     let text = table.to_string();
     let lines = text.lines().zip([String::new()].into_iter().chain(notes));
-    lines.map(|(row, notes)| format!("{row}\n{notes}")).collect()
+    lines
+        .flat_map(|(row, notes)| [row.into(), "\n".into(), notes])
+        .collect::<Vec<String>>()
+        .concat()
 }

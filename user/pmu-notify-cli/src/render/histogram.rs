@@ -5,7 +5,8 @@
 use super::region::{figure, summary, TOO_SMALL};
 use super::{svg, table::Table, text::xml};
 use crate::number::grouped;
-use crate::results::region::{is_too_small, Deltas, RegionResult};
+use crate::results::deltas::{is_too_small, Deltas};
+use crate::results::region::RegionResult;
 use crate::statistics::buckets::{passes, Bucket};
 
 const BARS: usize = 16;

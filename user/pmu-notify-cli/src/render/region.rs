@@ -76,7 +76,11 @@ pub fn figures(region: &RegionResult) -> String {
             notes += &format!("\nUp to {spread} {event} are too small to measure: {why}.\n");
         }
     }
-    let ratios = region.ratios.0.iter().map(|it| format!("{}{} {}", decimal(it.value), it.unit, it.name));
+    let ratios = region
+        .ratios
+        .0
+        .iter()
+        .map(|it| format!("{}{} {}", decimal(it.value), it.unit, it.name));
     let ratios = Vec::from_iter(ratios);
     if !ratios.is_empty() {
         notes.insert_str(0, &format!("\n{}\n", printable(&ratios.join(", "))));

@@ -99,7 +99,10 @@ pub fn growth(note: &Note) -> usize {
     // An event has at most seven doubts, each with its name twice. JSON can double a name.
     let of_event = |event: &NotedEvent| 1600 + 7 * 2 * 2 * event.name.len();
     // So has a region.
-    let of_region = note.within.as_ref().map_or(0, |name| 2400 + 7 * 2 * 2 * name.len());
+    let of_region = note
+        .within
+        .as_ref()
+        .map_or(0, |name| 2400 + 7 * 2 * 2 * name.len());
     1200 + of_region + note.events.iter().map(of_event).sum::<usize>()
 }
 
@@ -158,6 +161,7 @@ mod tests {
             .map(String::from)
             .into();
         event.overflows = Overflows {
+            suppressed: most,
             samples: most,
             lost: most,
             merged: most,

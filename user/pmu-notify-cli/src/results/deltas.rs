@@ -122,7 +122,10 @@ impl Deltas {
             }
             (count > 0).then_some((low, high, count))
         });
-        let (sum, missed) = (self.sum.wrapping_sub(earlier.sum), self.missed.saturating_sub(earlier.missed));
+        let (sum, missed) = (
+            self.sum.wrapping_sub(earlier.sum),
+            self.missed.saturating_sub(earlier.missed),
+        );
         Deltas::new(new.collect(), sum, missed, self.calibration)
     }
 }
@@ -134,9 +137,19 @@ mod tests {
     #[test]
     fn an_interval_has_only_its_own_passes() {
         let (overhead, overhead_spread, final_overhead, overhead_moved) = (None, None, None, false);
-        let calibration = Calibration { overhead, overhead_spread, final_overhead, overhead_moved };
+        let calibration = Calibration {
+            overhead,
+            overhead_spread,
+            final_overhead,
+            overhead_moved,
+        };
         let before = Deltas::new(vec![(5, 5, 10), (1001, 1001, 2)], 2052, 1, calibration);
-        let now = Deltas::new(vec![(3, 3, 1), (5, 5, 10), (1000, 1004, 5)], 5061, 1, calibration);
+        let now = Deltas::new(
+            vec![(3, 3, 1), (5, 5, 10), (1000, 1004, 5)],
+            5061,
+            1,
+            calibration,
+        );
         let since = now.since(&before);
         assert_eq!(since.histogram, [(3, 3, 1), (1000, 1004, 3)]);
         assert_eq!((since.passes, since.sum, since.missed), (4, 3009, 0));

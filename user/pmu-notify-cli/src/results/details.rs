@@ -52,18 +52,31 @@ fn key_of(group: &pmu_notify::Group, by: By, names: &Names) -> Option<(Key, Opti
     let key = match by {
         By::RetvalBits | By::ArgumentBits(_) => {
             let greatest = ((1u128 << number.min(64)) - 1) as u64;
-            return Some((Key::Number((greatest - greatest / 2).into()), Some(greatest)));
+            return Some((
+                Key::Number((greatest - greatest / 2).into()),
+                Some(greatest),
+            ));
         }
         By::Comm => Key::Text(String::from_utf8_lossy(group.comm()?).into()),
         By::Caller => Key::Text(names.place(number).unwrap_or(format!("{number:#x}"))),
-        By::Cgroup => Key::Text(names.cgroup(number).cloned().unwrap_or(format!("inode {number}"))),
+        By::Cgroup => Key::Text(
+            names
+                .cgroup(number)
+                .cloned()
+                .unwrap_or(format!("inode {number}")),
+        ),
         _ => Key::Number(register(number)),
     };
     Some((key, None))
 }
 
 impl Group {
-    pub fn read(groups: &[pmu_notify::Group], by: By, events: &[Event], names: &Names) -> Result<Vec<Self>> {
+    pub fn read(
+        groups: &[pmu_notify::Group],
+        by: By,
+        events: &[Event],
+        names: &Names,
+    ) -> Result<Vec<Self>> {
         let read = |group: &pmu_notify::Group| {
             let deltas = |(index, event): (usize, &Event)| {
                 let mut deltas = Deltas::read(group.distribution(index)?);
@@ -71,12 +84,22 @@ impl Group {
                 deltas.missed = 0;
                 Some((event.to_string(), deltas))
             };
-            let events: Named<Deltas> = events.iter().enumerate().map(deltas).collect::<Option<_>>()?;
+            let events: Named<Deltas> = events
+                .iter()
+                .enumerate()
+                .map(deltas)
+                .collect::<Option<_>>()?;
             let key = key_of(group, by, names);
             let other = key.is_none();
             let (key, key_max) = key.unwrap_or((Key::Text("other".into()), None));
             let passes = events.0.iter().map(|(_, it)| it.passes).min()?;
-            Some(Group { key, key_max, other, passes, events })
+            Some(Group {
+                key,
+                key_max,
+                other,
+                passes,
+                events,
+            })
         };
         let all: Option<Vec<_>> = groups.iter().map(read).collect();
         Ok(Self::sum(vec![all.context("a group lacks an event")?]))
@@ -86,7 +109,10 @@ impl Group {
     pub fn sum(runs: Vec<Vec<Group>>) -> Vec<Self> {
         let mut by_key = BTreeMap::<_, Vec<Group>>::new();
         for group in runs.into_iter().flatten() {
-            by_key.entry((group.other, group.key.clone())).or_default().push(group);
+            by_key
+                .entry((group.other, group.key.clone()))
+                .or_default()
+                .push(group);
         }
         let join = |((other, key), parts): ((bool, Key), Vec<Group>)| {
             let event = |(index, (name, _)): (usize, &(String, Deltas))| {
@@ -95,10 +121,22 @@ impl Group {
             };
             let (key_max, passes) = (parts[0].key_max, parts.iter().map(|part| part.passes).sum());
             let events = parts[0].events.0.iter().enumerate().map(event).collect();
-            Group { key, key_max, other, passes, events }
+            Group {
+                key,
+                key_max,
+                other,
+                passes,
+                events,
+            }
         };
         let mut groups = Vec::from_iter(by_key.into_iter().map(join));
-        groups.sort_by_key(|it| (it.other, it.key_max, Reverse(it.events.0.first().map(|(_, it)| it.sum))));
+        groups.sort_by_key(|it| {
+            (
+                it.other,
+                it.key_max,
+                Reverse(it.events.0.first().map(|(_, it)| it.sum)),
+            )
+        });
         groups
     }
 }
@@ -121,7 +159,11 @@ pub struct WorstPass {
 impl WorstPass {
     pub fn read(passes: &[pmu_notify::WorstPass], events: &[Event], names: &Names) -> Vec<Self> {
         let read = |pass: &pmu_notify::WorstPass| WorstPass {
-            values: events.iter().enumerate().map(|(index, event)| (event.to_string(), pass.value(index))).collect(),
+            values: events
+                .iter()
+                .enumerate()
+                .map(|(index, event)| (event.to_string(), pass.value(index)))
+                .collect(),
             time_ns: pass.time(),
             cpu: pass.cpu(),
             pid: pass.pid(),
@@ -150,7 +192,17 @@ mod tests {
 
     #[test]
     fn only_an_errno_is_negative() {
-        let values = [0, 4096, -22i64 as u64, -22i32 as u32 as u64, 0x8000_0000, 0xffff_8000_0000_0000];
-        assert_eq!(values.map(register), [0, 4096, -22, -22, 0x8000_0000, 0xffff_8000_0000_0000]);
+        let values = [
+            0,
+            4096,
+            -22i64 as u64,
+            -22i32 as u32 as u64,
+            0x8000_0000,
+            0xffff_8000_0000_0000,
+        ];
+        assert_eq!(
+            values.map(register),
+            [0, 4096, -22, -22, 0x8000_0000, 0xffff_8000_0000_0000]
+        );
     }
 }

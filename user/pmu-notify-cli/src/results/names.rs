@@ -19,7 +19,9 @@ pub struct Names {
 
 impl Names {
     fn find(&self, ip: u64) -> Option<(String, u64)> {
-        let kernel = self.kernel.get_or_init(|| Kallsyms::load(Path::new(KALLSYMS)));
+        let kernel = self
+            .kernel
+            .get_or_init(|| Kallsyms::load(Path::new(KALLSYMS)));
         kernel.as_ref().ok()?.find_anywhere(ip)
     }
 
@@ -30,7 +32,8 @@ impl Names {
 
     /// `function+offset`.
     pub fn place(&self, ip: u64) -> Option<String> {
-        self.find(ip).map(|(name, offset)| format!("{name}+{offset:#x}"))
+        self.find(ip)
+            .map(|(name, offset)| format!("{name}+{offset:#x}"))
     }
 
     /// The path of the cgroup with this inode number, while it exists.
@@ -41,20 +44,28 @@ impl Names {
     /// Why addresses have been left without names, if they have.
     pub fn doubt(&self) -> Option<Doubt> {
         let error = self.kernel.get()?.as_ref().err()?;
-        Some(Doubt::new("no_names", format!("addresses have no names: {error}")))
+        Some(Doubt::new(
+            "no_names",
+            format!("addresses have no names: {error}"),
+        ))
     }
 }
 
 fn cgroups() -> HashMap<u64, String> {
     let mounts = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
-    let root = mounts.lines().find_map(|line| match Vec::from_iter(line.split(' '))[..] {
-        [_, path, "cgroup2", ..] => Some(Path::new(path)),
-        _ => None,
-    });
+    let root = mounts
+        .lines()
+        .find_map(|line| match Vec::from_iter(line.split(' '))[..] {
+            [_, path, "cgroup2", ..] => Some(Path::new(path)),
+            _ => None,
+        });
     let (mut found, mut waiting) = (HashMap::new(), Vec::from_iter(root.map(Path::to_path_buf)));
     while let Some((path, root)) = waiting.pop().zip(root) {
         let name = Path::new("/").join(path.strip_prefix(root).unwrap_or(&path));
-        found.extend(path.metadata().map(|it| (it.ino(), name.to_string_lossy().into())));
+        found.extend(
+            path.metadata()
+                .map(|it| (it.ino(), name.to_string_lossy().into())),
+        );
         let entries = fs::read_dir(&path).into_iter().flatten().flatten();
         let children = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
         waiting.extend(children.map(|entry| entry.path()));

@@ -4,7 +4,9 @@
 
 use super::details::{Group, Wishes, WorstPass};
 use super::ratios::{ratios, Ratios};
-use super::{deltas::Deltas, named::Named, names::Names, origin::Origin, region_doubts as doubts, tree::Node};
+use super::{
+    deltas::Deltas, named::Named, names::Names, origin::Origin, region_doubts as doubts, tree::Node,
+};
 use anyhow::{Context, Result};
 use pmu_notify::{Event, Miss, Monitor, NoSlot, Part};
 use pmu_notify_profile::saved::{Doubt, Doubts};
@@ -19,8 +21,17 @@ pub struct Parts {
 
 impl Parts {
     pub fn of(parts: Vec<Part>) -> Option<Self> {
-        let symbols = |covered| parts.iter().filter(|it| it.covered == covered).map(|it| it.symbol.clone()).collect();
-        (!parts.is_empty()).then(|| Parts { covered: symbols(true), not_covered: symbols(false) })
+        let symbols = |covered| {
+            parts
+                .iter()
+                .filter(|it| it.covered == covered)
+                .map(|it| it.symbol.clone())
+                .collect()
+        };
+        (!parts.is_empty()).then(|| Parts {
+            covered: symbols(true),
+            not_covered: symbols(false),
+        })
     }
 }
 
@@ -76,13 +87,23 @@ pub struct BetweenResults {
 /// Events that have missed different passes have no ratio.
 fn ratios_of(events: &Named<Deltas>) -> Ratios {
     let most = events.0.iter().map(|(_, it)| it.passes).max();
-    let whole = events.0.iter().filter(|(_, it)| Some(it.passes) == most && it.calibration.overhead.is_some());
+    let whole = events
+        .0
+        .iter()
+        .filter(|(_, it)| Some(it.passes) == most && it.calibration.overhead.is_some());
     ratios(whole.map(|(name, it)| (&**name, it.sum as f64)))
 }
 
 impl RegionResult {
     /// Reads one of the monitor's regions.
-    pub fn read(monitor: &Monitor, region: usize, name: String, events: &[Event], wishes: Wishes, names: &Names) -> Result<Self> {
+    pub fn read(
+        monitor: &Monitor,
+        region: usize,
+        name: String,
+        events: &[Event],
+        wishes: Wishes,
+        names: &Names,
+    ) -> Result<Self> {
         let all = (0..events.len()).map(|event| monitor.distribution(region, event));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         // One counter can miss a pass that another measures. The totals are those of the worst.
@@ -96,9 +117,14 @@ impl RegionResult {
         let no_slot = NoSlot::ALL
             .iter()
             .map(|&cause| (cause.name().into(), worst.no_slot_by(cause)));
-        let deltas = events.iter().map(Event::to_string).zip(all.iter().map(Deltas::read)).collect();
+        let deltas = events
+            .iter()
+            .map(Event::to_string)
+            .zip(all.iter().map(Deltas::read))
+            .collect();
         let groups = |by| Group::read(&monitor.groups(region)?, by, events, names);
-        let worst_passes = || Ok::<_, anyhow::Error>(WorstPass::read(&monitor.worst(region)?, events, names));
+        let worst_passes =
+            || Ok::<_, anyhow::Error>(WorstPass::read(&monitor.worst(region)?, events, names));
         let tree = || Node::read(&monitor.tree()?, &name, events, names);
         Ok(RegionResult {
             ratios: ratios_of(&deltas),
@@ -144,7 +170,10 @@ impl RegionResult {
             parts: None,
             groups: wishes.by.map(|_| Group::sum(groups)),
             worst: wishes.worst.map(|count| WorstPass::dearest(worst, count)),
-            tree: runs.iter().filter_map(|run| run.tree.clone()).reduce(Node::plus),
+            tree: runs
+                .iter()
+                .filter_map(|run| run.tree.clone())
+                .reduce(Node::plus),
             name: first.name.clone(),
             passes: total(&|run| run.passes),
             missed: total(&|run| run.missed),

@@ -116,7 +116,11 @@ pub fn of_full_groups(region: &str, passes: u64) -> Doubt {
 
 /// `seen` are the calls that were not missed.
 pub fn of_unseen_calls(unseen: u64, seen: u64) -> Option<Doubt> {
-    let kind = if unseen as f64 > FEW * seen as f64 { "missed" } else { "few_missed" };
+    let kind = if unseen as f64 > FEW * seen as f64 {
+        "missed"
+    } else {
+        "few_missed"
+    };
     let calls = quantity(unseen, "call was", "calls were");
     let message = format!(
         "{calls} not seen, as when calls nest too deep or come in an NMI; in a tree, they count as their callers' own"
@@ -126,25 +130,38 @@ pub fn of_unseen_calls(unseen: u64, seen: u64) -> Option<Doubt> {
 
 pub fn of_folded_calls(folded: u64) -> Option<Doubt> {
     let calls = quantity(folded, "call", "calls");
-    let message = format!("{calls} found the tree full, and count as their callers' own; lower --depth");
+    let message =
+        format!("{calls} found the tree full, and count as their callers' own; lower --depth");
     (folded > 0).then(|| Doubt::new("full_tree", message))
 }
 
 /// A probe on every call adds a fixed number of instructions and branches, and nothing that the
 /// kernel counts. What it does to the caches, the predictors and the pipeline cannot be taken out.
 pub fn of_inexact_tree(region: &str, event: &Event) -> Option<Doubt> {
-    let is = |names: &[&str]| names.iter().any(|name| event.name().split([':', '/']).any(|word| word == *name));
+    let is = |names: &[&str]| {
+        names
+            .iter()
+            .any(|name| event.name().split([':', '/']).any(|word| word == *name))
+    };
     let is_exact = match event.category() {
         Category::Software => !is(&["cpu-clock", "task-clock"]),
         Category::Tracepoint => true,
         _ => is(&["instructions", "inst_retired", "branches", "off_cpu_time"]),
     };
-    let sampled = if event.category() == Category::Time { "cpu-clock" } else { event.name() };
+    let sampled = if event.category() == Category::Time {
+        "cpu-clock"
+    } else {
+        event.name()
+    };
     let message = format!(
         "a probe on every call disturbs {event}, so its figures cannot be trusted; \
          'pmu-notify record -e {sampled} -g --within {region}' disturbs nothing"
     );
-    (!is_exact).then(|| Doubt::new("inexact_tree", message).in_region(region).of_event(event.name()))
+    (!is_exact).then(|| {
+        Doubt::new("inexact_tree", message)
+            .in_region(region)
+            .of_event(event.name())
+    })
 }
 
 #[cfg(test)]

@@ -34,7 +34,8 @@ impl Node {
     pub fn read(paths: &[CallPath], region: &str, events: &[Event], names: &Names) -> Result<Self> {
         let node = |path: &CallPath| {
             let share = |(index, event): (usize, &Event)| {
-                let [own, total] = [path.own(index), path.total(index)].map(Option::unwrap_or_default);
+                let [own, total] =
+                    [path.own(index), path.total(index)].map(Option::unwrap_or_default);
                 (event.to_string(), Share { own, total })
             };
             Node {
@@ -60,12 +61,18 @@ impl Node {
 
     /// The first event's.
     pub fn share(&self) -> Share {
-        self.events.0.first().map_or(Share { own: 0, total: 0 }, |it| it.1)
+        self.events
+            .0
+            .first()
+            .map_or(Share { own: 0, total: 0 }, |it| it.1)
     }
 
     /// Those of every node.
     pub fn all_calls(&self) -> u64 {
-        self.children.iter().map(Node::all_calls).fold(self.calls, u64::saturating_add)
+        self.children
+            .iter()
+            .map(Node::all_calls)
+            .fold(self.calls, u64::saturating_add)
     }
 
     fn adopt(&mut self, mut child: Node) {
@@ -85,7 +92,10 @@ impl Node {
             ours.own = ours.own.wrapping_add(theirs.own);
             ours.total = ours.total.wrapping_add(theirs.total);
         }
-        other.children.into_iter().for_each(|child| self.adopt(child));
+        other
+            .children
+            .into_iter()
+            .for_each(|child| self.adopt(child));
         self
     }
 }

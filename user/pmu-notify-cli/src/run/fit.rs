@@ -39,7 +39,12 @@ pub fn on_any_core(events: &[Event]) -> Result<bool> {
 }
 
 fn trial(events: &[Event], target: Target) -> Result<bool> {
-    let is_free = |it: &Event| matches!(it.category(), Category::Software | Category::Tracepoint | Category::Time);
+    let is_free = |it: &Event| {
+        matches!(
+            it.category(),
+            Category::Software | Category::Tracepoint | Category::Time
+        )
+    };
     if events.iter().all(is_free) {
         return Ok(true);
     }

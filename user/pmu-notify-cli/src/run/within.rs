@@ -28,17 +28,28 @@ pub struct Limit {
 
 impl Within {
     /// Gives the builder its regions, if there are any.
-    pub fn apply(&self, builder: Builder, target: &TargetArgs, session: &Session) -> Result<(Builder, Option<Limit>)> {
+    pub fn apply(
+        &self,
+        builder: Builder,
+        target: &TargetArgs,
+        session: &Session,
+    ) -> Result<(Builder, Option<Limit>)> {
         let Some(name) = self.within.as_deref().map(str::trim) else {
             return Ok((builder, None));
         };
         // A path may have two dots before a slash.
-        let dots = name.match_indices("..").map(|it| it.0).find(|at| !name[at + 2..].starts_with('/'));
+        let dots = name
+            .match_indices("..")
+            .map(|it| it.0)
+            .find(|at| !name[at + 2..].starts_with('/'));
         let found = match dots {
             Some(at) => vec![Region::between(name[..at].trim(), name[at + 2..].trim())],
             None => Region::find(name).map_err(explain)?,
         };
-        let limit = Limit { name: name.into(), count: found.len() };
+        let limit = Limit {
+            name: name.into(),
+            count: found.len(),
+        };
         let mut regions = found.into_iter().fold(Regions::new(), Regions::region);
         if let Some(path) = &self.vmlinux {
             regions = regions.vmlinux(path);
@@ -62,14 +73,34 @@ impl Limit {
         let all = (0..self.count).map(|region| monitor.distribution(region, 0));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         let passes = all.iter().map(|it| it.passes()).sum();
-        let missed = |cause: &Miss| (cause.name().into(), all.iter().map(|it| it.missed_by(*cause)).sum());
-        doubts.extend(of_misses(&self.name, passes, &Vec::from_iter(Miss::ALL.iter().map(missed)), &[]));
+        let missed = |cause: &Miss| {
+            (
+                cause.name().into(),
+                all.iter().map(|it| it.missed_by(*cause)).sum(),
+            )
+        };
+        doubts.extend(of_misses(
+            &self.name,
+            passes,
+            &Vec::from_iter(Miss::ALL.iter().map(missed)),
+            &[],
+        ));
         let unprobed = all.iter().filter(|it| it.refusal().is_some()).count() as u64;
         if unprobed > 0 {
             let count = quantity(unprobed, "function", "functions");
-            doubts.add(Doubt::new("unprobed", format!("{count} of {} cannot be probed; 'pmu-notify between' lists them", self.name)));
+            doubts.add(Doubt::new(
+                "unprobed",
+                format!(
+                    "{count} of {} cannot be probed; 'pmu-notify between' lists them",
+                    self.name
+                ),
+            ));
         }
-        say(format_args!("Within {}: {}", printable(&self.name), quantity(passes, "pass", "passes")));
+        say(format_args!(
+            "Within {}: {}",
+            printable(&self.name),
+            quantity(passes, "pass", "passes")
+        ));
         Ok(())
     }
 }

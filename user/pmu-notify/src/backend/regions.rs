@@ -46,7 +46,12 @@ impl Device {
         Ok(self.info()?.features & abi::PMU_NOTIFY_FEATURE_CHECKS != 0)
     }
 
-    pub(crate) fn attach(&self, regions: &[Span], terms: Terms, joined: u32) -> Result<(), Refusal> {
+    pub(crate) fn attach(
+        &self,
+        regions: &[Span],
+        terms: Terms,
+        joined: u32,
+    ) -> Result<(), Refusal> {
         let point = |point: &Point| abi::pmu_notify_point {
             kind: point.kind,
             name_size: point.name.len().try_into().unwrap_or(u32::MAX),
@@ -124,7 +129,12 @@ impl Device {
     /// # Safety
     ///
     /// `T` is the struct of integers that `flag` lists.
-    unsafe fn list<T: Copy + Default>(&self, flag: u32, region: usize, counter: usize) -> Result<Vec<T>, Refusal> {
+    unsafe fn list<T: Copy + Default>(
+        &self,
+        flag: u32,
+        region: usize,
+        counter: usize,
+    ) -> Result<Vec<T>, Refusal> {
         fetch_all(T::default(), 0, |room| {
             let mut raw = abi::pmu_notify_result {
                 region: region.try_into().unwrap_or(u32::MAX),

@@ -36,7 +36,10 @@ const SOFTWARE: Table = &[
     &["cgroup-switches"],
 ];
 
-const TIMES: Table = &[&["duration_time", "duration-time"], &["off_cpu_time", "off-cpu-time"]];
+const TIMES: Table = &[
+    &["duration_time", "duration-time"],
+    &["off_cpu_time", "off-cpu-time"],
+];
 
 const CACHES: Table = &[
     &["L1-dcache", "l1d", "l1-d", "l1-data"],

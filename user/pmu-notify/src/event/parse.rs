@@ -5,7 +5,8 @@
 use super::machine::{on_pmu, Machine, Pmu};
 use super::terms::encode;
 use super::{
-    generic, pfm, Encoding, Event, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TIME, TYPE_TRACEPOINT,
+    generic, pfm, Encoding, Event, TYPE_BREAKPOINT, TYPE_RAW, TYPE_SOFTWARE, TYPE_TIME,
+    TYPE_TRACEPOINT,
 };
 use crate::error::{Error, ErrorKind, Result};
 

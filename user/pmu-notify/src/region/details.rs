@@ -38,7 +38,11 @@ pub enum By {
 impl By {
     /// The ABI's `by` and flags. `None` if there is no such argument.
     pub(super) fn encode(self) -> Option<(u32, u32)> {
-        let argument = |number: u8| (1..=6).contains(&number).then(|| abi::PMU_NOTIFY_BY_ARG1 + u32::from(number) - 1);
+        let argument = |number: u8| {
+            (1..=6)
+                .contains(&number)
+                .then(|| abi::PMU_NOTIFY_BY_ARG1 + u32::from(number) - 1)
+        };
         Some(match self {
             Self::Comm => (abi::PMU_NOTIFY_BY_COMM, 0),
             Self::Pid => (abi::PMU_NOTIFY_BY_PID, 0),
@@ -65,12 +69,18 @@ pub struct Group {
 }
 
 impl Group {
-    pub(crate) fn fetch(backend: &Backend, layout: &Layout, region: usize) -> Result<Vec<Self>, Refusal> {
+    pub(crate) fn fetch(
+        backend: &Backend,
+        layout: &Layout,
+        region: usize,
+    ) -> Result<Vec<Self>, Refusal> {
         let keyed = backend.groups(region)?.into_iter();
         let keyed = keyed.map(|raw| (raw.group, Some(raw.key.map(u64::to_ne_bytes))));
         let mut groups = Vec::new();
         for (group, key) in keyed.chain([(abi::PMU_NOTIFY_GROUP_OTHER, None)]) {
-            let events = layout.events().map(|counters| Distribution::fetch(backend, region, counters, group));
+            let events = layout
+                .events()
+                .map(|counters| Distribution::fetch(backend, region, counters, group));
             let events: Vec<_> = events.collect::<Result<_, _>>()?;
             if events.iter().any(|event| event.passes() != 0) {
                 groups.push(Self { key, events });
@@ -103,11 +113,17 @@ pub struct WorstPass {
 }
 
 impl WorstPass {
-    pub(crate) fn fetch(backend: &Backend, layout: &Layout, region: usize) -> Result<Vec<Self>, Refusal> {
+    pub(crate) fn fetch(
+        backend: &Backend,
+        layout: &Layout,
+        region: usize,
+    ) -> Result<Vec<Self>, Refusal> {
         let decode = |raw: abi::pmu_notify_worst| {
             let values = layout.events().map(|counters| {
                 let present = counters.filter(|counter| raw.missing & (1 << counter) == 0);
-                present.map(|counter| raw.values[counter]).reduce(i64::wrapping_add)
+                present
+                    .map(|counter| raw.values[counter])
+                    .reduce(i64::wrapping_add)
             });
             let values = values.collect();
             Self { raw, values }
@@ -151,17 +167,22 @@ impl WorstPass {
 
     /// For a function, the registers that held its first arguments.
     pub fn arguments(&self) -> Option<[u64; 6]> {
-        self.has(abi::PMU_NOTIFY_WORST_CALL).then_some(self.raw.args)
+        self.has(abi::PMU_NOTIFY_WORST_CALL)
+            .then_some(self.raw.args)
     }
 
     /// For a function, the register that held its result.
     pub fn retval(&self) -> Option<u64> {
-        self.has(abi::PMU_NOTIFY_WORST_CALL).then_some(self.raw.retval)
+        self.has(abi::PMU_NOTIFY_WORST_CALL)
+            .then_some(self.raw.retval)
     }
 
     /// From where it ended, or returned to, outwards. A program's function has only the first.
     pub fn stack(&self) -> &[u64] {
-        self.raw.stack.get(..self.raw.nr_frames as usize).unwrap_or(&self.raw.stack)
+        self.raw
+            .stack
+            .get(..self.raw.nr_frames as usize)
+            .unwrap_or(&self.raw.stack)
     }
 
     /// Whether the stack is cut short.
@@ -193,7 +214,12 @@ impl CallPath {
                 }
                 let place = *places.entry(node.node).or_insert_with(|| {
                     let (ip, calls, events) = (node.ip, node.calls, vec![[0; 2]; width]);
-                    paths.push(Self { ip, parent, calls, events });
+                    paths.push(Self {
+                        ip,
+                        parent,
+                        calls,
+                        events,
+                    });
                     paths.len() - 1
                 });
                 let sums = &mut paths[place].events[layout.event_of(counter)];

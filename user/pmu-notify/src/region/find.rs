@@ -12,7 +12,7 @@ use super::span::{Region, Shape};
 use super::symbols::{split_module, unknown, Symbol, Symbols};
 use crate::abi;
 use crate::backend::Point;
-use crate::error::{invalid, Result};
+use crate::error::{invalid, Error, Result};
 
 impl Region {
     /// The regions that a list stands for, with commas between its items.
@@ -28,7 +28,10 @@ impl Region {
 }
 
 fn find(list: &str, markers: &[Marker], symbols: &Symbols) -> Result<Vec<Region>> {
-    let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+    let items = list
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty());
     let mut regions = Vec::new();
     for item in items {
         let expanded = expand(item, markers, symbols);
@@ -59,16 +62,27 @@ fn expand(item: &str, markers: &[Marker], symbols: &Symbols) -> Result<Vec<Regio
 
 fn matches(text: &str, symbols: &Symbols) -> Result<Vec<Region>> {
     let parse = |text: &str| {
-        Pattern::new(text).map_err(|error| invalid(format!("the pattern is malformed: {}", error.msg), "use *, ? and [a-z]"))
+        Pattern::new(text).map_err(|error| {
+            invalid(
+                format!("the pattern is malformed: {}", error.msg),
+                "use *, ? and [a-z]",
+            )
+        })
     };
     let (module, name) = split_module(text);
     let (owner, name) = (parse(module.as_deref().unwrap_or("*"))?, parse(name)?);
-    let is_wanted = |it: &Symbol<'_>| name.matches(it.name) && owner.matches(it.module) && it.is_entry();
+    let is_wanted =
+        |it: &Symbol<'_>| name.matches(it.name) && owner.matches(it.module) && it.is_entry();
     let found: Vec<_> = symbols.functions()?.filter(is_wanted).collect();
-    let is_loaded = || Ok::<_, crate::Error>(symbols.functions()?.any(|it| owner.matches(it.module)));
+    let is_loaded =
+        || Ok::<_, Error>(symbols.functions()?.any(|it| owner.matches(it.module)));
     match module {
         _ if found.len() > abi::PMU_NOTIFY_MAX_MANY_REGIONS as usize => Err(invalid(
-            format!("{} functions match, and the limit is {}", found.len(), abi::PMU_NOTIFY_MAX_MANY_REGIONS),
+            format!(
+                "{} functions match, and the limit is {}",
+                found.len(),
+                abi::PMU_NOTIFY_MAX_MANY_REGIONS
+            ),
             "narrow the pattern",
         )),
         _ if !found.is_empty() => regions_of(found, symbols),
@@ -81,27 +95,56 @@ fn matches(text: &str, symbols: &Symbols) -> Result<Vec<Region>> {
 }
 
 fn regions_of(mut found: Vec<Symbol<'_>>, symbols: &Symbols) -> Result<Vec<Region>> {
-    let address = |it: &Symbol<'_>| u64::from_str_radix(it.address, 16).ok().filter(|address| *address != 0);
+    let address = |it: &Symbol<'_>| {
+        u64::from_str_radix(it.address, 16)
+            .ok()
+            .filter(|address| *address != 0)
+    };
     // Two names of one function would be two regions with the same passes.
     let mut places = HashSet::new();
     found.retain(|it| address(it).is_none_or(|address| places.insert(address)));
 
-    let mut namesakes: HashMap<_, Vec<&str>> = found.iter().map(|it| ((it.module, it.name), Vec::new())).collect();
+    let mut namesakes: HashMap<_, Vec<&str>> = found
+        .iter()
+        .map(|it| ((it.module, it.name), Vec::new()))
+        .collect();
     for it in symbols.functions()? {
-        namesakes.entry((it.module, it.name)).and_modify(|all| all.push(it.address));
+        namesakes
+            .entry((it.module, it.name))
+            .and_modify(|all| all.push(it.address));
     }
     let region = |it: &Symbol<'_>| {
         let (all, name) = (&namesakes[&(it.module, it.name)], it.full_name());
-        let place = all.iter().position(|other| std::ptr::eq(*other, it.address));
+        let place = all
+            .iter()
+            .position(|other| std::ptr::eq(*other, it.address));
         let kind = abi::PMU_NOTIFY_POINT_FUNCTION;
         // The kernel finds the first by its name.
         let shape = match place {
             Some(later @ 1..) => {
-                let hidden = || unknown(format!("several functions are called {name}, and their addresses are hidden"), "set kernel.kptr_restrict below 2");
-                let point = Point { kind, name: String::new(), value: address(it).ok_or_else(hidden)? };
+                let hidden = || {
+                    unknown(
+                        format!(
+                            "several functions are called {name}, and their addresses are hidden"
+                        ),
+                        "set kernel.kptr_restrict below 2",
+                    )
+                };
+                let point = Point {
+                    kind,
+                    name: String::new(),
+                    value: address(it).ok_or_else(hidden)?,
+                };
                 Shape::Found(format!("{name}#{}", later + 1), point)
             }
-            _ => Shape::Found(name.clone(), Point { kind, name, value: 0 }),
+            _ => Shape::Found(
+                name.clone(),
+                Point {
+                    kind,
+                    name,
+                    value: 0,
+                },
+            ),
         };
         Ok(Region::new(shape))
     };
@@ -114,7 +157,10 @@ mod tests {
     use crate::region::symbols::tests::symbols;
 
     fn names(list: &str) -> Result<String> {
-        let marker = Marker { module: "my_fs".into(), name: "lookup".into() };
+        let marker = Marker {
+            module: "my_fs".into(),
+            name: "lookup".into(),
+        };
         let found = find(list, &[marker], &symbols())?;
         Ok(Vec::from_iter(found.iter().map(Region::to_string)).join(" "))
     }
@@ -137,7 +183,11 @@ mod tests {
 
     #[test]
     fn a_pattern_that_finds_nothing_says_why() {
-        for (list, words) in [("ext4:*", "try 'ext4_*'"), ("my_fs:z*", "no kernel function"), ("a[", "malformed")] {
+        for (list, words) in [
+            ("ext4:*", "try 'ext4_*'"),
+            ("my_fs:z*", "no kernel function"),
+            ("a[", "malformed"),
+        ] {
             let error = names(list).unwrap_err().to_string();
             assert!(error.contains(words), "{error}");
         }

@@ -29,7 +29,14 @@ const RENAMED: [(&str, &str); 9] = [
     ("umount2", "umount"),
     ("sendfile", "sendfile64"),
     ("personality", "arm64_personality"),
-    ("fadvise64", if cfg!(target_arch = "x86_64") { "fadvise64" } else { "fadvise64_64" }),
+    (
+        "fadvise64",
+        if cfg!(target_arch = "x86_64") {
+            "fadvise64"
+        } else {
+            "fadvise64_64"
+        },
+    ),
 ];
 
 /// Takes `fs/read_write.c:560` apart.
@@ -41,7 +48,9 @@ pub(super) fn line_of(text: &str) -> Option<(&str, u32)> {
 /// Whether it starts with the path of a program or library. No module's name has a slash.
 pub(super) fn is_path(text: &str) -> bool {
     let file = text.split(':').next().unwrap_or_default();
-    file.contains('/') && (text.contains(':') || file.starts_with(['/', '.'])) && line_of(text).is_none()
+    file.contains('/')
+        && (text.contains(':') || file.starts_with(['/', '.']))
+        && line_of(text).is_none()
 }
 
 /// Whether the function's only argument points to those of a system call.
@@ -51,7 +60,10 @@ pub(super) fn is_syscall(symbol: &str) -> bool {
 
 /// For `syscall:PATTERN`, the pattern of the functions.
 pub(super) fn syscall_pattern(text: &str) -> Option<String> {
-    Some(format!("{KERNEL}:{SYSCALL_PREFIX}{}", text.strip_prefix("syscall:")?))
+    Some(format!(
+        "{KERNEL}:{SYSCALL_PREFIX}{}",
+        text.strip_prefix("syscall:")?
+    ))
 }
 
 /// Turns `syscall:NAME` into its function, and leaves any other text alone.
@@ -65,8 +77,14 @@ pub(super) fn without_syscall<'a>(text: &'a str, symbols: &Symbols) -> Result<Co
             return Ok(function.into());
         }
     }
-    let known = symbols.functions()?.filter_map(|it| Some(it.name.strip_prefix(SYSCALL_PREFIX)?.into()));
-    let remedy = event::suggest(name, known, "see syscalls(2); some exist only on some architectures");
+    let known = symbols
+        .functions()?
+        .filter_map(|it| Some(it.name.strip_prefix(SYSCALL_PREFIX)?.into()));
+    let remedy = event::suggest(
+        name,
+        known,
+        "see syscalls(2); some exist only on some architectures",
+    );
     Err(unknown("this kernel has no such system call", remedy))
 }
 
@@ -81,7 +99,11 @@ mod tests {
             ("target/app:main", true, None),
             ("./app", true, None),
             ("fs/read_write.c:560", false, Some(("fs/read_write.c", 560))),
-            ("/src/linux/fs/open.c:12", false, Some(("/src/linux/fs/open.c", 12))),
+            (
+                "/src/linux/fs/open.c:12",
+                false,
+                Some(("/src/linux/fs/open.c", 12)),
+            ),
             ("ext4:ext4_read", false, None),
             ("sched/sched_switch", false, None),
         ] {

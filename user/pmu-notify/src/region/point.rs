@@ -8,9 +8,9 @@ use super::advice::{check_form, Others};
 use super::forms::{line_of, without_syscall};
 use super::symbols::{unknown, Symbols, KERNEL};
 use crate::backend::Point;
-use pmu_notify_debuginfo::KernelPlace;
 use crate::error::{invalid, Error, ErrorKind, Result};
 use crate::{abi, event};
+use pmu_notify_debuginfo::KernelPlace;
 
 impl Point {
     pub(super) fn marker(name: &str) -> Self {
@@ -57,11 +57,20 @@ impl Point {
         const SHOWN: usize = 8;
         let places = pmu_notify_debuginfo::places_of_line(file, line, image);
         let places = places.map_err(|error| unknown(error.to_string(), ""))?;
-        let owner = |it: &KernelPlace| format!("{}:{}", it.module.as_deref().unwrap_or(KERNEL), it.symbol);
+        let owner =
+            |it: &KernelPlace| format!("{}:{}", it.module.as_deref().unwrap_or(KERNEL), it.symbol);
         if let [place] = &places[..] {
-            return Self::symbol(abi::PMU_NOTIFY_POINT_INSTRUCTION, &owner(place), place.offset, symbols);
+            return Self::symbol(
+                abi::PMU_NOTIFY_POINT_INSTRUCTION,
+                &owner(place),
+                place.offset,
+                symbols,
+            );
         }
-        let choices = places.iter().take(SHOWN).map(|it| format!("{}+{:#x}", owner(it), it.offset));
+        let choices = places
+            .iter()
+            .take(SHOWN)
+            .map(|it| format!("{}+{:#x}", owner(it), it.offset));
         Err(Error::new(
             ErrorKind::AmbiguousPoint,
             libc::ENOTUNIQ,

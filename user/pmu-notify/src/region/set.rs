@@ -125,8 +125,15 @@ impl Regions {
         };
         let (by, log2) = match self.by.map(By::encode) {
             None if self.max_groups == 0 => (abi::PMU_NOTIFY_BY_NOTHING, 0),
-            None => return Err(invalid("room for groups needs a key", "say what to group by")),
-            Some(by) => by.ok_or_else(|| invalid("there is no such argument", "number them from 1 to 6"))?,
+            None => {
+                return Err(invalid(
+                    "room for groups needs a key",
+                    "say what to group by",
+                ))
+            }
+            Some(by) => {
+                by.ok_or_else(|| invalid("there is no such argument", "number them from 1 to 6"))?
+            }
         };
         Ok(Terms {
             flags: flags
@@ -148,7 +155,10 @@ impl Regions {
         let (symbols, mut known) = (Symbols::default(), HashMap::new());
         let keeps_arguments = self.by.is_some() || self.worst != 0;
         let span = |region: &Region| {
-            let mut span = Span { flags: region.flags, ..Span::default() };
+            let mut span = Span {
+                flags: region.flags,
+                ..Span::default()
+            };
             match &region.shape {
                 Shape::Function(text) if is_path(text) => {
                     let (point, twins) = user::resolve(text).map_err(|error| error.about(text))?;
@@ -156,13 +166,18 @@ impl Regions {
                     span.costs = match (calibrated, known.entry(twins.short as usize)) {
                         (None, _) => Vec::new(),
                         (_, Entry::Occupied(costs)) => Vec::clone(costs.get()),
-                        (Some(layout), Entry::Vacant(room)) => room.insert(user::costs(twins, layout)?).clone(),
+                        (Some(layout), Entry::Vacant(room)) => {
+                            room.insert(user::costs(twins, layout)?).clone()
+                        }
                     };
                 }
                 _ => span.points = region.resolve(&symbols, self.image.as_deref())?,
             }
             let [begin, _] = &span.points;
-            if keeps_arguments && begin.kind == abi::PMU_NOTIFY_POINT_FUNCTION && is_syscall(&begin.name) {
+            if keeps_arguments
+                && begin.kind == abi::PMU_NOTIFY_POINT_FUNCTION
+                && is_syscall(&begin.name)
+            {
                 span.flags |= abi::PMU_NOTIFY_REGION_SYSCALL;
             }
             Ok(span)

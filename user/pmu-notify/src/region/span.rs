@@ -132,7 +132,10 @@ impl Region {
     pub(super) fn text(&self, end: bool) -> &str {
         match &self.shape {
             Shape::Between(_, text) if end => text,
-            Shape::Marker(text) | Shape::Function(text) | Shape::Found(text, _) | Shape::Between(text, _) => text,
+            Shape::Marker(text)
+            | Shape::Function(text)
+            | Shape::Found(text, _)
+            | Shape::Between(text, _) => text,
         }
     }
 
@@ -142,7 +145,10 @@ impl Region {
         Ok(match &self.shape {
             Shape::Marker(name) => [Point::marker(name), Point::default()],
             Shape::Found(_, point) => [point.clone(), Point::default()],
-            Shape::Function(name) => [about(name, Point::function(name, symbols))?, Point::default()],
+            Shape::Function(name) => [
+                about(name, Point::function(name, symbols))?,
+                Point::default(),
+            ],
             Shape::Between(begin, end) => [
                 about(begin, Point::parse(begin, symbols, image))?,
                 about(end, Point::parse(end, symbols, image))?,

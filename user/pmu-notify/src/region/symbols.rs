@@ -50,8 +50,12 @@ impl<'a> Symbol<'a> {
 
     /// Whether calls go to it. Padding, local labels and a function's cold half also have symbols.
     pub(super) fn is_entry(&self) -> bool {
-        let is_label = ["$", ".", "__pfx_", "__cfi_"].iter().any(|start| self.name.starts_with(start));
-        self.is_function && !is_label && !self.name.split('.').skip(1).any(|suffix| suffix == "cold")
+        let is_label = ["$", ".", "__pfx_", "__cfi_"]
+            .iter()
+            .any(|start| self.name.starts_with(start));
+        self.is_function
+            && !is_label
+            && !self.name.split('.').skip(1).any(|suffix| suffix == "cold")
     }
 }
 
@@ -93,7 +97,9 @@ impl Symbols {
         }
         let mut found = self.starting(name)?;
         found.retain(|symbol| module.as_ref().is_none_or(|module| module == symbol.module));
-        found.retain(|it| it.name == name || it.name[name.len()..].starts_with('.') && it.is_entry());
+        found.retain(|it| {
+            it.name == name || it.name[name.len()..].starts_with('.') && it.is_entry()
+        });
         found.dedup_by(|a, b| std::ptr::eq(a.name, b.name));
         Ok(found)
     }

@@ -59,8 +59,12 @@ pub(super) fn like(code: [u8; 16]) -> Twins {
         [0x50..=0x57, ..] | [0x41, 0x50..=0x57, ..] => twins!("push", "push rax", "pop rax"),
         [0x90, ..] => twins!("nop", "nop"),
         [0x0f, 0x1f, 0x44, 0, 0, ..] => twins!("nop5", ".byte 0x0f, 0x1f, 0x44, 0, 0"),
-        [0x0f, 0x1f, ..] | [0x66, 0x0f, 0x1f, ..] | [0x66, 0x90, ..] => twins!("nop3", ".byte 0x0f, 0x1f, 0"),
-        [0xe8 | 0xe9 | 0xeb | 0x70..=0x7f, ..] | [0x0f, 0x80..=0x8f, ..] => twins!("branch", "jmp 2f; 2:"),
+        [0x0f, 0x1f, ..] | [0x66, 0x0f, 0x1f, ..] | [0x66, 0x90, ..] => {
+            twins!("nop3", ".byte 0x0f, 0x1f, 0")
+        }
+        [0xe8 | 0xe9 | 0xeb | 0x70..=0x7f, ..] | [0x0f, 0x80..=0x8f, ..] => {
+            twins!("branch", "jmp 2f; 2:")
+        }
         _ => twins!("plain", "mov eax, eax"),
     }
 }
@@ -85,10 +89,13 @@ pub(super) fn like(code: [u8; 16]) -> Twins {
 #[cfg(target_arch = "riscv64")]
 pub(super) fn like(code: [u8; 16]) -> Twins {
     let half = u16::from_le_bytes([code[0], code[1]]);
-    let is_short_branch = matches!(half & 0xe003, 0xa001 | 0xc001 | 0xe001) || half & 0xe07f == 0x8002;
+    let is_short_branch =
+        matches!(half & 0xe003, 0xa001 | 0xc001 | 0xe001) || half & 0xe07f == 0x8002;
     match half & 0x7f {
         0x17 => twins!("address", "auipc t1, 0"),
-        opcode if is_short_branch || matches!(opcode, 0x63 | 0x67 | 0x6f) => twins!("branch", "j 2f; 2:"),
+        opcode if is_short_branch || matches!(opcode, 0x63 | 0x67 | 0x6f) => {
+            twins!("branch", "j 2f; 2:")
+        }
         _ => twins!("plain", "mv t1, t1"),
     }
 }

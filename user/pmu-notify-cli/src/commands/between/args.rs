@@ -114,8 +114,17 @@ pub struct Args {
 
 fn key(text: &str) -> Result<(String, By), String> {
     let text: String = text.to_ascii_lowercase().split_whitespace().collect();
-    let argument = |word: &str| word.strip_prefix("arg")?.parse().ok().filter(|number| (1..=6).contains(number));
-    let by = match (text.strip_prefix("log2(").and_then(|rest| rest.strip_suffix(')')), &*text) {
+    let argument = |word: &str| {
+        word.strip_prefix("arg")?
+            .parse()
+            .ok()
+            .filter(|number| (1..=6).contains(number))
+    };
+    let by = match (
+        text.strip_prefix("log2(")
+            .and_then(|rest| rest.strip_suffix(')')),
+        &*text,
+    ) {
         (Some("retval"), _) => Some(By::RetvalBits),
         (Some(word), _) => argument(word).map(By::ArgumentBits),
         (None, "comm") => Some(By::Comm),
@@ -131,15 +140,28 @@ fn key(text: &str) -> Result<(String, By), String> {
 
 /// A count, or a time in nanoseconds.
 fn value(text: &str) -> Result<i64, String> {
-    let time = || humantime::parse_duration(text.trim()).ok().filter(|_| text.trim().ends_with('s'));
-    let value = time().map_or_else(|| number::count(text).map(u128::from), |time| Ok(time.as_nanos()))?;
+    let time = || {
+        humantime::parse_duration(text.trim())
+            .ok()
+            .filter(|_| text.trim().ends_with('s'))
+    };
+    let value = time().map_or_else(
+        || number::count(text).map(u128::from),
+        |time| Ok(time.as_nanos()),
+    )?;
     value.try_into().map_err(|_| "it is too large".into())
 }
 
 impl Args {
     pub fn check(&self) -> Result<()> {
-        ensure!(self.prints_passes() || self.buffer.size()?.is_none(), "--buffer-size is for --passes and --above");
-        ensure!(self.svg.is_none() || self.svg != self.output, "--svg and -o name the same file");
+        ensure!(
+            self.prints_passes() || self.buffer.size()?.is_none(),
+            "--buffer-size is for --passes and --above"
+        );
+        ensure!(
+            self.svg.is_none() || self.svg != self.output,
+            "--svg and -o name the same file"
+        );
         Ok(())
     }
 
@@ -148,7 +170,11 @@ impl Args {
     }
 
     pub fn wishes(&self) -> Wishes {
-        Wishes { by: self.by.as_ref().map(|it| it.1), worst: self.worst, tree: self.tree }
+        Wishes {
+            by: self.by.as_ref().map(|it| it.1),
+            worst: self.worst,
+            tree: self.tree,
+        }
     }
 
     /// Whether it has named one region, which is then shown even if it has no pass.
@@ -164,7 +190,10 @@ impl Args {
             None if self.function => vec![Region::function(first)],
             None => Region::find(first).map_err(explain)?,
         };
-        for region in regions.iter().filter(|region| !self.wait && region.hides_function()) {
+        for region in regions
+            .iter()
+            .filter(|region| !self.wait && region.hides_function())
+        {
             warn(format_args!(
                 "{region} is both a marked region and a function; this measures the region, and \
                  --function the function"
@@ -175,7 +204,10 @@ impl Args {
             ensure!(!self.tree, "--tree shows one region, and {several}");
             ensure!(self.svg.is_none(), "--svg draws one region, and {several}");
         }
-        Ok(regions.into_iter().map(|it| it.record(self.prints_passes())).collect())
+        Ok(regions
+            .into_iter()
+            .map(|it| it.record(self.prints_passes()))
+            .collect())
     }
 
     /// Puts a refusal of a region in words, with what only the command knows.
@@ -193,7 +225,9 @@ impl Args {
             (None, command) => command.and_then(|it| find_program(it)).map(|found| found.0),
         };
         match user_space::owner(name, program.as_deref()) {
-            Some(owner) => anyhow!("{name:?}: this is in user space, so it needs its file; write {owner}:{name}"),
+            Some(owner) => anyhow!(
+                "{name:?}: this is in user space, so it needs its file; write {owner}:{name}"
+            ),
             None => explain(error),
         }
     }
@@ -214,7 +248,10 @@ impl Args {
 
     /// The regions, and what is to be kept of their passes.
     fn details(&self, regions: &[Region]) -> Regions {
-        let mut all = regions.iter().cloned().fold(Regions::new(), Regions::region);
+        let mut all = regions
+            .iter()
+            .cloned()
+            .fold(Regions::new(), Regions::region);
         if let Some((_, by)) = self.by {
             all = all.by(by).max_groups(self.max_groups.unwrap_or(0));
         }
@@ -227,11 +264,17 @@ impl Args {
         if let Some(path) = &self.vmlinux {
             all = all.vmlinux(path);
         }
-        all.worst(self.worst.unwrap_or(0)).max_sleepers(self.max_sleepers.unwrap_or(0))
+        all.worst(self.worst.unwrap_or(0))
+            .max_sleepers(self.max_sleepers.unwrap_or(0))
     }
 
     /// Opens a monitor and gives it the regions.
-    pub fn open(&self, session: &mut Session, events: &[Event], regions: &[Region]) -> Result<Monitor> {
+    pub fn open(
+        &self,
+        session: &mut Session,
+        events: &[Event],
+        regions: &[Region],
+    ) -> Result<Monitor> {
         let mut builder = events.iter().cloned().fold(Builder::new(), Builder::count);
         if self.prints_passes() {
             builder = builder.ring_size(self.buffer.size()?.unwrap_or(DEFAULT_RING_SIZE));
@@ -263,11 +306,35 @@ mod tests {
 
     #[test]
     fn keys_and_values_are_read_as_people_type_them() {
-        let keys = ["COMM", "arg6", "log2( arg3 )", "log2(retval)", "arg0", "arg7", "log2(pid)"];
-        let found = [Some(By::Comm), Some(By::Argument(6)), Some(By::ArgumentBits(3)), Some(By::RetvalBits), None, None, None];
+        let keys = [
+            "COMM",
+            "arg6",
+            "log2( arg3 )",
+            "log2(retval)",
+            "arg0",
+            "arg7",
+            "log2(pid)",
+        ];
+        let found = [
+            Some(By::Comm),
+            Some(By::Argument(6)),
+            Some(By::ArgumentBits(3)),
+            Some(By::RetvalBits),
+            None,
+            None,
+            None,
+        ];
         assert_eq!(keys.map(|text| key(text).ok().map(|it| it.1)), found);
         let values = ["5000", "1,500", "2M", "5ms", " 20us", "1s", "5 apples"];
-        let found = [Some(5000), Some(1500), Some(2_000_000), Some(5_000_000), Some(20_000), Some(1_000_000_000), None];
+        let found = [
+            Some(5000),
+            Some(1500),
+            Some(2_000_000),
+            Some(5_000_000),
+            Some(20_000),
+            Some(1_000_000_000),
+            None,
+        ];
         assert_eq!(values.map(|text| value(text).ok()), found);
     }
 }

@@ -58,8 +58,14 @@ impl<'a> Lines<'a> {
     /// Prepares for the lines of a monitor that has its regions.
     pub fn follow(&mut self, monitor: &Monitor) -> Result<()> {
         let width = self.events.len();
-        let spread = |at: usize| Ok(monitor.distribution(at / width, at % width)?.overhead_spread());
-        self.spreads = (0..self.regions.len() * width).map(spread).collect::<Result<_>>()?;
+        let spread = |at: usize| {
+            Ok(monitor
+                .distribution(at / width, at % width)?
+                .overhead_spread())
+        };
+        self.spreads = (0..self.regions.len() * width)
+            .map(spread)
+            .collect::<Result<_>>()?;
         Ok(())
     }
 
@@ -110,7 +116,11 @@ impl<'a> Lines<'a> {
             return render::json(&line);
         };
         let ids = [line.cpu, line.pid, line.tid].map(|id| id.to_string());
-        let values = line.values.0.iter().zip(&self.spreads[line.index * self.events.len()..]);
+        let values = line
+            .values
+            .0
+            .iter()
+            .zip(&self.spreads[line.index * self.events.len()..]);
         let values = values.map(|((_, value), &spread)| match *value {
             None => "missed".into(),
             Some(value) if line.kind == "pass" => figure(value, spread),

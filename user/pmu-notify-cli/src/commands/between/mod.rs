@@ -16,7 +16,9 @@ use crate::results::region::{BetweenResults, Parts, RegionResult, Unprobed};
 use crate::results::{names::Names, origin::Origin, region_doubts};
 use crate::run::output::{self, warn, Progress};
 use crate::run::repeat::{Run, Runs};
-use crate::run::{destination::Destination, events, interval::Interval, session::Session, signals::Signals};
+use crate::run::{
+    destination::Destination, events, interval::Interval, session::Session, signals::Signals,
+};
 use anyhow::Result;
 use intervals::Intervals;
 use lines::Lines;
@@ -59,7 +61,9 @@ impl Runner<'_> {
         if args.prints_passes() && self.lines.is_none() {
             self.lines = Some(Lines::begin(events, regions, self.names, args.json));
         }
-        let mut intervals = args.interval.map(|_| Intervals::begin(events, regions, args.json));
+        let mut intervals = args
+            .interval
+            .map(|_| Intervals::begin(events, regions, args.json));
         let (lines, mut timer) = (&mut self.lines, Interval::new(args.interval));
         lines.iter_mut().try_for_each(|it| it.follow(&monitor))?;
         monitor.start()?;
@@ -68,7 +72,11 @@ impl Runner<'_> {
         loop {
             self.progress.show(|| {
                 let state = match regions.len() {
-                    1 => quantity(monitor.distribution(0, 0).map_or(0, |it| it.passes()), "pass", "passes"),
+                    1 => quantity(
+                        monitor.distribution(0, 0).map_or(0, |it| it.passes()),
+                        "pass",
+                        "passes",
+                    ),
                     count => format!("{} regions", grouped(count as u64)),
                 };
                 match args.repeat {
@@ -81,15 +89,22 @@ impl Runner<'_> {
             }
             lines.iter_mut().try_for_each(|it| it.drain(&monitor))?;
             if timer.has_ended(session.elapsed()) {
-                intervals.iter_mut().try_for_each(|it| it.print(&monitor, session.elapsed()))?;
+                intervals
+                    .iter_mut()
+                    .try_for_each(|it| it.print(&monitor, session.elapsed()))?;
             }
         }
         let elapsed = session.elapsed();
         let missed_a_cpu = monitor.stop()?.iter().any(Count::is_incomplete);
         lines.iter_mut().try_for_each(|it| it.drain(&monitor))?;
-        intervals.iter_mut().try_for_each(|it| it.print(&monitor, elapsed))?;
+        intervals
+            .iter_mut()
+            .try_for_each(|it| it.print(&monitor, elapsed))?;
         Ok(Run {
-            figures: Gathered { missed_a_cpu, ..self.read(&monitor)? },
+            figures: Gathered {
+                missed_a_cpu,
+                ..self.read(&monitor)?
+            },
             seconds: elapsed.as_secs_f64(),
             ending: session.finish(),
         })
@@ -99,10 +114,21 @@ impl Runner<'_> {
         let mut gathered = Gathered::default();
         for (index, region) in self.regions.iter().enumerate() {
             let (name, first) = (region.to_string(), monitor.distribution(index, 0)?);
-            (gathered.unseen_calls, gathered.folded_calls) = (first.unseen_calls(), first.folded_calls());
-            let unprobed = |error: pmu_notify::Error| Unprobed { name: name.clone(), reason: error.reason().into() };
+            (gathered.unseen_calls, gathered.folded_calls) =
+                (first.unseen_calls(), first.folded_calls());
+            let unprobed = |error: pmu_notify::Error| Unprobed {
+                name: name.clone(),
+                reason: error.reason().into(),
+            };
             gathered.unprobed.extend(first.refusal().map(unprobed));
-            let result = RegionResult::read(monitor, index, name, self.events, self.args.wishes(), self.names);
+            let result = RegionResult::read(
+                monitor,
+                index,
+                name,
+                self.events,
+                self.args.wishes(),
+                self.names,
+            );
             gathered.regions.push(result?);
         }
         Ok(gathered)
@@ -119,13 +145,17 @@ impl Runner<'_> {
             columns.push(figures.regions.into_iter());
         }
         for parts in parts {
-            let sum = RegionResult::sum(columns.iter_mut().filter_map(Iterator::next).collect(), self.args.wishes());
+            let sum = RegionResult::sum(
+                columns.iter_mut().filter_map(Iterator::next).collect(),
+                self.args.wishes(),
+            );
             all.regions.extend(sum.map(|mut region| {
                 region.parts = parts;
                 region
             }));
         }
-        all.regions.retain(|region| region.was_reached() || self.args.names_one(self.regions));
+        all.regions
+            .retain(|region| region.was_reached() || self.args.names_one(self.regions));
         all.regions.sort_by_key(|region| Reverse(region.total()));
         all
     }
@@ -136,7 +166,10 @@ impl Runner<'_> {
             doubts.add(Doubt::new("cpu_online", message));
         }
         let calls = |it: &RegionResult| it.tree.as_ref().map_or(it.passes, |tree| tree.all_calls());
-        doubts.extend(region_doubts::of_unseen_calls(all.unseen_calls, all.regions.iter().map(calls).sum()));
+        doubts.extend(region_doubts::of_unseen_calls(
+            all.unseen_calls,
+            all.regions.iter().map(calls).sum(),
+        ));
         doubts.extend(region_doubts::of_folded_calls(all.folded_calls));
         doubts.extend(self.names.doubt());
         if lost_lines > 0 {
@@ -147,7 +180,9 @@ impl Runner<'_> {
         for region in &all.regions {
             doubts.extend(region.doubts());
             let disturbed = self.events.iter().filter(|_| self.args.tree);
-            doubts.extend(disturbed.filter_map(|event| region_doubts::of_inexact_tree(&region.name, event)));
+            doubts.extend(
+                disturbed.filter_map(|event| region_doubts::of_inexact_tree(&region.name, event)),
+            );
         }
     }
 
@@ -155,7 +190,11 @@ impl Runner<'_> {
     fn run_all(mut self) -> Result<(BetweenResults, Result<()>)> {
         let origin = Origin::now(&self.args.command);
         // If a name is wrong, attaching it says so.
-        let parts = self.regions.iter().map(|region| Parts::of(region.parts().unwrap_or_default())).collect();
+        let parts = self
+            .regions
+            .iter()
+            .map(|region| Parts::of(region.parts().unwrap_or_default()))
+            .collect();
         let runs = Runs::make(self.args.repeat, |number| self.run(number))?;
         let (count, seconds, mut doubts) = (runs.kept.len() as u64, runs.seconds(), runs.doubts());
         let all = self.sum(runs.kept, parts);
@@ -172,7 +211,11 @@ impl Runner<'_> {
             doubts,
             unseen_calls: all.unseen_calls,
             folded_calls: all.folded_calls,
-            never_called: self.regions.len().saturating_sub(all.regions.len() + all.unprobed.len()) as u64,
+            never_called: self
+                .regions
+                .len()
+                .saturating_sub(all.regions.len() + all.unprobed.len())
+                as u64,
             unprobed: all.unprobed,
             regions: all.regions,
         };
@@ -182,11 +225,21 @@ impl Runner<'_> {
 
 /// The paragraphs on a region, besides its figures.
 fn paragraphs(args: &Args, region: &RegionResult) -> Vec<String> {
-    let mut all = Vec::from_iter(region.parts.as_ref().map(|parts| details::parts(&region.name, parts)));
+    let mut all = Vec::from_iter(
+        region
+            .parts
+            .as_ref()
+            .map(|parts| details::parts(&region.name, parts)),
+    );
     if region.events.0.iter().any(|(_, it)| it.min.is_some()) {
         let events = region.events.0.iter().filter(|_| args.histogram);
         all.extend(events.map(|(event, deltas)| histogram::table(event, deltas).to_string()));
-        all.extend(args.by.as_ref().zip(region.groups.as_ref()).map(|((by, _), groups)| details::groups(by, groups)));
+        all.extend(
+            args.by
+                .as_ref()
+                .zip(region.groups.as_ref())
+                .map(|((by, _), groups)| details::groups(by, groups)),
+        );
         all.extend(region.worst.as_deref().map(details::worst));
         all.extend(region.tree.as_ref().map(tree::table));
     }
@@ -197,13 +250,20 @@ fn text(args: &Args, results: &BetweenResults, is_alone: bool) -> String {
     let mut blocks = Vec::new();
     if !is_alone {
         let called = quantity(results.regions.len() as u64, "region", "regions");
-        blocks.push(format!("{called} had passes, and {} had none\n", grouped(results.never_called)));
+        blocks.push(format!(
+            "{called} had passes, and {} had none\n",
+            grouped(results.never_called)
+        ));
         blocks.push(details::regions(&results.regions));
     }
     for region in &results.regions {
         let rest = paragraphs(args, region);
         if is_alone || !rest.is_empty() {
-            blocks.push(format!("{}: {}\n", printable(&region.name), summary(region)));
+            blocks.push(format!(
+                "{}: {}\n",
+                printable(&region.name),
+                summary(region)
+            ));
         }
         if is_alone && region.events.0.iter().any(|(_, it)| it.min.is_some()) {
             blocks.push(figures(region));
@@ -211,12 +271,23 @@ fn text(args: &Args, results: &BetweenResults, is_alone: bool) -> String {
         blocks.extend(rest);
     }
     blocks.retain(|block| !block.is_empty());
-    let gap = if args.prints_passes() || args.interval.is_some() { "\n" } else { "" };
-    format!("{gap}{}{}", blocks.join("\n"), details::unprobed(&results.unprobed))
+    let gap = if args.prints_passes() || args.interval.is_some() {
+        "\n"
+    } else {
+        ""
+    };
+    format!(
+        "{gap}{}{}",
+        blocks.join("\n"),
+        details::unprobed(&results.unprobed)
+    )
 }
 
 fn picture(region: &RegionResult) -> String {
-    region.tree.as_ref().map_or_else(|| histogram::picture(region), tree::picture)
+    region
+        .tree
+        .as_ref()
+        .map_or_else(|| histogram::picture(region), tree::picture)
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -240,11 +311,24 @@ pub fn run(args: Args) -> Result<u8> {
 
     let json = render::json(&results)?;
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
-    let drawn = drawing.zip(results.regions.first()).map_or(Ok(()), |(file, region)| file.save(&picture(region)));
-    let printed = output::print(if args.json { json } else { text(&args, &results, args.names_one(&regions)) });
-    results.doubts.iter().take(WARNINGS).for_each(|doubt| warn(&doubt.message));
+    let drawn = drawing
+        .zip(results.regions.first())
+        .map_or(Ok(()), |(file, region)| file.save(&picture(region)));
+    let printed = output::print(if args.json {
+        json
+    } else {
+        text(&args, &results, args.names_one(&regions))
+    });
+    results
+        .doubts
+        .iter()
+        .take(WARNINGS)
+        .for_each(|doubt| warn(&doubt.message));
     if let more @ 1.. = results.doubts.iter().count().saturating_sub(WARNINGS) {
-        warn(format_args!("--json and -o have {} more of these", grouped(more as u64)));
+        warn(format_args!(
+            "--json and -o have {} more of these",
+            grouped(more as u64)
+        ));
     }
     if !results.regions.iter().any(RegionResult::was_reached) && args.measures_command() {
         warn("the command made no pass; -a measures every task, and inlined calls are never seen");

@@ -251,7 +251,12 @@ pub fn run(args: Args) -> Result<u8> {
         };
         let folded = Folded::new(&profile, chosen[0], &mut resolver);
         if let Some(graph) = graph {
-            graph.save(&flame::graph(&folded, &event.name, &event.summary(), ["sample", "samples"]))?;
+            graph.save(&flame::graph(
+                &folded,
+                &event.name,
+                &event.summary(),
+                ["sample", "samples"],
+            ))?;
         }
         if args.folded {
             output::say(event.heading());
