@@ -112,7 +112,7 @@ test_a_programs_functions_are_exact() {
 
 test_a_librarys_function_and_recursion() {
 	need_uprobes
-	libc=$(grep -om1 '/.*/libc\.so\.6' /proc/self/maps)
+	libc=$(pmu-notify between malloc -e page-faults -- true 2>&1 | sed -n 's/.* write \(.*\):malloc$/\1/p')
 	call-functions 1000000 &
 	trap 'kill $!' EXIT
 	between "$libc:malloc" -e page-faults --by arg1 --json -- call-functions 9

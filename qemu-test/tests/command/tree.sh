@@ -5,12 +5,12 @@
 . "$TESTS/command/helpers.sh"
 
 # tree REGION ARGUMENT...: leaves the JSON in stdout, and each node in the file "nodes", as
-# "path calls self total" with the first event for one call.
+# "path calls self" with the first event for one call.
 tree() {
 	need_fprobes
 	between --tree --json "$@"
 	json 'def rows(above): (above + .name) as $path | ([.events[]][0]) as $it |
-		"\($path) \(.calls) \($it.self / .calls) \($it.total / .calls)", (.children[] | rows($path + "/"));
+		"\($path) \(.calls) \($it.self / ([.calls, 1] | max))", (.children[] | rows($path + "/"));
 		.regions[0].tree | rows("")' | sed 's/shapes_//g' >nodes
 	holds '[.regions[0].tree | recurse(.children[]) | [.events[]][0] as $it |
 		$it.total == $it.self + ([.children[] | [.events[]][0].total] | add // 0)] | all'
@@ -95,7 +95,8 @@ test_the_root_is_what_the_region_costs_alone() {
 	need_icount
 	need_fprobes
 	for call in read write openat; do
-		work='for _ in $(seq 100); do read -r _ </proc/uptime; echo >/dev/null; done'
+		work=$(reads 200 4k)
+		[ $call != openat ] || work='for _ in $(seq 200); do : </proc/uptime; done'
 		between syscall:$call -e instructions --json -- sh -c "$work"
 		alone=$(json '.regions[0].events[].median')
 		tree syscall:$call -- sh -c "$work"

@@ -50,7 +50,7 @@ test_faults_in_a_system_call() {
 test_smp_the_region_moves_with_its_task() {
 	load_shapes
 	assert_status 0 pmu-notify record --json --within shapes_tour -e cpu-migrations -c 1 -- \
-		sh -c "$(shape tour 1); $(shape tour 4 5); taskset -pc 2 \$\$"
+		sh -c "taskset -pc 0 \$\$; $(shape tour 4 5); taskset -pc 2 \$\$"
 	holds '.events[0] | .samples == 20 and .suppressed >= 1'
 }
 

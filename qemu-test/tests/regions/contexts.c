@@ -320,18 +320,21 @@ TEST(probing_the_driver_leaves_its_count_alone)
 #else
 	const char *name = "x86_perf_event_set_period";
 #endif
-	struct monitor m;
-	uint64_t before, after;
+	struct monitor earlier, later, m;
+	uint64_t before;
 
 	need_cycles();
-	m = regions_start(with_kernel(event_cycles(0)), ATTACH(REGIONS(function(name))));
-	before = monitor_read(&m).values[0].count;
-	/* It is pinned too, so perf takes the first off the PMU and puts it back. */
-	monitor_start(&(struct monitor[]){ MONITOR(EVENTS(event_instructions(0)), ON_ALL_CPUS) }[0]);
-	after = monitor_stop(&m).values[0].count;
-	CHECK_GT(region_result(&m, 0, 0).total.passes + region_result(&m, 0, 0).missed, 0);
+	earlier = MONITOR(EVENTS(event_instructions(0)), ON_ALL_CPUS);
+	later = MONITOR(EVENTS(event_cycles(0)), ON_ALL_CPUS);
 	if (test_icount())
-		CHECK_LT(after - before, 100000000);
+		monitor_start(&earlier);
+	m = regions_start(with_kernel(event_instructions(0)), ATTACH(REGIONS(function(name))));
+	before = monitor_read(&m).values[0].count;
+	monitor_close(&earlier);
+	/* Perf takes every event off the PMU, and puts ours back in the register that is now free. */
+	monitor_start(&later);
+	CHECK(monitor_stop(&m).values[0].count - before < 100000000 || !test_icount());
+	CHECK_GT(region_result(&m, 0, 0).total.passes + region_result(&m, 0, 0).missed, 0);
 }
 
 TEST(probing_the_scheduler_and_interrupts)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "audit.h"
 #include "machine.h"
 #include "recipe.h"
 #include "regions.h"
@@ -154,6 +155,7 @@ static void count_signal(int number)
 TEST(signals_come_only_from_within)
 {
 	struct monitor m = MONITOR(EVENTS(event_faults(1)), BY_SIGNAL(SIGPROF), .call.flags = PMU_NOTIFY_CONFIG_WITHIN);
+	struct pmu_notify_result result = ARGUMENT(result);
 	struct pmu_notify_stats stats;
 
 	subject_load();
@@ -170,7 +172,8 @@ TEST(signals_come_only_from_within)
 	monitor_stop(&m);
 	stats = monitor_check_identity(&m);
 	CHECK(signals == 1 + 5 && stats.delivered == 5 && stats.suppressed == 40);
-	CHECK_EQ(region_result(&m, 0, 0).missed, 0);
+	CHECK_CALL(m.fd, RESULT, &result);
+	CHECK(result.passes == 1 && all_passes(&result) == 1);
 }
 
 static void sleep_in_the_subject(size_t unused)

@@ -11,6 +11,15 @@ use std::cmp::Reverse;
 /// The child of the root that holds the interrupts which land in a pass.
 pub const INTERRUPTS: &str = "[interrupts]";
 
+/// How the names end of the functions that an interrupt calls while the kernel still, or again,
+/// counts it as the task: on the way in, and to preempt the task on the way out.
+const EDGES: [&str; 4] = [
+    "irq_enter",
+    "irq_enter_rcu",
+    "irqentry_exit_cond_resched",
+    "preempt_schedule_irq",
+];
+
 /// Readers of JSON, ours among them, stop at 128 levels, and each call takes two.
 pub const MAX_DEPTH: u32 = 56;
 
@@ -56,7 +65,48 @@ impl Node {
                 nodes[parent].adopt(child);
             }
         }
-        nodes.pop().context("the tree has no root")
+        let mut root = nodes.pop().context("the tree has no root")?;
+        root.gather_interrupts();
+        Ok(root)
+    }
+
+    /// Moves the edges of interrupts from wherever they have landed to the interrupts' own branch.
+    fn gather_interrupts(&mut self) {
+        for edge in self.take_edges() {
+            let mut branch = Node {
+                name: INTERRUPTS.into(),
+                calls: 0,
+                events: edge.events.clone(),
+                children: vec![edge],
+            };
+            branch.events.0.iter_mut().for_each(|(_, it)| it.own = 0);
+            self.adopt(branch);
+        }
+        self.add_up();
+    }
+
+    fn take_edges(&mut self) -> Vec<Node> {
+        let mut edges = Vec::new();
+        for mut child in std::mem::take(&mut self.children) {
+            if EDGES.iter().any(|edge| child.name.ends_with(edge)) {
+                edges.push(child);
+                continue;
+            }
+            if child.name != INTERRUPTS {
+                edges.extend(child.take_edges());
+                child.add_up();
+            }
+            self.adopt(child);
+        }
+        edges
+    }
+
+    /// Sets its totals from its own events and its children's totals.
+    fn add_up(&mut self) {
+        for (index, (_, share)) in self.events.0.iter_mut().enumerate() {
+            let below = self.children.iter().map(|it| it.events.0[index].1.total);
+            share.total = below.fold(share.own, i64::wrapping_add);
+        }
     }
 
     /// The first event's.
