@@ -96,13 +96,12 @@ impl CpuCounters {
 /// `event` must last while interrupts are off.
 #[inline(always)]
 unsafe fn read_event(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missing) {
-    #[cfg(not(CONFIG_RISCV))]
     // SAFETY: `here` shows that interrupts are off, so the caller's event lasts.
     if let Ok(count) = unsafe { ffi::pmn_count_by_register(event, here.level) }.try_into() {
         return (count, Missing::NONE);
     }
     // SAFETY: It asks for the same as this function.
-    unsafe { read_through_perf(event, here) }
+    unsafe { read_slowly(event, here) }
 }
 
 /// # Safety
@@ -110,11 +109,15 @@ unsafe fn read_event(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missi
 /// As for [`read_event`].
 #[cold]
 #[inline(never)]
-unsafe fn read_through_perf(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missing) {
-    let mut count = 0;
-    ffi::pmn_order_reads();
+unsafe fn read_slowly(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missing) {
     // SAFETY: `here` shows that interrupts are off, so the caller's event lasts.
-    let found = unsafe { ffi::pmn_event_peek(event, &mut count) };
+    let mut count = unsafe { ffi::pmn_count_even_if_paused(event) } as u64;
+    ffi::pmn_order_reads();
+    let found = match count {
+        // SAFETY: As above.
+        u64::MAX => unsafe { ffi::pmn_event_peek(event, &mut count) },
+        _ => ffi::pmn_peek::Live,
+    };
     ffi::pmn_order_reads();
     // SAFETY: As above, and it is asked only of an event that is active on this CPU.
     let is_paused = || unsafe { ffi::pmn_pmu_paused(event, here.level) };

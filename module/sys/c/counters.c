@@ -6,12 +6,10 @@
  *                   counter out of order, so that a short pass leaks in or out.
  * pmu_paused()      A PMU is paused in its own interrupt, and while perf reprograms it. Its events
  *                   look active all the while.
- *
- * All but RISC-V also have:
- *
  * has_register()    Whether read_register() knows this event.
  * read_register()   The events since the driver last folded the register into the count. The driver
- *                   would do that again, with atomic operations, in functions that can be probed.
+ *                   would do that again. From a probe in the driver itself, that could make it
+ *                   loop for ever, or fold a register that it has not yet written.
  */
 #include <linux/perf_event.h>
 #include <asm/irq_regs.h>
@@ -48,22 +46,23 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 	return level >= 2 || pmu_disabled(event);
 }
 
-/* On arm64 only a struct arm_pmu has this capability. Apple's counters have other widths. */
+/* On arm64 only a struct arm_pmu has this capability. */
 static __always_inline bool has_register(struct perf_event *event)
 {
-	return IS_ENABLED(CONFIG_ARM_PMUV3) && !static_branch_unlikely(&lacks_pmcr) &&
+	return IS_ENABLED(CONFIG_ARM_PMU) &&
 	       event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE && event->hw.idx >= 0;
 }
 
 static __always_inline u64 read_register(struct perf_event *event)
 {
-#ifdef CONFIG_ARM_PMUV3
+#ifdef CONFIG_ARM_PMU
 	u64 last = local64_read(&event->hw.prev_count);
-	int index = event->hw.idx;
+	int index = event->hw.idx, flags = event->hw.flags;
 
-	/* A long count may take two registers. */
-	if (unlikely(event->hw.flags & ARMPMU_EVT_64BIT))
-		return to_arm_pmu(event->pmu)->read_counter(event) - last;
+	/* A long count may take two registers. Apple's all have 47 bits or 63. */
+	if (unlikely(flags & (ARMPMU_EVT_64BIT | ARMPMU_EVT_63BIT | ARMPMU_EVT_47BIT)))
+		return (to_arm_pmu(event->pmu)->read_counter(event) - last) &
+		       (flags & ARMPMU_EVT_47BIT ? GENMASK_ULL(46, 0) : S64_MAX);
 	if (index < ARMV8_PMU_CYCLE_IDX)
 		return (u32)(read_pmevcntrn(index) - last);
 	return (u32)((index == ARMV8_PMU_CYCLE_IDX ? read_pmccntr() : read_pmicntr()) - last);
@@ -138,6 +137,22 @@ static __always_inline u64 read_register(struct perf_event *event)
 }
 
 #else
+#include <linux/perf/riscv_pmu.h>
+
+#define has_register(event) \
+	(IS_ENABLED(CONFIG_RISCV_PMU) && (event)->pmu->type == PERF_TYPE_RAW && (event)->hw.idx >= 0)
+
+static __always_inline u64 read_register(struct perf_event *event)
+{
+#ifdef CONFIG_RISCV_PMU
+	struct riscv_pmu *pmu = to_riscv_pmu(event->pmu);
+
+	return (pmu->ctr_read(event) - local64_read(&event->hw.prev_count)) &
+	       GENMASK_ULL(pmu->ctr_get_width(event->hw.idx), 0);
+#else
+	return 0;
+#endif
+}
 
 /* A fence takes the read of a CSR for input from a device. */
 #define order_reads() RISCV_FENCE(iorw, iorw)
@@ -147,7 +162,8 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 	struct pt_regs *regs = get_irq_regs();
 
 	/* Vendors number it from 16 on; only lower numbers are known to be something else. */
-	return level >= 2 && regs && (regs->cause & ~CAUSE_IRQ_FLAG) >= IRQ_PMU_OVF;
+	return (level >= 2 && regs && (regs->cause & ~CAUSE_IRQ_FLAG) >= IRQ_PMU_OVF) ||
+	       pmu_disabled(event);
 }
 
 #endif
@@ -162,14 +178,13 @@ bool pmn_pmu_paused(struct perf_event *event, unsigned long level)
 	return !is_software_event(event) && pmu_paused(event, level);
 }
 
-#ifndef CONFIG_RISCV
-/* The count, or -1 if it takes perf to read it. Interrupts are off. */
-s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
+/* The count, or -1 if it takes perf to read it, or if the PMU is paused and must not be. */
+static __always_inline s64 count_by_register(struct perf_event *event, long level, bool if_paused)
 {
 	u64 since, count;
 
 	if (unlikely(!has_register(event) || READ_ONCE(event->oncpu) != raw_smp_processor_id() ||
-		     event->hw.state & PERF_HES_STOPPED || pmu_paused(event, level)))
+		     event->hw.state & PERF_HES_STOPPED || (!if_paused && pmu_paused(event, level))))
 		return -1;
 	count = local64_read(&event->count);
 	order_reads();
@@ -178,4 +193,14 @@ s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
 	/* Unless an NMI has done the folding meanwhile. */
 	return likely(local64_read(&event->count) == count) ? count + since : -1;
 }
-#endif
+
+/* Interrupts are off for both. */
+s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
+{
+	return count_by_register(event, level, false);
+}
+
+s64 pmn_count_even_if_paused(struct perf_event *event)
+{
+	return count_by_register(event, 0, true);
+}
