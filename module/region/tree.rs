@@ -114,7 +114,7 @@ pub(super) struct CallCost {
 #[repr(C, align(64))]
 struct Walk {
     cursor: AtomicU64,
-    /// A bit for each level at which `before_call` has come, and `call` not yet.
+    /// How often `before_call` has come, and `call` not yet. An interrupt can land between them.
     announced: AtomicU32,
     /// The counters whose `since` is of no use, as in a `Missing`.
     unknown: AtomicU32,
@@ -142,17 +142,14 @@ impl Walk {
     }
 
     fn stop(&self, cursor: Cursor) {
-        if self.announced.load(Relaxed) != 0 {
-            self.miss(cursor);
-        }
+        self.miss(cursor, self.announced.load(Relaxed));
         self.cursor.store(0, Relaxed);
     }
 
     /// An NMI may call this, though the CPU is busy.
-    #[cold]
-    fn miss(&self, cursor: Cursor) {
-        if !cursor.has(Cursor::TRIAL) {
-            self.unseen.fetch_add(1, Relaxed);
+    fn miss(&self, cursor: Cursor, calls: u32) {
+        if calls != 0 && !cursor.has(Cursor::TRIAL) {
+            self.unseen.fetch_add(calls.into(), Relaxed);
         }
     }
 
@@ -299,17 +296,14 @@ impl Tree {
         if cpu.is_busy() {
             // What a hook itself calls is part of its cost. What interrupts one is not.
             if !cpu.is_busy_at(here) {
-                walk.miss(cursor);
+                walk.miss(cursor, 1);
             }
             return;
         }
         cpu.occupy(here, || {
             self.close::<LIMIT>(cpu, walk, cursor.node(), |cost| &cost.caller, here);
-            let (announced, bit) = (walk.announced.load(Relaxed), level_bit(here));
-            walk.announced.store(announced | bit, Relaxed);
-            if announced & bit != 0 {
-                walk.miss(cursor);
-            }
+            let announced = walk.announced.load(Relaxed);
+            walk.announced.store(announced.wrapping_add(1), Relaxed);
         });
     }
 
@@ -325,12 +319,12 @@ impl Tree {
             return 0;
         };
         cpu.occupy(here, || {
-            let (announced, bit) = (walk.announced.load(Relaxed), level_bit(here));
+            let announced = walk.announced.load(Relaxed);
             let width = cpu.counters.width().min(LIMIT);
             // If not, the pass has begun with this call, or the function has a second name.
-            let is_new = announced & bit != 0;
+            let is_new = announced != 0;
             if is_new {
-                walk.announced.store(announced & !bit, Relaxed);
+                walk.announced.store(announced.wrapping_sub(1), Relaxed);
                 walk.cursor
                     .store(self.descend(walk, cursor, ip, width, here).0, Relaxed);
             }
@@ -555,9 +549,4 @@ impl Tree {
             walk.folded.store(0, Relaxed);
         }
     }
-}
-
-#[inline(always)]
-fn level_bit(here: Here<'_>) -> u32 {
-    1 << (here.level % 4)
 }

@@ -65,6 +65,12 @@ test_recursion_is_a_path() {
 	holds '.regions[0].passes == 200'
 }
 
+test_calls_too_deep_for_the_probe_are_counted() {
+	load_shapes
+	tree shapes_recurse --depth 3 -e page-faults -- sh -c "$(shape recurse 100)"
+	holds '.unseen_calls > 0 and (.doubts | map(.kind) | index("missed"))'
+}
+
 test_sleep_is_charged_to_the_callee_that_sleeps() {
 	load_shapes
 	tree shapes_nap -e "$(events),off_cpu_time" -- sh -c "$(shape nap 20 3) & $(shape stray 0 2000); wait"
