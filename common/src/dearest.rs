@@ -13,9 +13,9 @@ pub const HEADER_WORDS: usize = 2;
 /// A reader that loses so many races in a row leaves the entry out: it is being replaced.
 const TRIES: usize = 4;
 
-/// Orders values as they are ordered. An empty entry has 0.
+/// Orders values as they are ordered. An empty entry has 0, so `i64::MIN` is never kept.
 pub fn rank(value: i64) -> u64 {
-    (value as u64 ^ (1 << 63)).max(1)
+    value as u64 ^ (1 << 63)
 }
 
 /// A view of some entries of `N` words. Zeroed memory is empty.

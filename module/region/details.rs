@@ -6,6 +6,7 @@
 use super::{
     cpu::CpuState,
     tracker::{apart, aside, Ended, Tracker, CALLEE, GROUPS, RECORDS, SYSCALL, TRIAL},
+    worst::Worst,
 };
 use crate::{
     common::{dearest::rank, passes::Frame},
@@ -87,24 +88,50 @@ impl Tracker {
     /// Sees whether anything more is to come of a pass. `first` is the counter of its first event.
     #[inline(always)]
     fn judge(&self, pass: Ended<'_>, first: Option<usize>, exit: &Exit) {
-        let value = first.map(|counter| pass.cpu.now[counter % MAX_COUNTERS].load(Relaxed) as i64);
-        let worst = self.worst.as_ref().zip(value.map(rank));
-        let is_dear = worst.is_some_and(|(worst, rank)| worst.takes(rank, pass));
-        if is_dear || pass.mode & (RECORDS | GROUPS) != 0 {
-            self.keep(pass, value, is_dear, exit);
+        if pass.mode & (RECORDS | GROUPS) != 0 || self.dear(pass, first).is_some() {
+            // Field by field, so that they are stored only on this path.
+            let Ended {
+                index,
+                mode,
+                cpu,
+                frame,
+                missing,
+                here,
+            } = pass;
+            apart(move || {
+                self.keep(
+                    Ended {
+                        index,
+                        mode,
+                        cpu,
+                        frame,
+                        missing,
+                        here,
+                    },
+                    exit,
+                )
+            });
         }
     }
 
-    #[inline(never)]
-    fn keep(&self, pass: Ended<'_>, value: Option<i64>, is_dear: bool, exit: &Exit) {
+    /// If the pass is among the worst, their list and its rank.
+    #[inline(always)]
+    fn dear(&self, pass: Ended<'_>, first: Option<usize>) -> Option<(&Worst, u64)> {
+        let (worst, rank) = (self.worst.as_ref()?, rank(pass.value(first?)));
+        worst.takes(rank, pass).then_some((worst, rank))
+    }
+
+    fn keep(&self, pass: Ended<'_>, exit: &Exit) {
+        let first = self.kinds.first(pass.missing);
         aside(pass.cpu, pass.mode, pass.here, || {
             if let Some(groups) = &self.groups {
                 groups.add(self, pass, exit);
             }
-            if let (Some(worst), Some(value), true) = (&self.worst, value, is_dear) {
-                worst.add(rank(value), self, pass, exit);
+            if let Some((worst, rank)) = self.dear(pass, first) {
+                worst.add(rank, self, pass, exit);
             }
-            if pass.mode & RECORDS != 0 && (self.above.is_none() || value > self.above) {
+            let is_above = || first.map(|counter| pass.value(counter)) > self.above;
+            if pass.mode & RECORDS != 0 && (self.above.is_none() || is_above()) {
                 self.record_pass(pass.index, pass.cpu, pass.missing, pass.here);
             }
         });

@@ -42,11 +42,11 @@ pub(super) const OPEN: u32 = 1 << 0;
 /// Only some processes' passes count.
 pub(super) const FILTERED: u32 = 1 << 1;
 pub(super) const RECORDS: u32 = 1 << 2;
+pub(super) const GROUPS: u32 = 1 << 3;
 /// For calibration: filters, records, groups, trees and marks take their usual paths, but to no effect.
-pub(super) const TRIAL: u32 = 1 << 3;
+pub(super) const TRIAL: u32 = 1 << 4;
 /// A second begin abandons the first.
-pub(super) const RESTARTS: u32 = 1 << 4;
-pub(super) const GROUPS: u32 = 1 << 5;
+pub(super) const RESTARTS: u32 = 1 << 5;
 pub(super) const TREE: u32 = 1 << 6;
 /// It is a function, with arguments and a result.
 pub(super) const CALL: u32 = 1 << 7;
@@ -96,6 +96,12 @@ pub(super) struct Ended<'a> {
     pub(super) frame: Frame<'a>,
     pub(super) missing: Missing,
     pub(super) here: Here<'a>,
+}
+
+impl Ended<'_> {
+    pub(super) fn value(self, counter: usize) -> i64 {
+        self.cpu.now[counter % MAX_COUNTERS].load(Relaxed) as i64
+    }
 }
 
 pub(crate) struct Tracker {

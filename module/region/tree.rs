@@ -153,11 +153,15 @@ impl Walk {
         }
     }
 
-    /// The counters whose readings can be set against `since`.
+    /// Visits the counters whose readings can be set against `since`.
     #[inline(always)]
-    fn usable(&self, width: usize, missing: Missing) -> impl Iterator<Item = usize> {
+    fn for_usable(&self, width: usize, missing: Missing, visit: impl Fn(usize)) {
         let missing = missing | Missing(self.unknown.load(Relaxed));
-        (0..width.min(MAX_COUNTERS)).filter(move |counter| !missing.has(*counter))
+        for counter in 0..width.min(MAX_COUNTERS) {
+            if !missing.has(counter) {
+                visit(counter);
+            }
+        }
     }
 
     /// Adds to a node's calls, in column 0, or to its events, in the later ones.
@@ -271,7 +275,7 @@ impl Tree {
             cpu.read_first(LIMIT, &cpu.now, here),
             cpu.counters.width().min(LIMIT),
         );
-        for counter in walk.usable(width, missing) {
+        walk.for_usable(width, missing, |counter| {
             let constant = constant(&self.costs[counter]).load(Relaxed);
             bump(&cpu.discount[counter], constant);
             walk.charge(
@@ -280,7 +284,7 @@ impl Tree {
                 counter,
                 cpu.now[counter].load(Relaxed).wrapping_sub(constant),
             );
-        }
+        });
     }
 
     #[inline]
@@ -328,13 +332,13 @@ impl Tree {
                 walk.cursor
                     .store(self.descend(walk, cursor, ip, width, here).0, Relaxed);
             }
-            for counter in walk.usable(width, cpu.read_first(LIMIT, &cpu.now, here)) {
+            walk.for_usable(width, cpu.read_first(LIMIT, &cpu.now, here), |counter| {
                 let (now, since) = (&cpu.now[counter], &walk.since[counter]);
                 bump(
                     &cpu.discount[counter],
                     now.load(Relaxed).wrapping_sub(since.load(Relaxed)),
                 );
-            }
+            });
             if is_new {
                 cursor.0
             } else {
@@ -429,13 +433,13 @@ impl Tree {
         let Some((walk, cursor)) = self.under_way(here).filter(is_last) else {
             return;
         };
-        for counter in walk.usable(self.width, pass.missing) {
+        walk.for_usable(self.width, pass.missing, |counter| {
             // The reading at its end, less the overhead.
             let end = frame.start()[counter]
                 .load(Relaxed)
                 .wrapping_add(cpu.now[counter].load(Relaxed));
             walk.charge(cursor.node(), self.width, counter, end);
-        }
+        });
         walk.stop(cursor);
     }
 
@@ -444,14 +448,14 @@ impl Tree {
         let Some((walk, cursor)) = self.under_way(here) else {
             return 0;
         };
-        for counter in walk.usable(self.width, missing) {
+        walk.for_usable(self.width, missing, |counter| {
             walk.charge(
                 cursor.node(),
                 self.width,
                 counter,
                 cpu.now[counter].load(Relaxed),
             );
-        }
+        });
         walk.stop(cursor);
         cursor.0
     }

@@ -22,14 +22,7 @@
 #include "stock.h"
 #include "workload.h"
 
-#if defined(__aarch64__)
-#define FUNCTION "__arm64_sys_getppid"
-#elif defined(__riscv)
-#define FUNCTION "__riscv_sys_getppid"
-#else
-#define FUNCTION "__x64_sys_getppid"
-#endif
-
+#define FUNCTION SYSCALL_PREFIX "getppid"
 #define CALLS 1000
 #define ALL_CALLS (BENCH_RUNS * CALLS)
 #define RING (1 << 20)

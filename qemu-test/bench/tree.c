@@ -13,7 +13,7 @@
 #include "machine.h"
 #include "regions.h"
 
-#define FUNCTION "vfs_fstatat"
+#define FUNCTION SYSCALL_PREFIX "newfstatat"
 #define PASSES 200
 #define TRACING "/sys/kernel/tracing/"
 
@@ -43,7 +43,7 @@ static double ours(double *calls)
 	*calls = 0;
 	/* Those that every pass makes, and so not an interrupt's. */
 	for (uint32_t i = 0; i < result.nr_items; i++)
-		*calls += nodes[i].calls / result.passes * PASSES;
+		*calls += nodes[i].calls % result.passes ? 0 : nodes[i].calls / result.passes * PASSES;
 	monitor_close(&m);
 	return cost;
 }

@@ -13,6 +13,15 @@
 #include "../modules/subject/subject.h"
 #include "monitor.h"
 
+/* What the kernel puts before the name of a system call. */
+#if defined(__aarch64__)
+#define SYSCALL_PREFIX "__arm64_sys_"
+#elif defined(__riscv)
+#define SYSCALL_PREFIX "__riscv_sys_"
+#else
+#define SYSCALL_PREFIX "__x64_sys_"
+#endif
+
 /* A tracepoint's name is like "sched/sched_switch". */
 struct pmu_notify_point instruction(const char *symbol, uint64_t offset);
 struct pmu_notify_point tracepoint(const char *name);

@@ -74,8 +74,7 @@ fn matches(text: &str, symbols: &Symbols) -> Result<Vec<Region>> {
     let is_wanted =
         |it: &Symbol<'_>| name.matches(it.name) && owner.matches(it.module) && it.is_entry();
     let found: Vec<_> = symbols.functions()?.filter(is_wanted).collect();
-    let is_loaded =
-        || Ok::<_, Error>(symbols.functions()?.any(|it| owner.matches(it.module)));
+    let is_loaded = || Ok::<_, Error>(symbols.functions()?.any(|it| owner.matches(it.module)));
     match module {
         _ if found.len() > abi::PMU_NOTIFY_MAX_MANY_REGIONS as usize => Err(invalid(
             format!(
