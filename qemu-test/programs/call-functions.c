@@ -18,7 +18,7 @@
 #define SAVE	"addi sp, sp, -16"
 #define RESTORE	"addi sp, sp, 16"
 #else
-#define MOVE	"mov %rax, %rax"
+#define MOVE	"mov %rdi, %rax"
 #define JUMP	"jmp 1f; 1:"
 #define SAVE	"push %rbp"
 #define RESTORE	"pop %rbp"

@@ -16,7 +16,7 @@
 #define MOVE	"mv t1, t1"
 #define LOOP	"1: addi %0, %0, -2; bgtz %0, 1b"
 #else
-#define MOVE	"mov %rax, %rax"
+#define MOVE	"mov %%rax, %%rax"
 #define LOOP	"1: sub $2, %0; jg 1b"
 #endif
 

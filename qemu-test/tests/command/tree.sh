@@ -27,7 +27,11 @@ own() {
 
 events() { if [ "${ICOUNT-}" = 1 ]; then echo instructions; else echo duration_time; fi; }
 
-paths() { cut -d' ' -f1 nodes | grep -vF '[interrupts]' | sort | xargs; }
+# All but those of interrupts, and the scheduler's few calls wherever the task was preempted.
+paths() {
+	awk 'NR == 1 { passes = $2 } $1 !~ /\[interrupts/ && ($2 >= passes || $1 ~ /(left|right|leaf)$/) { print $1 }' nodes |
+		sort | xargs
+}
 
 # below_top PATH CALLS: the callees of shapes_top(), which is at that path.
 below_top() {

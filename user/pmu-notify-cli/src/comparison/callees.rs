@@ -10,6 +10,10 @@ use std::collections::BTreeMap;
 const RELATIVE_ERROR: f64 = 0.03;
 const ERROR_PER_CALL: f64 = 15.0;
 
+/// With fewer calls than this in a pass, it may be there by chance, as the scheduler is. It must
+/// then matter to the whole.
+const RARE: f64 = 0.1;
+
 /// Its figures are means for one pass, before and after.
 #[derive(Serialize)]
 pub struct Callee {
@@ -70,6 +74,7 @@ pub fn changed(region: &str, event: &str, sides: [Vec<&Node>; 2]) -> Vec<Callee>
             }
         }
     }
+    let whole: f64 = series.values().map(|[before, _]| before[0][0]).sum();
     // Only an event that the probes themselves cause has an error for each call.
     let has_overhead = !event.contains("fault") && !event.contains("switch");
     let callee = |(path, runs): (Vec<&str>, [Vec<[f64; 2]>; 2])| {
@@ -87,7 +92,12 @@ pub fn changed(region: &str, event: &str, sides: [Vec<&Node>; 2]) -> Vec<Callee>
         } else {
             0.0
         };
-        let is_real = (after - before).abs() > per_call.max(RELATIVE_ERROR * before.abs());
+        let scale = if calls[0].max(calls[1]) < RARE {
+            whole
+        } else {
+            before.abs()
+        };
+        let is_real = (after - before).abs() > per_call.max(RELATIVE_ERROR * scale);
         (is_real && (is_below(&runs[0], &runs[1]) || is_below(&runs[1], &runs[0]))).then(|| {
             Callee {
                 region: region.into(),
@@ -131,6 +141,18 @@ mod tests {
                 .map(|&(name, each)| node(name, each, Vec::new()))
                 .collect(),
         )
+    }
+
+    #[test]
+    fn a_rare_callee_is_named_only_if_it_matters() {
+        let before = tree(100, &[("same", 1000)]);
+        let mut after = tree(100, &[("same", 1000), ("slight", 5), ("heavy", 90)]);
+        after.children[1..].iter_mut().for_each(|it| it.calls = 1);
+        let found = changed("f", "instructions", [vec![&before], vec![&after]]);
+        assert_eq!(
+            Vec::from_iter(found.iter().map(|it| it.path.join(";"))),
+            ["heavy"]
+        );
     }
 
     #[test]

@@ -12,10 +12,11 @@ use std::cmp::Reverse;
 pub const INTERRUPTS: &str = "[interrupts]";
 
 /// How the names end of the functions that an interrupt calls while the kernel still, or again,
-/// counts it as the task: on the way in, and to preempt the task on the way out.
-const EDGES: [&str; 4] = [
+/// counts it as the task: on the way in, and on the way out to set a timer or preempt the task.
+const EDGES: [&str; 5] = [
     "irq_enter",
     "irq_enter_rcu",
+    "hrtimer_rearm_deferred",
     "irqentry_exit_cond_resched",
     "preempt_schedule_irq",
 ];
