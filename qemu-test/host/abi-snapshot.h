@@ -52,22 +52,40 @@ FIELD(stats, throttled_time, 120, 8) FIELD(stats, running_time, 128, 8) VALUE(ST
 SIZE(point, 24) FIELD(point, kind, 0, 4) FIELD(point, name_size, 4, 4) FIELD(point, name, 8, 8)
 FIELD(point, value, 16, 8)
 
-SIZE(region, 56) FIELD(region, begin, 0, 24) FIELD(region, end, 24, 24) FIELD(region, flags, 48, 4)
-FIELD(region, reserved, 52, 4)
+SIZE(region, 64) FIELD(region, begin, 0, 24) FIELD(region, end, 24, 24) FIELD(region, flags, 48, 4)
+FIELD(region, reserved, 52, 4) FIELD(region, costs, 56, 8)
 
-SIZE(attach, 48) FIELD(attach, call, 0, 16) FIELD(attach, regions, 16, 8)
+SIZE(attach, 72) FIELD(attach, call, 0, 16) FIELD(attach, regions, 16, 8)
 FIELD(attach, nr_regions, 24, 4) FIELD(attach, region_size, 28, 4) FIELD(attach, pid, 32, 4)
 FIELD(attach, max_sleepers, 36, 4) FIELD(attach, joined, 40, 4) FIELD(attach, reserved, 44, 4)
+FIELD(attach, by, 48, 4) FIELD(attach, max_groups, 52, 4) FIELD(attach, worst, 56, 4)
+FIELD(attach, tree_depth, 60, 4) FIELD(attach, above, 64, 8)
 
 SIZE(bucket, 24) FIELD(bucket, min, 0, 8) FIELD(bucket, max, 8, 8) FIELD(bucket, passes, 16, 8)
 
-SIZE(result, 208) FIELD(result, call, 0, 16) FIELD(result, region, 16, 4)
+SIZE(result, 256) FIELD(result, call, 0, 16) FIELD(result, region, 16, 4)
 FIELD(result, counter, 20, 4) FIELD(result, buckets, 24, 8) FIELD(result, max_buckets, 32, 4)
 FIELD(result, nr_buckets, 36, 4) FIELD(result, state, 40, 4) FIELD(result, reserved, 44, 4)
 FIELD(result, passes, 48, 8) FIELD(result, missed, 56, 64) FIELD(result, marks, 120, 8)
 FIELD(result, overhead, 128, 8) FIELD(result, sum, 136, 8) FIELD(result, min, 144, 8)
 FIELD(result, max, 152, 8) FIELD(result, final_overhead, 160, 8)
-FIELD(result, overhead_spread, 168, 8) FIELD(result, no_slot, 176, 32)
+FIELD(result, overhead_spread, 168, 8) FIELD(result, no_slot, 176, 32) FIELD(result, items, 208, 8)
+FIELD(result, item_size, 216, 4) FIELD(result, max_items, 220, 4) FIELD(result, nr_items, 224, 4)
+FIELD(result, group, 228, 4) FIELD(result, refusal, 232, 4) FIELD(result, reserved2, 236, 4)
+FIELD(result, unseen_calls, 240, 8) FIELD(result, folded_calls, 248, 8)
+
+SIZE(cost, 24) FIELD(cost, inside, 0, 8) FIELD(cost, whole, 8, 8) FIELD(cost, spread, 16, 8)
+
+SIZE(group, 24) FIELD(group, key, 0, 16) FIELD(group, group, 16, 4) FIELD(group, reserved, 20, 4)
+
+SIZE(worst, 488) FIELD(worst, values, 0, 128) FIELD(worst, args, 128, 48)
+FIELD(worst, retval, 176, 8) FIELD(worst, time, 184, 8) FIELD(worst, pid, 192, 4)
+FIELD(worst, tid, 196, 4) FIELD(worst, cpu, 200, 4) FIELD(worst, missing, 204, 2)
+FIELD(worst, flags, 206, 2) FIELD(worst, comm, 208, 16) FIELD(worst, nr_frames, 224, 8)
+FIELD(worst, stack, 232, 256)
+
+SIZE(node, 32) FIELD(node, ip, 0, 8) FIELD(node, node, 8, 4) FIELD(node, parent, 12, 4)
+FIELD(node, calls, 16, 8) FIELD(node, events, 24, 8)
 
 SIZE(marker_name, 128) FIELD(marker_name, name, 0, 64) FIELD(marker_name, module, 64, 64)
 
@@ -182,3 +200,16 @@ VALUE(REASON_UNTRACED, 137) VALUE(REASON_PROBE_EVENT, 138) VALUE(RESULT_MOVED, 4
 VALUE(RESULT_UNCHECKED, 8) VALUE(NO_SLOT_SLEEPERS, 0) VALUE(NO_SLOT_DEPTH, 1)
 VALUE(NO_SLOT_NO_END, 2) VALUE(NO_SLOT_CONTEXT, 3) VALUE(ATTACH_SIZE_VER0, 40)
 VALUE(RESULT_SIZE_VER0, 160) VALUE(FEATURE_CHECKS, 0x200)
+
+VALUE(REASON_TIME, 45) VALUE(REASON_NO_UPROBES, 139) VALUE(REASON_ADMIN, 140)
+VALUE(REASON_FILE, 141) VALUE(REASON_NO_CALL, 142) VALUE(REASON_DETAILS, 150)
+VALUE(REASON_NO_FPROBES, 151) VALUE(REASON_NO_CGROUPS, 152) VALUE(FEATURE_FPROBES, 1024)
+VALUE(TYPE_TIME, 0x80000000) VALUE(TIME_DURATION, 0) VALUE(TIME_OFF_CPU, 1) VALUE(CONFIG_WITHIN, 16)
+VALUE(MAX_MANY_REGIONS, 4096) VALUE(MAX_GROUPS, 4096) VALUE(MAX_WORST, 1024) VALUE(MAX_NODES, 16384)
+VALUE(POINT_RETURN, 5) VALUE(POINT_USER_FUNCTION, 6) VALUE(REGION_OPTIONAL, 8)
+VALUE(REGION_SYSCALL, 16) VALUE(REGION_SIZE_VER0, 56) VALUE(BY_NOTHING, 0) VALUE(BY_COMM, 1)
+VALUE(BY_PID, 2) VALUE(BY_CPU, 3) VALUE(BY_CGROUP, 4) VALUE(BY_CALLER, 5) VALUE(BY_RETVAL, 6)
+VALUE(BY_ARG1, 7) VALUE(BY_ARG6, 12) VALUE(ATTACH_TREE, 8) VALUE(ATTACH_ABOVE, 16)
+VALUE(ATTACH_LOG2, 32) VALUE(GROUP_OTHER, 0xffffffff) VALUE(WORST_CALL, 1) VALUE(WORST_TRUNCATED, 2)
+VALUE(NODE_ROOT, 0) VALUE(NODE_INTERRUPTS, 1) VALUE(LIST_GROUPS, 1) VALUE(LIST_WORST, 2)
+VALUE(LIST_NODES, 4)

@@ -67,7 +67,7 @@ test_every_rust_example_is_one_that_is_run() {
 test_safe_code_cannot_choose_an_ioctl() {
 	local externs
 	build build -p pmu-notify-c -p pmu-notify-preload --message-format=json >artifacts
-	mapfile -t externs < <(sed -nE 's,.*"([^"]*/lib(libc|strsim|pmu_notify_common)-\w+\.rmeta)".*,--extern=\2=\1,p' artifacts)
+	mapfile -t externs < <(sed -nE 's,.*"([^"]*/lib(libc|strsim|glob|pmu_notify_common|pmu_notify_debuginfo)-\w+\.rmeta)".*,--extern=\2=\1,p' artifacts)
 	misuse_in() {
 		cp -r "$TOP"/user/pmu-notify/{src,tests} .
 		echo 'fn _misuse(backend: &crate::backend::Backend) {

@@ -45,14 +45,11 @@ static __always_inline struct pmn_here here(unsigned long count)
 	return (struct pmn_here){ raw_smp_processor_id(), level + !!(count & NMI_MASK) };
 }
 
-#ifdef CONFIG_ARM64
-/* A pt_regs and an ftrace_regs both start with them. */
-#define entry_of(argument, regs) ((const struct pmn_entry *)(regs))
-#else
+/* On arm64 a pt_regs and an ftrace_regs both start with them. */
 #define entry_of(argument, regs)								\
-	(&(struct pmn_entry){ { argument(regs, 0), argument(regs, 1), argument(regs, 2),	\
+	(IS_ENABLED(CONFIG_ARM64) ? (struct pmn_entry *)(regs) :				\
+	 &(struct pmn_entry){ { argument(regs, 0), argument(regs, 1), argument(regs, 2),	\
 				argument(regs, 3), argument(regs, 4), argument(regs, 5) } })
-#endif
 
 static __always_inline bool fire_begin(struct pmn_hook hook, unsigned long count,
 				       const struct pmn_entry *entry)

@@ -25,34 +25,34 @@
 #define SPIN(count) ({ long left = (count); asm volatile(LOOP : "+r"(left) : : "cc", "memory"); })
 
 /* Tests find these by name, so the compiler may neither inline nor rename them. */
-#define KNOWN static noinline __noclone __used
+#define __known noinline __noclone __used
 
 DEFINE_PMU_NOTIFY_REGION(shaped);
 
-KNOWN void shapes_leaf(void)
+static __known void shapes_leaf(void)
 {
 	RUN(1000);
 }
 
-KNOWN void shapes_tiny(void)
+static __known void shapes_tiny(void)
 {
 	RUN(1);
 }
 
-KNOWN void shapes_left(void)
+static __known void shapes_left(void)
 {
 	shapes_leaf();
 	shapes_leaf();
 	RUN(200);
 }
 
-KNOWN void shapes_right(long extra)
+static __known void shapes_right(long extra)
 {
 	shapes_tiny();
 	SPIN(3000 + extra);
 }
 
-KNOWN void shapes_top(long extra)
+static __known void shapes_top(long extra)
 {
 	shapes_left();
 	shapes_right(extra);
@@ -60,7 +60,7 @@ KNOWN void shapes_top(long extra)
 	RUN(100);
 }
 
-KNOWN void shapes_marked(long extra)
+static __known void shapes_marked(long extra)
 {
 	shapes_leaf();
 	pmu_notify_begin(shaped);
@@ -71,27 +71,27 @@ KNOWN void shapes_marked(long extra)
 }
 
 /* The callees of shapes_top(), from outside it. */
-KNOWN void shapes_stray(long extra)
+static __known void shapes_stray(long extra)
 {
 	shapes_left();
 	shapes_right(extra);
 	barrier();
 }
 
-KNOWN void shapes_recurse(long depth)
+static __known void shapes_recurse(long depth)
 {
 	if (depth > 1)
 		shapes_recurse(depth - 1);
 	RUN(500);
 }
 
-KNOWN void shapes_sleep(long milliseconds)
+static __known void shapes_sleep(long milliseconds)
 {
 	msleep(milliseconds);
 	barrier();
 }
 
-KNOWN void shapes_nap(long milliseconds)
+static __known void shapes_nap(long milliseconds)
 {
 	shapes_leaf();
 	shapes_sleep(milliseconds);
@@ -99,7 +99,7 @@ KNOWN void shapes_nap(long milliseconds)
 	barrier();
 }
 
-KNOWN void shapes_busy(long milliseconds)
+static __known void shapes_busy(long milliseconds)
 {
 	u64 end = ktime_get_ns() + milliseconds * NSEC_PER_MSEC;
 
@@ -107,7 +107,7 @@ KNOWN void shapes_busy(long milliseconds)
 		SPIN(1000);
 }
 
-KNOWN void shapes_move(long cpu)
+static __known void shapes_move(long cpu)
 {
 	set_cpus_allowed_ptr(current, cpumask_of(cpu % nr_cpu_ids));
 	shapes_leaf();
@@ -115,7 +115,7 @@ KNOWN void shapes_move(long cpu)
 }
 
 /* It visits so many CPUs, and ends on CPU 0. */
-KNOWN void shapes_tour(long cpus)
+static __known void shapes_tour(long cpus)
 {
 	while (cpus-- > 0)
 		shapes_move(cpus);
@@ -124,13 +124,13 @@ KNOWN void shapes_tour(long cpus)
 
 static struct hrtimer bell;
 
-KNOWN enum hrtimer_restart shapes_ring(struct hrtimer *timer)
+static __known enum hrtimer_restart shapes_ring(struct hrtimer *timer)
 {
 	shapes_left();
 	return HRTIMER_NORESTART;
 }
 
-KNOWN void shapes_long(long instructions)
+static __known void shapes_long(long instructions)
 {
 	SPIN(instructions);
 	shapes_leaf();
@@ -138,7 +138,7 @@ KNOWN void shapes_long(long instructions)
 }
 
 /* With icount, the timer rings half-way through shapes_long(). */
-KNOWN void shapes_interrupted(long instructions)
+static __known void shapes_interrupted(long instructions)
 {
 	hrtimer_start(&bell, instructions / 2, HRTIMER_MODE_REL_PINNED_HARD);
 	shapes_long(instructions);
@@ -146,7 +146,7 @@ KNOWN void shapes_interrupted(long instructions)
 }
 
 /* Without a count it fails. */
-KNOWN long shapes_work(long count, long second, long third, long fourth, long fifth, long sixth)
+static __known long shapes_work(long count, long second, long third, long fourth, long fifth, long sixth)
 {
 	asm volatile("" : : "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth));
 	SPIN(count);
@@ -155,18 +155,18 @@ KNOWN long shapes_work(long count, long second, long third, long fourth, long fi
 
 static long result;
 
-KNOWN void shapes_near(long count)
+static __known void shapes_near(long count)
 {
 	WRITE_ONCE(result, shapes_work(count, 2, 3, 4, 5, 6));
 }
 
-KNOWN void shapes_far(long count)
+static __known void shapes_far(long count)
 {
 	WRITE_ONCE(result, shapes_work(count, 20, 30, 40, 50, 60));
 }
 
 /* One call for each even count up to this, with the greatest in the middle. */
-KNOWN void shapes_series(long greatest)
+static __known void shapes_series(long greatest)
 {
 	for (long count = 4; count <= greatest; count += 4)
 		shapes_near(count);
@@ -180,7 +180,7 @@ static int last_line = __LINE__ + 8;
 module_param(first_line, int, 0444);
 module_param(last_line, int, 0444);
 
-KNOWN void shapes_lines(long unused)
+static __known void shapes_lines(long unused)
 {
 	RUN(100);
 	RUN(200);
@@ -191,28 +191,28 @@ KNOWN void shapes_lines(long unused)
 static void renamed(void) asm("shapes_renamed.isra.0");
 static void rest(void) asm("shapes_split.part.0");
 
-KNOWN void renamed(void)
+static __known void renamed(void)
 {
 	RUN(100);
 }
 
-KNOWN void rest(void)
+static __known void rest(void)
 {
 	RUN(200);
 }
 
-KNOWN void shapes_split(void)
+static __known void shapes_split(void)
 {
 	rest();
 	barrier();
 }
 
-KNOWN notrace void shapes_untraced(void)
+static __known notrace void shapes_untraced(void)
 {
 	RUN(100);
 }
 
-KNOWN void shapes_odd(long unused)
+static __known void shapes_odd(long unused)
 {
 	renamed();
 	shapes_split();

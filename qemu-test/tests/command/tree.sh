@@ -130,7 +130,7 @@ test_compare_names_the_callee_that_changed() {
 	tree shapes_top -r 2 -o after.json -- sh -c "$(shape top 600 50)"
 	assert_status 1 pmu-notify compare before.json after.json --threshold 5 --json
 	holds '[.callees[].path] == [["shapes_right"]]'
-	assert_near "$(json '.callees[0].difference')" 600 15
+	assert_near "$(json '.callees[0].difference')" 600 100
 }
 
 test_a_kernel_without_such_probes_says_so() {

@@ -86,6 +86,7 @@ mod tests {
             assert!(!examples.is_empty(), "{}", command.get_name());
             for example in examples.iter().flat_map(|line| line.split("&&")) {
                 let words = example.split('>').next().unwrap().split_whitespace();
+                let words = words.map(|word| word.trim_matches('\''));
                 if let Err(error) = Cli::try_parse_from(words) {
                     panic!("{example}: {error}");
                 }
