@@ -55,6 +55,11 @@ int start_pacer(void)
 	return stock_open(stock_attr(with_kernel(event_cycles(20000))), -1, 0);
 }
 
+bool trees_crawl(void)
+{
+	return !test_native() && strstr(test_machine(), "-debug");
+}
+
 int online_cpus(void)
 {
 	return sysconf(_SC_NPROCESSORS_ONLN);

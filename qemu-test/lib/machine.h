@@ -28,6 +28,12 @@ bool overflows_are_nmis(void);
  */
 int start_pacer(void);
 
+/*
+ * Whether a tree takes many minutes to come and go. With lockdep each probed call is dear, and with
+ * KASAN each allocation walks the stack, through probed functions.
+ */
+bool trees_crawl(void);
+
 int online_cpus(void);
 void pin_to_cpu(int cpu);
 

@@ -217,7 +217,7 @@ void random_details(struct pmu_notify_attach *attach, bool are_functions, bool m
 		attach->call.flags |= PMU_NOTIFY_ATTACH_ABOVE;
 		attach->above = PICK(0, 1, 100000);
 	}
-	if (may_be_tree && features & PMU_NOTIFY_FEATURE_FPROBES) {
+	if (may_be_tree && features & PMU_NOTIFY_FEATURE_FPROBES && !trees_crawl()) {
 		attach->call.flags |= PMU_NOTIFY_ATTACH_TREE;
 		attach->tree_depth = PICK(0, 0, 2);
 	}

@@ -65,10 +65,14 @@ int pmn_fprobes_arm_members(struct pmn_fprobes *all, void *handler, const void *
 	return register_fprobe_ips(&all->fprobe, addresses, count);
 }
 
+/* Lockdep would walk the stack each time, through functions that are probed in their turn. */
+DEFINE_LOCK_GUARD_0(untraced_irqsave, raw_local_irq_save(_T->flags),
+		    raw_local_irq_restore(_T->flags), unsigned long flags)
+
 static void callee_comes(unsigned long ip, unsigned long caller, struct ftrace_ops *herald,
 			 struct ftrace_regs *regs)
 {
-	guard(irqsave)();
+	guard(untraced_irqsave)();
 	pmn_on_before_call(fprobes_of(herald, herald)->handler, here(preempt_count()));
 }
 
@@ -78,7 +82,7 @@ static int callee_entered(struct fprobe *fprobe, unsigned long ip, unsigned long
 	struct pmn_fprobes *all = fprobes_of(fprobe, fprobe);
 	u64 word;
 
-	guard(irqsave)();
+	guard(untraced_irqsave)();
 	word = pmn_on_call(all->handler, here(preempt_count()), ip);
 	*(u64 *)data = word ^ all->key;
 	return !word;
@@ -89,7 +93,7 @@ static void callee_returned(struct fprobe *fprobe, unsigned long ip, unsigned lo
 {
 	struct pmn_fprobes *all = fprobes_of(fprobe, fprobe);
 
-	guard(irqsave)();
+	guard(untraced_irqsave)();
 	if (data)
 		pmn_on_return(all->handler, here(preempt_count()), *(u64 *)data ^ all->key);
 }

@@ -83,6 +83,8 @@ static void link_attach(const struct step *step, struct pmu_notify_attach *attac
 	attach->regions = put_array(step, attach->regions, attach->nr_regions, attach->region_size,
 				    regions, STEP_PLACES, sizeof(regions[0]));
 	attach->pid = real_pid(attach->pid);
+	if (trees_crawl())
+		attach->call.flags &= ~PMU_NOTIFY_ATTACH_TREE;
 }
 
 static void link_result(struct pmu_notify_result *result)

@@ -65,4 +65,7 @@ shape() { echo "echo $2 ${3:-1} >/sys/module/shapes/parameters/$1"; }
 # Whether a probe can watch many functions at once, as from Linux 6.14.
 have_fprobes() { grep -qw fprobe_return /proc/kallsyms; }
 
-need_fprobes() { have_fprobes || skip "this kernel's fprobes cannot follow every function"; }
+need_trees() {
+	have_fprobes || skip "this kernel's fprobes cannot follow every function"
+	[ "${MACHINE%-debug}" = "$MACHINE" ] || skip "a probe on every function makes this kernel crawl"
+}

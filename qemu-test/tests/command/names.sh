@@ -45,6 +45,7 @@ test_thousands_of_functions_at_once() {
 		refused '256' between '[c-e]*' -e page-faults -- true
 		return
 	fi
+	need_trees
 	allow_seconds 300
 	between 'vmlinux:[e-m]?[a-f]*,read_zero' -e page-faults --json -- sh -c "$(reads 7)"
 	holds '(.regions | length) + .never_called > 256 and (.regions[] | select(.name == "read_zero").passes == 7)'

@@ -7,7 +7,7 @@
 # tree REGION ARGUMENT...: leaves the JSON in stdout, and each node in the file "nodes", as
 # "path calls self" with the first event for one call.
 tree() {
-	need_fprobes
+	need_trees
 	between --tree --json "$@"
 	json 'def rows(above): (above + .name) as $path | ([.events[]][0]) as $it |
 		"\($path) \(.calls) \($it.self / ([.calls, 1] | max))", (.children[] | rows($path + "/"));
@@ -103,7 +103,7 @@ test_interrupts_have_a_branch_of_their_own() {
 
 test_the_root_is_what_the_region_costs_alone() {
 	need_icount
-	need_fprobes
+	need_trees
 	for call in read write openat; do
 		work=$(reads 200 4k)
 		[ $call != openat ] || work='for _ in $(seq 200); do : </proc/uptime; done'

@@ -20,6 +20,8 @@ static void need_fprobes(void)
 {
 	if (!(device_info().features & PMU_NOTIFY_FEATURE_FPROBES))
 		SKIP("this kernel's fprobes cannot follow every function");
+	if (trees_crawl())
+		SKIP("a probe on every function makes this kernel crawl");
 }
 
 static void pass(size_t faults)

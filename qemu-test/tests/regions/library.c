@@ -166,9 +166,12 @@ static void add_path(const struct pmu_notify_call_path *path, void *faults)
 TEST(a_tree)
 {
 	struct pmu_notify *monitor = open_faults(PMU_NOTIFY_MODE_COUNT, 0);
-	int attached = TRY(monitor, .flags = PMU_NOTIFY_FOR_TREE, SPANS({ .begin = "outer" }));
 	int64_t faults = 0;
+	int attached;
 
+	if (trees_crawl())
+		SKIP("a probe on every function makes this kernel crawl");
+	attached = TRY(monitor, .flags = PMU_NOTIFY_FOR_TREE, SPANS({ .begin = "outer" }));
 	if (!(device_info().features & PMU_NOTIFY_FEATURE_FPROBES)) {
 		CHECK_ERRNO(attached, EOPNOTSUPP);
 		return;
