@@ -5,7 +5,8 @@
 
 use super::{
     cpu::CpuState,
-    tracker::{apart, aside, Ended, Tracker, CALLEE, GROUPS, RECORDS, SYSCALL, TRIAL},
+    points::{apart, aside, Ended},
+    tracker::{Tracker, CALLEE, GROUPS, RECORDS, SYSCALL, TRIAL},
     worst::Worst,
 };
 use crate::{

@@ -3,8 +3,9 @@
 //! A histogram for each key, such as a pass's process or its first argument.
 
 use super::{
+    points::Ended,
     pool::{self, Pool},
-    tracker::{Ended, Tracker},
+    tracker::Tracker,
 };
 use crate::{
     abi,

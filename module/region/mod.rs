@@ -3,7 +3,7 @@
 //! Regions: the events between two points in kernel code.
 //!
 //! ```text
-//!   request ──► source (marker, probe, tracepoint) ──► tracker ──► cpu: stacks, histograms, ring
+//!   request ──► source (marker, probe, tracepoint) ───► points ──► cpu: stacks, histograms, ring
 //!                  ▲                                      │
 //!    calibration ─► trials            kinds ◄─ sleepers ◄─┼─► processes
 //!                                                         └─► details ──► groups, worst, tree
@@ -19,6 +19,7 @@ mod details;
 mod groups;
 mod kinds;
 mod misses;
+mod points;
 mod pool;
 mod processes;
 mod request;

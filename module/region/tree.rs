@@ -19,8 +19,8 @@
 
 use super::{
     cpu::CpuState,
+    points::{apart, Ended},
     sleepers::{Arrival, Luggage},
-    tracker::{apart, Ended},
 };
 use crate::{
     abi::{self, PMU_NOTIFY_NODE_INTERRUPTS as INTERRUPTS, PMU_NOTIFY_NODE_ROOT as ROOT},

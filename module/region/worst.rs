@@ -2,7 +2,10 @@
 
 //! Each region's dearest passes. Every CPU keeps its own, so none is lost at any rate.
 
-use super::tracker::{Ended, Tracker, CALL, USER};
+use super::{
+    points::Ended,
+    tracker::{Tracker, CALL, USER},
+};
 use crate::{
     abi::{self, pmu_notify_worst},
     common::{
