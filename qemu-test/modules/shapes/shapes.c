@@ -24,35 +24,33 @@
 #define RUN(count) ({ asm volatile(".rept " #count "\n" MOVE "\n.endr" : : : "memory"); })
 #define SPIN(count) ({ long left = (count); asm volatile(LOOP : "+r"(left) : : "cc", "memory"); })
 
-/* Tests find these by name, so the compiler may neither inline nor rename them. */
-#define __known noinline __noclone __used
-
 DEFINE_PMU_NOTIFY_REGION(shaped);
 
-static __known void shapes_leaf(void)
+/* Tests find these by name, so the compiler may neither inline nor rename them. */
+static noinline __noclone __used void shapes_leaf(void)
 {
 	RUN(1000);
 }
 
-static __known void shapes_tiny(void)
+static noinline __noclone __used void shapes_tiny(void)
 {
 	RUN(1);
 }
 
-static __known void shapes_left(void)
+static noinline __noclone __used void shapes_left(void)
 {
 	shapes_leaf();
 	shapes_leaf();
 	RUN(200);
 }
 
-static __known void shapes_right(long extra)
+static noinline __noclone __used void shapes_right(long extra)
 {
 	shapes_tiny();
 	SPIN(3000 + extra);
 }
 
-static __known void shapes_top(long extra)
+static noinline __noclone __used void shapes_top(long extra)
 {
 	shapes_left();
 	shapes_right(extra);
@@ -60,7 +58,7 @@ static __known void shapes_top(long extra)
 	RUN(100);
 }
 
-static __known void shapes_marked(long extra)
+static noinline __noclone __used void shapes_marked(long extra)
 {
 	shapes_leaf();
 	pmu_notify_begin(shaped);
@@ -71,27 +69,27 @@ static __known void shapes_marked(long extra)
 }
 
 /* The callees of shapes_top(), from outside it. */
-static __known void shapes_stray(long extra)
+static noinline __noclone __used void shapes_stray(long extra)
 {
 	shapes_left();
 	shapes_right(extra);
 	barrier();
 }
 
-static __known void shapes_recurse(long depth)
+static noinline __noclone __used void shapes_recurse(long depth)
 {
 	if (depth > 1)
 		shapes_recurse(depth - 1);
 	RUN(500);
 }
 
-static __known void shapes_sleep(long milliseconds)
+static noinline __noclone __used void shapes_sleep(long milliseconds)
 {
 	msleep(milliseconds);
 	barrier();
 }
 
-static __known void shapes_nap(long milliseconds)
+static noinline __noclone __used void shapes_nap(long milliseconds)
 {
 	shapes_leaf();
 	shapes_sleep(milliseconds);
@@ -99,7 +97,7 @@ static __known void shapes_nap(long milliseconds)
 	barrier();
 }
 
-static __known void shapes_busy(long milliseconds)
+static noinline __noclone __used void shapes_busy(long milliseconds)
 {
 	u64 end = ktime_get_ns() + milliseconds * NSEC_PER_MSEC;
 
@@ -107,7 +105,7 @@ static __known void shapes_busy(long milliseconds)
 		SPIN(1000);
 }
 
-static __known void shapes_move(long cpu)
+static noinline __noclone __used void shapes_move(long cpu)
 {
 	set_cpus_allowed_ptr(current, cpumask_of(cpu % nr_cpu_ids));
 	shapes_leaf();
@@ -115,7 +113,7 @@ static __known void shapes_move(long cpu)
 }
 
 /* It visits so many CPUs, and ends on CPU 0. */
-static __known void shapes_tour(long cpus)
+static noinline __noclone __used void shapes_tour(long cpus)
 {
 	while (cpus-- > 0)
 		shapes_move(cpus);
@@ -124,13 +122,13 @@ static __known void shapes_tour(long cpus)
 
 static struct hrtimer bell;
 
-static __known enum hrtimer_restart shapes_ring(struct hrtimer *timer)
+static noinline __noclone __used enum hrtimer_restart shapes_ring(struct hrtimer *timer)
 {
 	shapes_left();
 	return HRTIMER_NORESTART;
 }
 
-static __known void shapes_long(long instructions)
+static noinline __noclone __used void shapes_long(long instructions)
 {
 	SPIN(instructions);
 	shapes_leaf();
@@ -138,7 +136,7 @@ static __known void shapes_long(long instructions)
 }
 
 /* With icount, the timer rings half-way through shapes_long(). */
-static __known void shapes_interrupted(long instructions)
+static noinline __noclone __used void shapes_interrupted(long instructions)
 {
 	hrtimer_start(&bell, instructions / 2, HRTIMER_MODE_REL_PINNED_HARD);
 	shapes_long(instructions);
@@ -146,7 +144,7 @@ static __known void shapes_interrupted(long instructions)
 }
 
 /* Without a count it fails. */
-static __known long shapes_work(long count, long second, long third, long fourth, long fifth, long sixth)
+static noinline __noclone __used long shapes_work(long count, long second, long third, long fourth, long fifth, long sixth)
 {
 	asm volatile("" : : "r"(second), "r"(third), "r"(fourth), "r"(fifth), "r"(sixth));
 	SPIN(count);
@@ -155,18 +153,18 @@ static __known long shapes_work(long count, long second, long third, long fourth
 
 static long result;
 
-static __known void shapes_near(long count)
+static noinline __noclone __used void shapes_near(long count)
 {
 	WRITE_ONCE(result, shapes_work(count, 2, 3, 4, 5, 6));
 }
 
-static __known void shapes_far(long count)
+static noinline __noclone __used void shapes_far(long count)
 {
 	WRITE_ONCE(result, shapes_work(count, 20, 30, 40, 50, 60));
 }
 
 /* One call for each even count up to this, with the greatest in the middle. */
-static __known void shapes_series(long greatest)
+static noinline __noclone __used void shapes_series(long greatest)
 {
 	for (long count = 4; count <= greatest; count += 4)
 		shapes_near(count);
@@ -180,7 +178,7 @@ static int last_line = __LINE__ + 8;
 module_param(first_line, int, 0444);
 module_param(last_line, int, 0444);
 
-static __known void shapes_lines(long unused)
+static noinline __noclone __used void shapes_lines(long unused)
 {
 	RUN(100);
 	RUN(200);
@@ -191,28 +189,28 @@ static __known void shapes_lines(long unused)
 static void renamed(void) asm("shapes_renamed.isra.0");
 static void rest(void) asm("shapes_split.part.0");
 
-static __known void renamed(void)
+static noinline __noclone __used void renamed(void)
 {
 	RUN(100);
 }
 
-static __known void rest(void)
+static noinline __noclone __used void rest(void)
 {
 	RUN(200);
 }
 
-static __known void shapes_split(void)
+static noinline __noclone __used void shapes_split(void)
 {
 	rest();
 	barrier();
 }
 
-static __known notrace void shapes_untraced(void)
+static noinline __noclone __used notrace void shapes_untraced(void)
 {
 	RUN(100);
 }
 
-static __known void shapes_odd(long unused)
+static noinline __noclone __used void shapes_odd(long unused)
 {
 	renamed();
 	shapes_split();
