@@ -28,7 +28,7 @@ static noinline void ledger_move(u32 from, u32 to, long amount)
 	*ledger_find(from) -= amount;
 	*ledger_find(to) += amount;
 	for (int i = 0; audit && i < ARRAY_SIZE(balances); i++)
-		seal ^= hash_64(READ_ONCE(balances[i]) ^ seal, 32) / (i | 1);
+		seal ^= (READ_ONCE(balances[i]) ^ seal) % 97 * (seal % 89 + i % 83) / (i | 1);
 }
 
 static noinline void ledger_seal(u32 entry)

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <papi.h>
 #include <pmu_notify.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -115,10 +116,16 @@ static double in_batches(struct load *load)
 		.attr = &attr,
 		.handler = on_sample,
 	};
+	const struct sched_param none = { 0 };
+	double cost;
 
 	batched = pmu_notify_open(&options);
 	CHECK(!batched || !pmu_notify_start(batched, 0));
-	return through_library(load, batched);
+	/* On one CPU, the reader would otherwise wait out our time slice while the ring fills. */
+	CHECK_EQ(sched_setscheduler(0, SCHED_IDLE, &none), 0);
+	cost = through_library(load, batched);
+	CHECK_EQ(sched_setscheduler(0, SCHED_OTHER, &none), 0);
+	return cost;
 }
 
 static void catch(int signal, void (*handler)(int, siginfo_t *, void *))

@@ -324,6 +324,8 @@ TEST(probing_the_driver_leaves_its_count_alone)
 	uint64_t before;
 
 	need_cycles();
+	if (!stock_has(event_instructions(0)))
+		SKIP("this machine cannot count instructions");
 	earlier = MONITOR(EVENTS(event_instructions(0)), ON_ALL_CPUS);
 	later = MONITOR(EVENTS(event_cycles(0)), ON_ALL_CPUS);
 	if (test_icount())
