@@ -55,8 +55,9 @@ typedef void pmu_notify_handler(const struct pmu_notify_sample *sample, void *ar
  * the event, for every thread of this process. It starts at once. A period of 0
  * means as often as the hardware allows.
  *
- * The handler runs in a signal handler. It must be async-signal-safe, and must
- * return.
+ * The handler runs in a signal handler, on the thread's alternate stack if it has
+ * one. It must be async-signal-safe. It may leave by siglongjmp(), or switch
+ * context; for that, a thread with such a stack needs PMU_NOTIFY_WITH_THREAD_STACK.
  */
 struct pmu_notify *pmu_notify_register(const struct perf_event_attr *attr,
 				       pmu_notify_handler *handler, void *arg);
@@ -67,7 +68,8 @@ struct pmu_notify *pmu_notify_register_event(const char *event, uint64_t period,
 
 /*
  * Ends a monitor of any kind. When this returns the handler is not running,
- * unless it is the caller, and is never called again.
+ * unless it is the caller, and is never called again. A call that has been left
+ * is not waited for. If one goes on for 5 s, the monitor ends with ETIMEDOUT.
  */
 int pmu_notify_unregister(struct pmu_notify *monitor);
 
@@ -81,7 +83,8 @@ enum pmu_notify_mode {
 	PMU_NOTIFY_MODE_POLL = 3,	/* poll, then pmu_notify_drain() */
 	PMU_NOTIFY_MODE_COUNT_ONLY = 4,	/* poll, then pmu_notify_take_overflows() */
 	PMU_NOTIFY_MODE_REGIONS = 5,	/* no overflows, but rings for passes and marks */
-	PMU_NOTIFY_MODE_KERNEL = 6	/* the handler that a kernel module sets */
+	PMU_NOTIFY_MODE_KERNEL = 6,	/* the handler that a kernel module sets */
+	PMU_NOTIFY_MODE_SIGNAL = 7	/* the signal alone, for the program to catch */
 };
 
 enum pmu_notify_scope {
@@ -98,6 +101,7 @@ enum pmu_notify_scope {
 #define PMU_NOTIFY_WITH_KERNEL_STACK	(1U << 4)	/* pmu_notify_sample_stack() */
 #define PMU_NOTIFY_WITH_USER_STACK	(1U << 5)	/* the same */
 #define PMU_NOTIFY_WITH_TIME		(1U << 6)	/* a sample's time, in nanoseconds */
+#define PMU_NOTIFY_WITH_THREAD_STACK	(1U << 7)	/* never on the alternate stack */
 
 struct pmu_notify_regions;
 
@@ -129,6 +133,8 @@ struct pmu_notify_options {
 
 	/* If set, overflows outside these regions are suppressed. */
 	const struct pmu_notify_regions *within;
+
+	int64_t signal_id;		/* the si_timerid of PMU_NOTIFY_MODE_SIGNAL */
 };
 
 /* Opens a monitor, stopped. pmu_notify_unregister() ends it. */

@@ -8,7 +8,7 @@ use std::os::fd::BorrowedFd;
 use std::slice;
 use std::time::Duration;
 
-use pmu_notify::private::{event_from_attr, invalid, ATTR_SIZE_IF_UNSET};
+use pmu_notify::private::{close, event_from_attr, invalid, open_batched_for_c, ATTR_SIZE_IF_UNSET};
 use pmu_notify::{Builder, Event, Monitor, Result, Target};
 
 use crate::boundary::{guard, guard_open, monitor, read_sized, text, Handle};
@@ -22,6 +22,7 @@ const MODE_POLL: u32 = 3;
 const MODE_COUNT_ONLY: u32 = 4;
 const MODE_REGIONS: u32 = 5;
 const MODE_KERNEL: u32 = 6;
+const MODE_SIGNAL: u32 = 7;
 
 const DEFAULT_RING_SIZE: u32 = 256 << 10;
 
@@ -37,7 +38,8 @@ const WITH_VALUES: u32 = 1 << 3;
 const WITH_KERNEL_STACK: u32 = 1 << 4;
 const WITH_USER_STACK: u32 = 1 << 5;
 const WITH_TIME: u32 = 1 << 6;
-const KNOWN_FLAGS: u32 = (1 << 7) - 1;
+const WITH_THREAD_STACK: u32 = 1 << 7;
+const KNOWN_FLAGS: u32 = (1 << 8) - 1;
 
 /// The start of `struct perf_event_attr`.
 #[repr(C)]
@@ -69,6 +71,7 @@ pub struct Options {
     watermark: u32,
     latency_ms: u64,
     within: *const CRegions,
+    signal_id: i64,
 }
 
 /// # Safety
@@ -158,11 +161,13 @@ impl Options {
         let rings = matches!(self.mode, MODE_BATCHED | MODE_POLL | MODE_REGIONS);
         let unused = [
             ("flags", self.flags & !KNOWN_FLAGS != 0),
+            ("flags", self.flags & WITH_THREAD_STACK != 0 && self.mode != MODE_IMMEDIATE),
             (
                 "handler",
                 self.handler.is_some() && !matches!(self.mode, MODE_IMMEDIATE | MODE_BATCHED),
             ),
-            ("signal", self.signal != 0 && self.mode != MODE_IMMEDIATE),
+            ("signal", self.signal != 0 && !matches!(self.mode, MODE_IMMEDIATE | MODE_SIGNAL)),
+            ("signal_id", self.signal_id != 0 && self.mode != MODE_SIGNAL || self.signal_id > i32::MAX.into()),
             (
                 "eventfd",
                 self.eventfd != 0 && self.flags & WITH_EVENTFD == 0,
@@ -194,6 +199,7 @@ impl Options {
             .values(with(WITH_VALUES))
             .kernel_stack(with(WITH_KERNEL_STACK))
             .user_stack(with(WITH_USER_STACK))
+            .thread_stack(with(WITH_THREAD_STACK))
             .max_threads(self.max_threads);
         if self.ring_size != 0 {
             builder = builder.ring_size(self.ring_size);
@@ -234,11 +240,13 @@ impl Options {
             MODE_REGIONS if self.ring_size == 0 => builder.ring_size(DEFAULT_RING_SIZE).open(),
             MODE_REGIONS => builder.open(),
             MODE_KERNEL => builder.open_for_kernel(),
+            MODE_SIGNAL => builder.open_signalling(self.signal, self.signal_id.max(-1) as i32),
             MODE_COUNT_ONLY => builder.open_count_only(),
             MODE_IMMEDIATE => immediate(&builder, handler?),
             MODE_BATCHED => {
                 let handler = handler?;
-                builder.open_batched(
+                open_batched_for_c(
+&builder,
                     #[inline(always)]
                     move |record| handler.record(record),
                 )
@@ -301,7 +309,6 @@ pub unsafe extern "C" fn pmu_notify_open(options: *const Options) -> Handle {
 pub unsafe extern "C" fn pmu_notify_unregister(handle: Handle) -> c_int {
     guard(-1, || {
         // SAFETY: the header has the caller pass null, or a monitor that it never uses again.
-        drop(ManuallyDrop::into_inner(unsafe { monitor(handle) }?));
-        Ok(0)
+        close(ManuallyDrop::into_inner(unsafe { monitor(handle) }?)).map(|()| 0)
     })
 }

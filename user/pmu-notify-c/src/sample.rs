@@ -71,8 +71,8 @@ impl<'a> Whole<'a> {
     }
 }
 
-/// `pmu_notify_handler *`.
-pub type Function = unsafe extern "C" fn(*const Whole<'_>, *mut c_void);
+/// `pmu_notify_handler *`. It unwinds if it calls `pthread_exit`.
+pub type Function = unsafe extern "C-unwind" fn(*const Whole<'_>, *mut c_void);
 
 /// A function with its argument. Invariant: it can be called with that argument.
 #[derive(Clone, Copy)]

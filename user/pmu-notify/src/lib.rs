@@ -74,8 +74,9 @@ pub fn measure<T>(
 /// What the project's C libraries and tests need. It is no part of the API, and may change.
 #[doc(hidden)]
 pub mod private {
-    pub use crate::delivery::signals::AllBlocked;
+    pub use crate::builder::open_batched_for_c;
+    pub use crate::delivery::signals::{AllBlocked, TimerSignal};
     pub use crate::error::invalid;
     pub use crate::event::attr::{event_from_attr, ATTR_SIZE_IF_UNSET};
-    pub use crate::monitor::{from_raw, into_raw};
+    pub use crate::monitor::{close, from_raw, into_raw};
 }

@@ -70,6 +70,7 @@ fn free(node: Box<Node>) {
 ///
 /// Dropping it stops the counters, gives a batched handler the last records, and waits for the
 /// handler to return. The handler is never called after that. A handler may drop its own monitor.
+/// An immediate handler that is still running after five seconds is leaked, and not waited for.
 ///
 /// In a forked child every call fails, and a drop only closes the child's descriptor.
 // Invariant: the node is a leaked box, which the monitor alone owns.
@@ -158,14 +159,16 @@ impl Monitor {
         self.call(|backend| backend.command(Command::Reset))
     }
 
-    /// Runs `work` between a start from zero and a stop.
+    /// Runs `work` between a start from zero and a stop. It stops after a panic too.
     #[inline]
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> Result<(T, Counts)> {
         // Made first, so that clearing it is not counted.
         let mut raw = abi::pmu_notify_counts::default();
         std::hint::black_box(&mut raw);
         self.start_from_zero()?;
+        let unwinding = Stopper(self);
         let result = std::hint::black_box(work());
+        mem::forget(unwinding);
         Ok((result, self.stop_into(&mut raw)?))
     }
 
@@ -328,6 +331,15 @@ impl Monitor {
     }
 }
 
+/// Stops a monitor when dropped.
+struct Stopper<'a>(&'a Monitor);
+
+impl Drop for Stopper<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.stop();
+    }
+}
+
 impl Drop for Monitor {
     fn drop(&mut self) {
         if self.inner().owner.is_current() {
@@ -336,7 +348,7 @@ impl Drop for Monitor {
                 Delivery::Batched(worker) => {
                     drop(self.stop().map(drop).or_else(|_| worker.flush()))
                 }
-                Delivery::Immediate(registration) => registration.close(),
+                Delivery::Immediate(registration) => drop(registration.close()),
                 _ => {}
             }
             // A close would not do: a forked child may hold the file.
@@ -358,6 +370,14 @@ impl Drop for Monitor {
                 Err(newer) => next = newer,
             }
         }
+    }
+}
+
+/// Drops a monitor, and says if a call of its immediate handler may still be running.
+pub fn close(monitor: Monitor) -> Result<()> {
+    match monitor.own().map(|inner| &inner.delivery) {
+        Ok(Delivery::Immediate(registration)) => registration.close(),
+        _ => Ok(()),
     }
 }
 

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Memory mappings and `poll`, which the standard library lacks.
+//! Memory mappings, `poll` and other calls that the standard library lacks.
 
 use std::ffi::{c_int, c_void};
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use std::{io, ptr, slice};
+use std::{io, mem, ptr, slice};
 
 use crate::error::{Error, Result};
 
@@ -87,4 +87,36 @@ pub(crate) fn poll<const N: usize>(
         }
     }
     Ok(fds.map(|fd| fd.revents))
+}
+
+/// Lets another thread finish, even one of a lower real-time priority. It is async-signal-safe.
+pub(crate) fn pause(time: Duration) {
+    let time = libc::timespec {
+        tv_sec: time.as_secs() as _,
+        tv_nsec: time.subsec_nanos() as _,
+    };
+    // Unlike the C library's wrappers, this is not a cancellation point.
+    // SAFETY: the call only reads `time`, and takes null for the remainder.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &time, ptr::null_mut::<c_void>()) };
+}
+
+/// Keeps `dlclose` from unmapping the shared object that this copy of the library is part of.
+pub(crate) fn stay_loaded() {
+    static DONE: AtomicBool = AtomicBool::new(false);
+
+    if DONE.load(Relaxed) {
+        return;
+    }
+    // SAFETY: zeroes are a valid `Dl_info`. The name is that of a loaded object, and `RTLD_NOLOAD`
+    // runs no code. It fails for a program, which nothing can unload.
+    unsafe {
+        let mut object: libc::Dl_info = mem::zeroed();
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        if libc::dladdr(DONE.as_ptr().cast(), &mut object) != 0
+            && libc::dlopen(object.dli_fname, flags).is_null()
+        {
+            libc::dlerror();
+        }
+    }
+    DONE.store(true, Relaxed);
 }

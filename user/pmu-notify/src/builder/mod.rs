@@ -11,8 +11,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::backend::{Backend, Mode, Options, Rings, Target};
-use crate::delivery::batched::{Source, Worker};
+use crate::delivery::batched::{Exit, Source, Worker};
 use crate::delivery::immediate::{Notification, Registration};
+use crate::delivery::signals::Wish;
 use crate::delivery::Delivery;
 use crate::error::{invalid, Error, Result};
 use crate::event::Event;
@@ -37,7 +38,7 @@ pub struct Builder {
     options: Options,
     ring_size: Option<u32>,
     latency: Option<Duration>,
-    signal: Option<i32>,
+    wish: Wish,
     within: Option<Regions>,
     /// Whether an event that is refused is not tried in another form.
     literal: bool,
@@ -153,7 +154,16 @@ impl Builder {
     ///
     /// A handler that the program has installed for it by then keeps getting its own signals.
     pub fn signal(mut self, signal: i32) -> Self {
-        self.signal = Some(signal);
+        self.wish.signal = Some(signal);
+        self
+    }
+
+    /// Runs an immediate handler on the stack that it interrupts, as one that switches context needs.
+    ///
+    /// By default it runs on the thread's alternate signal stack, if there is one. Each thread of
+    /// `std` has one, with only a few KiB to spare.
+    pub fn thread_stack(mut self, stay: bool) -> Self {
+        self.wish.thread_stack = stay;
         self
     }
 
@@ -189,6 +199,10 @@ impl Builder {
         &self,
         handler: impl FnMut(Record<'_>) + Send + 'static,
     ) -> Result<Monitor> {
+        self.batch(Exit::Panic, handler)
+    }
+
+    fn batch(&self, exit: Exit, handler: impl FnMut(Record<'_>) + Send + 'static) -> Result<Monitor> {
         let latency = self.latency.unwrap_or(DEFAULT_LATENCY);
         if latency.is_zero() {
             return Err(invalid(
@@ -205,7 +219,7 @@ impl Builder {
             latency: Some(latency).filter(|_| !matches!(self.options.watermark, Some(0 | 1))),
             must_leave: self.options.target.is_this_process(),
         };
-        inner.delivery = Delivery::Batched(Worker::spawn(source, handler)?);
+        inner.delivery = Delivery::Batched(Worker::spawn(source, exit, handler)?);
         Ok(Monitor::new(inner))
     }
 
@@ -220,7 +234,8 @@ impl Builder {
     ///
     /// - It must be async-signal-safe: no allocation, no lock, no `println!`, no thread-local
     ///   variable and no panic.
-    /// - It must return.
+    /// - It may leave by `siglongjmp`, or switch context with [`thread_stack`](Self::thread_stack).
+    ///   A drop waits for no call whose thread has unblocked the signal, and leaks the handler.
     /// - Of a monitor that is not batched, it may call `start`, `stop`, `read`, `reset`, `set_budget`,
     ///   `set_period` and `stats`, and it may drop one. A drop waits for that monitor's handler on
     ///   other threads, so two handlers must not drop each other's monitors.
@@ -229,7 +244,7 @@ impl Builder {
         handler: impl Fn(&Notification<'_>) + Send + Sync + 'static,
     ) -> Result<Monitor> {
         let layout = self.layout()?;
-        let registration = Registration::new(self.signal, layout.clone(), handler)?;
+        let registration = Registration::new(self.wish, layout.clone(), handler)?;
         let mode = Mode::Signal {
             signal: registration.signal,
             id: registration.id as i32,
@@ -365,6 +380,14 @@ impl Builder {
         };
         Ok((inner, rings))
     }
+}
+
+/// Like [`Builder::open_batched`], for a handler that never panics but may call `pthread_exit`.
+pub fn open_batched_for_c(
+    builder: &Builder,
+    handler: impl FnMut(Record<'_>) + Send + 'static,
+) -> Result<Monitor> {
+    builder.batch(Exit::Foreign, handler)
 }
 
 fn bad_ring_size() -> Error {

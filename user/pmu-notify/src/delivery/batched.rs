@@ -5,12 +5,12 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, FromRawFd};
+use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{mpsc, Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use super::signals::AllBlocked;
+use super::thread::Thread;
 use crate::backend::{Backend, Command, Rings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;
@@ -53,18 +53,20 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    /// It owns nothing while the handler runs, as that may end the thread.
     fn serve(
         &mut self,
         mailbox: &Mailbox,
         flushes: &mpsc::Receiver<Flush>,
-        mut handler: impl FnMut(Record<'_>),
+        waiting: &mut Vec<Flush>,
+        handler: &mut impl FnMut(Record<'_>),
     ) -> Result<()> {
         if self.must_leave {
             self.backend.command(Command::Leave)?;
         }
         let mut hung_up = false;
         loop {
-            let waiting: Vec<Flush> = flushes.try_iter().collect();
+            waiting.extend(flushes.try_iter());
             self.rings.drain(
                 &self.layout,
                 #[inline(always)]
@@ -74,7 +76,7 @@ impl Source {
                     }
                 },
             )?;
-            for flush in waiting {
+            for flush in waiting.drain(..) {
                 let _ = flush.send(());
             }
             if mailbox.closed.load(Relaxed) {
@@ -96,19 +98,28 @@ impl Source {
     }
 }
 
+/// How a handler may end its thread.
+#[derive(Clone, Copy)]
+pub(crate) enum Exit {
+    Panic,
+    /// By `pthread_exit`, which must not be caught.
+    Foreign,
+}
+
 /// The thread. Dropping this ends it, without a flush.
 #[derive(Debug)]
 pub(crate) struct Worker {
     mailbox: Arc<Mailbox>,
     flushes: mpsc::Sender<Flush>,
-    thread: Option<JoinHandle<()>>,
+    thread: Thread,
 }
 
 impl Worker {
     /// Returns once the thread has left the target.
     pub(crate) fn spawn(
         mut source: Source,
-        handler: impl FnMut(Record<'_>) + Send + 'static,
+        exit: Exit,
+        mut handler: impl FnMut(Record<'_>) + Send + 'static,
     ) -> Result<Self> {
         // SAFETY: the call takes no pointer, and only makes a descriptor.
         let bell = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC) };
@@ -122,40 +133,30 @@ impl Worker {
             failure: Mutex::new(None),
         });
         let (flushes, requests) = mpsc::channel();
-        let theirs = mailbox.clone();
-        let run = move || {
-            let result = source.serve(&theirs, &requests, handler);
-            // `requests` is dropped after this, which is how a flush learns of a failure.
+        let (theirs, mut waiting) = (mailbox.clone(), Vec::new());
+        let mut run = move || {
+            let result = source.serve(&theirs, &requests, &mut waiting, &mut handler);
+            // The requests are dropped after this, which is how a flush learns of a failure.
             *theirs.failure() = result.err();
         };
-        let thread = {
-            // The thread inherits the mask, and so takes none of the program's signals.
-            let _blocked = AllBlocked::new();
-            thread::Builder::new().name("pmu-notify".into()).spawn(run)
-        };
-        let thread =
-            thread.map_err(|error| Error::system("cannot start the handler's thread", &error))?;
+        let thread = Thread::spawn(Box::new(move || match exit {
+            // A panic has been printed already.
+            Exit::Panic => drop(catch_unwind(AssertUnwindSafe(&mut run))),
+            Exit::Foreign => run(),
+        }))
+        .map_err(|error| Error::system("cannot start the handler's thread", &error))?;
         let worker = Self {
             mailbox,
             flushes,
-            thread: Some(thread),
+            thread,
         };
         worker.flush()?;
         Ok(worker)
     }
 
-    fn is_current_thread(&self) -> bool {
-        use std::os::unix::thread::JoinHandleExt;
-        // SAFETY: the call only returns this thread's id, and cannot fail.
-        let current = unsafe { libc::pthread_self() };
-        self.thread
-            .as_ref()
-            .is_some_and(|thread| thread.as_pthread_t() == current)
-    }
-
     /// Waits until the handler has had every record so far, unless the handler is the caller.
     pub(crate) fn flush(&self) -> Result<()> {
-        if self.is_current_thread() {
+        if self.thread.is_current() {
             return Ok(());
         }
         let (done, wait) = mpsc::sync_channel(1);
@@ -166,7 +167,7 @@ impl Worker {
                 Error::new(
                     ErrorKind::WrongState,
                     libc::EPIPE,
-                    "the batched handler has panicked",
+                    "the batched handler has panicked, or has ended its thread",
                     "open another monitor",
                 )
             })
@@ -178,9 +179,5 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.mailbox.closed.store(true, Relaxed);
         self.mailbox.ring_bell();
-        if !self.is_current_thread() {
-            // A panic has been printed already.
-            let _ = self.thread.take().map(JoinHandle::join);
-        }
     }
 }

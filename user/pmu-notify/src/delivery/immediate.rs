@@ -11,51 +11,29 @@
 //!
 //! The first two fields tell our signals from those of another copy of the library, or of a program
 //! that uses the ABI itself. The generation tells a late signal from one for the slot's next user.
-//!
-//! A thread takes a *seat* while it runs a handler, and only then looks at the slot. Whoever removes
-//! a handler closes the slot, and only then waits for its seats to empty. So one of them sees the
-//! other. Each seat has a cache line, and a thread keeps to the same one if it can. Thread-local
-//! storage would not do: its first use in a library that was loaded late calls `malloc`.
 
 use std::any::Any;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, Ordering::*};
 use std::sync::Arc;
-use std::{fmt, ptr, thread};
+use std::time::Duration;
+use std::{fmt, mem, ptr};
 
-use super::signals::{self, Entries};
+use super::seats::{Seats, Sitter, SLOTS};
+use super::signals::{self, Entries, TimerSignal, Wish};
 use crate::abi;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork::{Wiped, Zeroed};
 use crate::layout::Layout;
+use crate::os;
 use crate::record::overflow_flags;
 
-const SLOT_BITS: u32 = 8;
 const COPY_SHIFT: u32 = 21;
-const SEAT_BITS: u32 = 10;
-const SLOTS: usize = 1 << SLOT_BITS;
-const SEATS: usize = 1 << SEAT_BITS;
-
-/// The start of a `siginfo_t` whose code is `SI_TIMER`.
-#[repr(C)]
-struct SignalInfo {
-    signal: c_int,
-    errno: u32,
-    code: c_int,
-    timer: TimerFields,
-}
-
-#[repr(C)]
-struct TimerFields {
-    id: u32,
-    overrun: u32,
-    value: usize,
-}
 
 /// What an immediate handler is told.
 #[derive(Clone, Copy)]
 pub struct Notification<'a> {
-    info: &'a SignalInfo,
+    info: &'a TimerSignal,
     context: *mut c_void,
     layout: &'a Layout,
 }
@@ -115,7 +93,7 @@ impl fmt::Debug for Notification<'_> {
 }
 
 /// Calls the `Handler<F>` that the first argument points to.
-type Thunk = unsafe extern "C" fn(*const c_void, &SignalInfo, *mut c_void);
+type Thunk = unsafe extern "C" fn(*const c_void, &TimerSignal, *mut c_void);
 
 /// A slot points to this, and so to the thunk, which knows `F`.
 #[repr(C)]
@@ -130,7 +108,7 @@ struct Handler<F> {
 /// `handler` points to a live `Handler<F>`.
 unsafe extern "C" fn thunk<F: Fn(&Notification<'_>)>(
     handler: *const c_void,
-    info: &SignalInfo,
+    info: &TimerSignal,
     context: *mut c_void,
 ) {
     // SAFETY: the caller keeps a `Handler<F>` alive there, and nothing changes one.
@@ -144,24 +122,21 @@ unsafe extern "C" fn thunk<F: Fn(&Notification<'_>)>(
 
 /// # Invariants
 ///
-/// A thread that sits for it, and then finds it open, finds a `Handler` that outlasts the sitting.
+/// A thread that sits for it, and then finds it open, finds a `Handler` that outlasts its call.
 struct Slot {
     /// The id that it answers to, or 0 once it is closed.
     id: AtomicU32,
     /// Null if the slot is free.
     handler: AtomicPtr<c_void>,
+    signal: AtomicI32,
 }
-
-/// 0, or the sitter's `thread_key` with the slot in its low bits.
-#[repr(align(64))]
-struct Seat(AtomicU64);
 
 #[repr(C)]
 struct Table {
     slots: [Slot; SLOTS],
     /// Held while registering. It is here so that a forked child finds it free.
     locked: AtomicBool,
-    seats: [Seat; SEATS],
+    seats: Seats,
 }
 
 // SAFETY: it holds only atomics, for which zero bytes are 0, false or null.
@@ -172,57 +147,20 @@ static TABLE: Wiped<Table> = Wiped::new();
 /// The top bits of this copy's ids; 0 until the first registration.
 static COPY: AtomicU32 = AtomicU32::new(0);
 
-/// Names the calling thread, and leaves room for a slot's number.
-#[inline]
-fn thread_key() -> (u64, *mut c_int) {
-    // Each thread has its own errno, whose address the handler needs anyway.
-    // SAFETY: the call only returns the address of this thread's errno, and cannot fail.
-    let errno = unsafe { libc::__errno_location() };
-    ((errno as u64) << SLOT_BITS, errno)
-}
-
 impl Table {
-    #[inline]
-    fn sit(&self, sitter: u64) -> &AtomicU64 {
-        let first = (sitter.wrapping_mul(0x9e37_79b9) >> 32) as usize % SEATS;
-        let seat = &self.seats[first].0;
-        match seat.compare_exchange(0, sitter, SeqCst, Relaxed) {
-            Ok(_) => seat,
-            Err(_) => self.sit_elsewhere(sitter, first),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn sit_elsewhere(&self, sitter: u64, first: usize) -> &AtomicU64 {
-        loop {
-            let mut seats = (1..=SEATS).map(|step| &self.seats[(first + step) % SEATS].0);
-            match seats.find(|seat| seat.compare_exchange(0, sitter, SeqCst, Relaxed).is_ok()) {
-                Some(seat) => return seat,
-                None => thread::yield_now(),
-            }
-        }
-    }
-
     fn with_lock<T>(&self, work: impl FnOnce() -> T) -> T {
         while self.locked.swap(true, Acquire) {
-            pause();
+            os::pause(Duration::from_micros(50));
         }
         let result = work();
         self.locked.store(false, Release);
         result
     }
-}
 
-/// Lets another thread finish, even one of a lower real-time priority.
-fn pause() {
-    // Unlike the C library's wrappers, this is not a cancellation point.
-    let time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 50_000,
-    };
-    // SAFETY: the call only reads `time`, and takes null for the remainder.
-    unsafe { libc::syscall(libc::SYS_nanosleep, &time, ptr::null_mut::<c_void>()) };
+    fn uses(&self, signal: c_int) -> bool {
+        let mut open = self.slots.iter().filter(|slot| slot.id.load(Relaxed) != 0);
+        open.any(|slot| slot.signal.load(Relaxed) == signal)
+    }
 }
 
 macro_rules! entries {
@@ -256,41 +194,50 @@ unsafe extern "C" fn dispatch(
 ) {
     // SAFETY: a `siginfo_t` is longer than this, and all its bytes are set. A handler above ours
     // that has none may pass null.
-    let info = unsafe { raw.cast::<SignalInfo>().as_ref() };
+    let info = unsafe { raw.cast::<TimerSignal>().as_ref() };
     // No POSIX timer has an id with the top bit set.
-    let ours = |info: &&SignalInfo| {
+    let ours = |info: &&TimerSignal| {
         info.code == libc::SI_TIMER && info.timer.id >> COPY_SHIFT == COPY.load(Relaxed)
     };
     let (Some(info), Some(table)) = (info.filter(ours), TABLE.get()) else {
         // SAFETY: these are the running signal handler's arguments, unchanged.
         return unsafe { signals::pass_down(signal, raw, context, link) };
     };
-    let (thread, errno) = thread_key();
-    // SAFETY: it is this thread's errno, which lasts as long as the thread.
-    let saved = unsafe { errno.read() };
+    // SAFETY: the address is that of this thread's errno, which lasts as long as the thread.
+    let (errno, saved) = unsafe {
+        let errno = libc::__errno_location();
+        (errno, errno.read())
+    };
     let id = info.timer.id;
-    let index = id as usize % SLOTS;
-    let seat = table.sit(thread | index as u64);
-    let slot = &table.slots[index];
-    if slot.id.load(SeqCst) == id {
-        let handler = slot.handler.load(Relaxed);
-        // SAFETY: the slot was open after we sat down, so by its invariant its handler lives until
-        // we get up. A handler starts with the thunk for its own type.
-        unsafe { handler.cast::<Thunk>().read()(handler, info, context) };
+    let (slot, sitter) = (&table.slots[id as usize % SLOTS], Sitter::current(id));
+    let seat = table.seats.sit(sitter);
+    if slot.id.load(SeqCst) != id {
+        table.seats.rise(seat, sitter);
+        table.seats.vacate(sitter);
+        // SAFETY: it is this thread's errno.
+        return unsafe { errno.write(saved) };
     }
-    seat.store(0, Release);
-    // SAFETY: it is this thread's errno, which lasts as long as the thread.
-    unsafe { errno.write(saved) };
+    let handler = slot.handler.load(Relaxed);
+    // SAFETY: the slot was open after we sat down, so by its invariant its handler outlasts the call.
+    // A handler starts with the thunk for its own type. A call that has switched context may go on
+    // in another thread, so errno is looked up again.
+    let errno_now = unsafe {
+        handler.cast::<Thunk>().read()(handler, info, context);
+        libc::__errno_location()
+    };
+    // The first thread may be in a new call on that seat.
+    if errno_now == errno || seat.is_none() {
+        table.seats.rise(seat, sitter);
+    }
+    // SAFETY: it is this thread's errno.
+    unsafe { errno_now.write(saved) };
 }
 
-/// Whether the calling thread is inside an immediate handler. It is async-signal-safe.
+/// Whether the calling thread may be inside an immediate handler. It is async-signal-safe.
 pub(crate) fn in_handler() -> bool {
-    let (thread, _) = thread_key();
     TABLE.get().is_some_and(|table| {
-        table
-            .seats
-            .iter()
-            .any(|seat| seat.0.load(Relaxed) >> SLOT_BITS == thread >> SLOT_BITS)
+        let mut slots = table.seats.slots_of_caller();
+        slots.any(|slot| signals::is_blocked(table.slots[slot].signal.load(Relaxed)))
     })
 }
 
@@ -322,17 +269,20 @@ pub(crate) struct Registration {
     table: &'static Table,
     pub(crate) signal: c_int,
     pub(crate) id: u32,
-    _handler: Arc<dyn Any + Send + Sync>,
+    handler: Arc<dyn Any + Send + Sync>,
+    /// Some call has neither ended nor been left, and is waited for no more.
+    gave_up: AtomicBool,
 }
 
 impl Registration {
-    pub(crate) fn new<F>(signal: Option<c_int>, layout: Arc<Layout>, function: F) -> Result<Self>
+    pub(crate) fn new<F>(wish: Wish, layout: Arc<Layout>, function: F) -> Result<Self>
     where
         F: Fn(&Notification<'_>) + Send + Sync + 'static,
     {
         /// Counts through the slots, and then the generations.
         static NEXT: AtomicU32 = AtomicU32::new(0);
 
+        os::stay_loaded();
         let table = TABLE.get_or_make()?;
         let handler = Arc::new(Handler {
             thunk: thunk::<F>,
@@ -341,7 +291,7 @@ impl Registration {
         });
         let (signal, id) = table.with_lock(|| {
             let copy = copy_number()?;
-            let signal = signals::catch(signal, &ENTRIES)?;
+            let signal = signals::catch(wish, |signal| table.uses(signal), &ENTRIES)?;
             let (id, slot) = (0..SLOTS)
                 .map(|_| (copy << COPY_SHIFT) | (NEXT.fetch_add(1, Relaxed) % (1 << COPY_SHIFT)))
                 .map(|id| (id, &table.slots[id as usize % SLOTS]))
@@ -354,9 +304,11 @@ impl Registration {
                         "close some",
                     )
                 })?;
-            // INVARIANT: the handler is set before the slot opens, and `Drop` waits for the seats.
+            // INVARIANT: the handler is set before the slot opens, and `Drop` frees it only if no
+            // call can go on.
             slot.handler
                 .store(Arc::as_ptr(&handler).cast_mut().cast(), Relaxed);
+            slot.signal.store(signal, Relaxed);
             slot.id.store(id, SeqCst);
             Ok::<_, Error>((signal, id))
         })?;
@@ -364,33 +316,40 @@ impl Registration {
             table,
             signal,
             id,
-            _handler: handler,
+            handler,
+            gave_up: AtomicBool::new(false),
         })
     }
 
     /// Ends all calls, and waits for those on other threads. It is async-signal-safe.
-    pub(crate) fn close(&self) {
-        let index = self.id as usize % SLOTS;
-        self.table.slots[index].id.store(0, SeqCst);
-        let ours = thread_key().0 | index as u64;
-        for seat in &self.table.seats {
-            let busy =
-                |sitter: u64| sitter != 0 && sitter != ours && sitter as usize % SLOTS == index;
-            while busy(seat.0.load(SeqCst)) {
-                pause();
-            }
+    pub(crate) fn close(&self) -> Result<()> {
+        self.table.slots[self.id as usize % SLOTS].id.store(0, SeqCst);
+        if !self.gave_up.load(Relaxed) && self.table.seats.wait_out(self.id, self.signal) {
+            return Ok(());
         }
+        self.gave_up.store(true, Relaxed);
+        Err(Error::new(
+            ErrorKind::WrongState,
+            libc::ETIMEDOUT,
+            "the monitor has ended, but a call of its handler has not, after 5 s",
+            "keep what that call uses; leave a handler by siglongjmp, which unblocks its signal",
+        ))
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
+        let (seats, index) = (&self.table.seats, self.id as usize % SLOTS);
         // If the handler closed its own monitor, that call may still be running.
-        self.close();
-        self.table.slots[self.id as usize % SLOTS]
-            .handler
-            .store(ptr::null_mut(), Release);
+        let gave_up = self.close().is_err();
+        seats.vacate(Sitter::current(self.id));
+        if seats.take_left(index) || gave_up {
+            mem::forget(self.handler.clone());
+        }
+        // The slot's next user would wait for those calls too.
+        if !(gave_up && seats.has_standing(index)) {
+            let slot = &self.table.slots[index];
+            slot.handler.store(ptr::null_mut(), Release);
+        }
     }
 }
-
-const _: () = assert!(size_of::<SignalInfo>() <= size_of::<libc::siginfo_t>());

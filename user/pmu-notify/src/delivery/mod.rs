@@ -4,7 +4,9 @@
 
 pub(crate) mod batched;
 pub(crate) mod immediate;
+mod seats;
 pub(crate) mod signals;
+mod thread;
 
 use std::sync::Mutex;
 

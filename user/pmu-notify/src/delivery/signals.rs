@@ -3,7 +3,8 @@
 //! Sharing a signal with the rest of the program.
 //!
 //! The library's handler goes on top of whatever was there, and passes on the signals that are not
-//! its own. It is never removed, because a signal may still be queued when its monitor has gone.
+//! its own. It is never removed, because a signal may still be queued when its monitor has gone, and
+//! somebody may have chained to it. So its code is never unloaded either.
 //!
 //! Somebody may put a handler on top of ours that passes signals down in turn, and we may then go
 //! on top again. Each installation is therefore a *link*, with its own entry point and its own
@@ -11,7 +12,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::*};
-use std::{mem, ptr};
+use std::{io, mem, ptr};
 
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS};
 
@@ -21,6 +22,66 @@ type Entry = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// The handler to install for each link. It gives `pass_down` its own index.
 pub(super) type Entries = [Entry; MAX_LINKS];
+
+/// A `siginfo_t` whose code is `SI_TIMER`.
+#[repr(C)]
+pub struct TimerSignal {
+    signal: c_int,
+    pub(super) errno: u32,
+    pub(super) code: c_int,
+    pub(super) timer: TimerFields,
+}
+
+#[repr(C)]
+pub(super) struct TimerFields {
+    pub(super) id: u32,
+    pub(super) overrun: u32,
+    pub(super) value: usize,
+}
+
+const _: () = assert!(size_of::<TimerSignal>() <= size_of::<libc::siginfo_t>());
+
+impl TimerSignal {
+    /// The signal that the timer `id` would send.
+    pub fn new(signal: c_int, id: u32, overrun: u32, value: usize) -> Self {
+        Self {
+            signal,
+            errno: 0,
+            code: libc::SI_TIMER,
+            timer: TimerFields { id, overrun, value },
+        }
+    }
+
+    /// Sends it to a thread of this process, or gives the errno. It is async-signal-safe.
+    pub fn send(self, thread: libc::pid_t) -> Result<(), c_int> {
+        // SAFETY: zeroes are a valid `siginfo_t`, which is no shorter than `Self` and is aligned as
+        // it is. The call only reads it.
+        let status = unsafe {
+            let (mut info, signal): (libc::siginfo_t, _) = (mem::zeroed(), self.signal);
+            ptr::from_mut(&mut info).cast::<Self>().write(self);
+            libc::syscall(libc::SYS_rt_tgsigqueueinfo, libc::getpid(), thread, signal, &info)
+        };
+        match status {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)),
+        }
+    }
+}
+
+/// Which signal a handler wants, and on which stack.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Wish {
+    /// If not, the library chooses.
+    pub(crate) signal: Option<c_int>,
+    /// If not, it runs on the thread's alternate stack, where there is one.
+    pub(crate) thread_stack: bool,
+}
+
+impl Wish {
+    fn stack_flag(self) -> c_int {
+        c_int::from(!self.thread_stack) * libc::SA_ONSTACK
+    }
+}
 
 struct Link {
     signal: c_int,
@@ -97,21 +158,14 @@ fn action(signal: c_int, new: Option<&libc::sigaction>) -> Result<libc::sigactio
     Ok(old)
 }
 
-fn is_ours(action: &libc::sigaction, entries: &Entries) -> bool {
-    entries
-        .iter()
-        .any(|&entry| entry as usize == action.sa_sigaction)
+/// The link that an action is the entry of.
+fn link_of(action: &libc::sigaction, entries: &Entries) -> Option<usize> {
+    let is_it = |&entry: &Entry| entry as usize == action.sa_sigaction;
+    entries.iter().position(is_it)
 }
 
-/// Routes `signal`, or one of the library's choice, to one of `entries`.
-///
-/// Only one thread may be in this function at a time.
-pub(super) fn catch(signal: Option<c_int>, entries: &Entries) -> Result<c_int> {
-    let signal = signal.map_or_else(|| choose(entries), Ok)?;
-    let below = action(signal, None)?;
-    if is_ours(&below, entries) {
-        return Ok(signal);
-    }
+/// A link that passes `signal` down to `below`.
+fn link_above(signal: c_int, below: libc::sigaction) -> Result<usize> {
     let fits = |link: &Link| {
         link.signal == signal
             && (link.below.sa_sigaction, link.below.sa_flags)
@@ -131,22 +185,51 @@ pub(super) fn catch(signal: Option<c_int>, entries: &Entries) -> Result<c_int> {
         // INVARIANT: the box is leaked, and takes the place of null.
         LINKS[index].store(Box::into_raw(Box::new(Link { signal, below })), Release);
     }
+    Ok(index)
+}
+
+/// Routes a signal to one of `entries`. `is_used` tells whether one serves a monitor now.
+///
+/// Only one thread may be in this function at a time.
+pub(super) fn catch(wish: Wish, is_used: impl Fn(c_int) -> bool, entries: &Entries) -> Result<c_int> {
+    let signal = wish.signal.map_or_else(|| choose(wish, entries), Ok)?;
+    let present = action(signal, None)?;
+    let moves = present.sa_flags & libc::SA_ONSTACK != wish.stack_flag();
+    let index = match link_of(&present, entries) {
+        Some(_) if !moves => return Ok(signal),
+        Some(index) => index,
+        None => link_above(signal, present)?,
+    };
+    let below_needs_its_stack =
+        link(index).is_some_and(|link| link.below.sa_flags & libc::SA_ONSTACK != 0);
+    if moves && is_used(signal) || wish.thread_stack && below_needs_its_stack {
+        return Err(invalid(
+            format!("signal {signal} has a handler that runs on the other stack"),
+            "let the library choose its own signal",
+        ));
+    }
     // SAFETY: zeroes are a valid `sigaction`, with an empty mask.
     let mut ours: libc::sigaction = unsafe { mem::zeroed() };
     ours.sa_sigaction = entries[index] as usize;
-    ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | below.sa_flags & libc::SA_ONSTACK;
+    ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | wish.stack_flag();
     action(signal, Some(&ours)).map(|_| signal)
 }
 
-/// A real-time signal that nothing else seems to use.
-fn choose(entries: &Entries) -> Result<c_int> {
-    static CHOSEN: AtomicI32 = AtomicI32::new(0);
+/// Whether the calling thread blocks a signal. It is async-signal-safe.
+pub(super) fn is_blocked(signal: c_int) -> bool {
+    // SAFETY: the call only reads the set, which `pthread_sigmask` has filled in.
+    unsafe { libc::sigismember(&set_mask(libc::SIG_BLOCK, None), signal) == 1 }
+}
 
-    let chosen = CHOSEN.load(Relaxed);
-    if action(chosen, None).is_ok_and(|action| is_ours(&action, entries)) {
+/// A real-time signal that nothing else seems to use.
+fn choose(wish: Wish, entries: &Entries) -> Result<c_int> {
+    static CHOICES: [AtomicI32; 2] = [const { AtomicI32::new(0) }; 2];
+
+    let choice = &CHOICES[usize::from(wish.thread_stack)];
+    let chosen = choice.load(Relaxed);
+    if action(chosen, None).is_ok_and(|action| link_of(&action, entries).is_some()) {
         return Ok(chosen);
     }
-    let mask = set_mask(libc::SIG_BLOCK, None);
     // Programs count up from the first, and debuggers and run-times take the last few.
     let signal = (libc::SIGRTMIN()..libc::SIGRTMAX() - 3)
         .rev()
@@ -154,8 +237,7 @@ fn choose(entries: &Entries) -> Result<c_int> {
             action(signal, None).is_ok_and(|action| action.sa_sigaction == libc::SIG_DFL)
         })
         // One that is blocked may be meant for `sigwait` or a signalfd.
-        // SAFETY: the call only reads `mask`, which `pthread_sigmask` has filled in.
-        .min_by_key(|&signal| unsafe { libc::sigismember(&mask, signal) })
+        .min_by_key(|&signal| is_blocked(signal))
         .ok_or_else(|| {
             Error::new(
                 ErrorKind::Limit,
@@ -164,7 +246,7 @@ fn choose(entries: &Entries) -> Result<c_int> {
                 "name a signal to share",
             )
         })?;
-    CHOSEN.store(signal, Relaxed);
+    choice.store(signal, Relaxed);
     Ok(signal)
 }
 
