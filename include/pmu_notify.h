@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
 /*
- * libpmu_notify: call a function every N PMU events, or count an interval.
+ * libpmu_notify: call a function every N PMU events, or count an interval. It
+ * uses the pmu_notify module where that is loaded, and otherwise perf_event_open.
  *
  * A call that fails returns NULL or -1 and sets errno, and pmu_notify_error()
  * then says why. A call that succeeds leaves errno alone.
@@ -68,8 +69,9 @@ struct pmu_notify *pmu_notify_register_event(const char *event, uint64_t period,
 
 /*
  * Ends a monitor of any kind. When this returns the handler is not running,
- * unless it is the caller, and is never called again. A call that has been left
- * is not waited for. If one goes on for 5 s, the monitor ends with ETIMEDOUT.
+ * unless it is the caller, and is never called again. A call whose thread has
+ * unblocked the signal, as a jump does, is not waited for. If another goes on for
+ * 5 s, the monitor ends with ETIMEDOUT.
  */
 int pmu_notify_unregister(struct pmu_notify *monitor);
 
@@ -92,6 +94,12 @@ enum pmu_notify_scope {
 	PMU_NOTIFY_SCOPE_THREAD = 1,
 	PMU_NOTIFY_SCOPE_CPUS = 2,
 	PMU_NOTIFY_SCOPE_ALL_CPUS = 3
+};
+
+enum pmu_notify_backend {
+	PMU_NOTIFY_BACKEND_ANY = 0,	/* that of $PMU_NOTIFY_BACKEND, or else the best */
+	PMU_NOTIFY_BACKEND_MODULE = 1,
+	PMU_NOTIFY_BACKEND_PERF = 2	/* needs no module, and can do less */
 };
 
 #define PMU_NOTIFY_WITH_CHILDREN	(1U << 0)	/* later child processes too */
@@ -125,7 +133,7 @@ struct pmu_notify_options {
 	size_t nr_cpus;
 	int32_t pid;			/* the process or thread; 0: the caller */
 	uint32_t max_threads;		/* 0: 4096 */
-	int32_t signal;			/* 0: a free real-time signal */
+	int32_t signal;			/* 0: a free real-time one, or SIGTRAP */
 	int32_t eventfd;
 	uint32_t ring_size;		/* bytes; 0: 256 KiB */
 	uint32_t watermark;		/* bytes; 0: half a ring; 1: every record */
@@ -134,11 +142,15 @@ struct pmu_notify_options {
 	/* If set, overflows outside these regions are suppressed. */
 	const struct pmu_notify_regions *within;
 
-	int64_t signal_id;		/* the si_timerid of PMU_NOTIFY_MODE_SIGNAL */
+	int32_t signal_id;		/* the si_timerid of PMU_NOTIFY_MODE_SIGNAL */
+	uint32_t backend;		/* enum pmu_notify_backend */
 };
 
 /* Opens a monitor, stopped. pmu_notify_unregister() ends it. */
 struct pmu_notify *pmu_notify_open(const struct pmu_notify_options *options);
+
+/* Returns PMU_NOTIFY_BACKEND_MODULE or PMU_NOTIFY_BACKEND_PERF. */
+int pmu_notify_get_backend(struct pmu_notify *monitor);
 
 #define PMU_NOTIFY_FROM_ZERO	(1U << 0)	/* reset first */
 #define PMU_NOTIFY_FROM_EXEC	(1U << 1)	/* wait for the target's next exec */
@@ -195,7 +207,7 @@ int pmu_notify_get_statistics(struct pmu_notify *monitor, struct pmu_notify_stat
 /* The signal behind an immediate handler. Block it to put calls off. */
 int pmu_notify_signal(struct pmu_notify *monitor);
 
-/* For poll(), epoll and O_ASYNC. It stays the monitor's. */
+/* For poll() and epoll; with the module, also O_ASYNC. It stays the monitor's. */
 int pmu_notify_fd(struct pmu_notify *monitor);
 
 /* Passes on what the rings hold now. Returns 1 if more came meanwhile, else 0. */
@@ -406,6 +418,47 @@ int pmu_notify_list_markers(pmu_notify_visitor *visit, void *arg);
 
 /* Lets kernel modules find a monitor, whose scope is CPUs, by this name. */
 int pmu_notify_set_name(struct pmu_notify *monitor, const char *name);
+
+/*
+ * Sections: the events in each pass through a stretch of the program's own code.
+ * A meter and its sections belong to the thread that opens it.
+ */
+
+struct pmu_notify_meter;
+struct pmu_notify_section;
+
+/* Opens and starts events, named with commas between them. Closing ends its sections too. */
+struct pmu_notify_meter *pmu_notify_meter_open(const char *events);
+void pmu_notify_meter_close(struct pmu_notify_meter *meter);
+
+/* Writes its sections as "pmu-notify between -o" writes regions, for "pmu-notify compare". */
+int pmu_notify_meter_save(struct pmu_notify_meter *meter, const char *path);
+
+/* Neither fails: a pass that cannot be measured is counted as missed. */
+void pmu_notify_section_begin(struct pmu_notify_section *section);
+void pmu_notify_section_end(struct pmu_notify_section *section);
+
+/* Calibrates with empty_pass, if that is set. It is to begin the section and end it. */
+struct pmu_notify_section *pmu_notify_add_section(struct pmu_notify_meter *meter, const char *name,
+						  void (*empty_pass)(struct pmu_notify_section *));
+
+/* This is compiled with your code, so that calibration makes the very calls that you do. */
+static __inline__ void pmu_notify_empty_pass(struct pmu_notify_section *section)
+{
+	pmu_notify_section_begin(section);
+	pmu_notify_section_end(section);
+	__asm__ __volatile__("");
+}
+
+/* Adds a section, with a name that no other has. */
+#define pmu_notify_section_new(meter, name) pmu_notify_add_section(meter, name, pmu_notify_empty_pass)
+
+/* Adds a section whose passes are calls of work: it warms up, and then makes 10 to 1,000. */
+struct pmu_notify_section *pmu_notify_bench(struct pmu_notify_meter *meter, const char *name,
+					    void (*work)(void *arg), void *arg);
+
+int pmu_notify_section_summary(struct pmu_notify_section *section, size_t event,
+			       struct pmu_notify_summary *summary);
 
 #ifdef __cplusplus
 }

@@ -14,6 +14,8 @@
 mod boundary;
 mod control;
 mod details;
+mod interval;
+mod meter;
 mod open;
 mod region;
 mod sample;

@@ -8,8 +8,10 @@ use std::os::fd::BorrowedFd;
 use std::slice;
 use std::time::Duration;
 
-use pmu_notify::private::{close, event_from_attr, invalid, open_batched_for_c, ATTR_SIZE_IF_UNSET};
-use pmu_notify::{Builder, Event, Monitor, Result, Target};
+use pmu_notify::private::{
+    close, event_from_attr, invalid, open_batched_for_c, ATTR_SIZE_IF_UNSET,
+};
+use pmu_notify::{BackendKind, Builder, Event, Monitor, Result, Target};
 
 use crate::boundary::{guard, guard_open, monitor, read_sized, text, Handle};
 use crate::region::{read_regions, CRegions};
@@ -23,6 +25,10 @@ const MODE_COUNT_ONLY: u32 = 4;
 const MODE_REGIONS: u32 = 5;
 const MODE_KERNEL: u32 = 6;
 const MODE_SIGNAL: u32 = 7;
+
+const BACKEND_ANY: u32 = 0;
+pub const BACKEND_MODULE: u32 = 1;
+pub const BACKEND_PERF: u32 = 2;
 
 const DEFAULT_RING_SIZE: u32 = 256 << 10;
 
@@ -71,7 +77,8 @@ pub struct Options {
     watermark: u32,
     latency_ms: u64,
     within: *const CRegions,
-    signal_id: i64,
+    signal_id: i32,
+    backend: u32,
 }
 
 /// # Safety
@@ -161,13 +168,19 @@ impl Options {
         let rings = matches!(self.mode, MODE_BATCHED | MODE_POLL | MODE_REGIONS);
         let unused = [
             ("flags", self.flags & !KNOWN_FLAGS != 0),
-            ("flags", self.flags & WITH_THREAD_STACK != 0 && self.mode != MODE_IMMEDIATE),
+            (
+                "flags",
+                self.flags & WITH_THREAD_STACK != 0 && self.mode != MODE_IMMEDIATE,
+            ),
             (
                 "handler",
                 self.handler.is_some() && !matches!(self.mode, MODE_IMMEDIATE | MODE_BATCHED),
             ),
-            ("signal", self.signal != 0 && !matches!(self.mode, MODE_IMMEDIATE | MODE_SIGNAL)),
-            ("signal_id", self.signal_id != 0 && self.mode != MODE_SIGNAL || self.signal_id > i32::MAX.into()),
+            (
+                "signal",
+                self.signal != 0 && !matches!(self.mode, MODE_IMMEDIATE | MODE_SIGNAL),
+            ),
+            ("signal_id", self.signal_id != 0 && self.mode != MODE_SIGNAL),
             (
                 "eventfd",
                 self.eventfd != 0 && self.flags & WITH_EVENTFD == 0,
@@ -201,6 +214,17 @@ impl Options {
             .user_stack(with(WITH_USER_STACK))
             .thread_stack(with(WITH_THREAD_STACK))
             .max_threads(self.max_threads);
+        builder = match self.backend {
+            BACKEND_ANY => builder,
+            BACKEND_MODULE => builder.backend(BackendKind::Module),
+            BACKEND_PERF => builder.backend(BackendKind::Perf),
+            _ => {
+                return Err(invalid(
+                    "options.backend is unknown",
+                    "use one of PMU_NOTIFY_BACKEND_*",
+                ))
+            }
+        };
         if self.ring_size != 0 {
             builder = builder.ring_size(self.ring_size);
         }
@@ -240,13 +264,13 @@ impl Options {
             MODE_REGIONS if self.ring_size == 0 => builder.ring_size(DEFAULT_RING_SIZE).open(),
             MODE_REGIONS => builder.open(),
             MODE_KERNEL => builder.open_for_kernel(),
-            MODE_SIGNAL => builder.open_signalling(self.signal, self.signal_id.max(-1) as i32),
+            MODE_SIGNAL => builder.open_signalling(self.signal, self.signal_id),
             MODE_COUNT_ONLY => builder.open_count_only(),
             MODE_IMMEDIATE => immediate(&builder, handler?),
             MODE_BATCHED => {
                 let handler = handler?;
                 open_batched_for_c(
-&builder,
+                    &builder,
                     #[inline(always)]
                     move |record| handler.record(record),
                 )

@@ -30,7 +30,7 @@ type Visitor = unsafe extern "C" fn(*const c_char, *mut c_void);
 
 const MAX_CAUSES: usize = 8;
 /// Up to `max`.
-const FIRST_SUMMARY_WORDS: usize = 17;
+pub const FIRST_SUMMARY_WORDS: usize = 17;
 
 /// `struct pmu_notify_span`.
 #[repr(C)]
@@ -197,7 +197,7 @@ impl CRegions {
 }
 
 /// The words of `struct pmu_notify_summary` after its size.
-fn summary(all: &Distribution) -> Vec<u64> {
+pub fn summary(all: &Distribution) -> Vec<u64> {
     let calibrated = all.overhead().is_some();
     let state = u64::from(all.is_detached())
         | (u64::from(!calibrated) << 1)

@@ -57,6 +57,16 @@ pub fn now(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// The threads of the process that a thread is in.
+pub fn threads_beside(tid: u32) -> Result<Vec<i32>> {
+    let entries = fs::read_dir(format!("/proc/{tid}/task"))
+        .with_context(|| format!("cannot list the threads of {tid}"))?;
+    let ids = entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(ids.collect())
+}
+
 /// The size of a page, in bytes.
 pub fn page_size() -> usize {
     // SAFETY: the call takes no pointer.

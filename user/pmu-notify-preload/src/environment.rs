@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! The event and its period, from the environment.
+//! What the environment says: the event, its period, and who is to hear of them.
 
 use std::env;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pmu_notify::private::invalid;
 use pmu_notify::{Category, Event, Result};
@@ -41,4 +44,21 @@ pub fn read() -> Result<(Event, u64)> {
         None => default_period(&event),
     };
     Ok((event, period))
+}
+
+/// Tells `pmu-notify sigprof`, if that has started the program, that a timer has been taken over.
+pub fn tell_witness() {
+    static TOLD: AtomicBool = AtomicBool::new(false);
+
+    if TOLD.swap(true, Relaxed) {
+        return;
+    }
+    let address =
+        variable("PMU_NOTIFY_WITNESS").and_then(|name| SocketAddr::from_abstract_name(name).ok());
+    if let (Some(address), Ok(socket)) = (address, UnixDatagram::unbound()) {
+        // One message is enough, so a full queue is no loss.
+        let _ = socket
+            .set_nonblocking(true)
+            .and_then(|()| socket.send_to_addr(b"taken", &address));
+    }
 }

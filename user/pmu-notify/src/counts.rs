@@ -22,6 +22,17 @@ pub struct Count {
 }
 
 impl Count {
+    /// That of an event with one counter.
+    #[inline]
+    pub(crate) fn of(value: abi::pmu_notify_value) -> Self {
+        Self {
+            value: value.count,
+            time_enabled: value.time_enabled,
+            time_running: value.time_running,
+            state: value.state,
+        }
+    }
+
     /// Adds up the counters of one event: one for each kind of core.
     #[inline]
     fn sum(parts: &[abi::pmu_notify_value]) -> Self {
@@ -123,6 +134,18 @@ impl fmt::Debug for Counts {
     }
 }
 
+/// As the ABI has them: the value, the two times in nanoseconds, and `PMU_NOTIFY_VALUE_*`.
+#[inline]
+pub fn words_of(count: Count) -> [u64; 4] {
+    let incomplete = u32::from(count.is_partial()) * abi::PMU_NOTIFY_VALUE_INCOMPLETE;
+    [
+        count.value,
+        count.time_enabled,
+        count.time_running,
+        (count.state & !PARTIAL | incomplete).into(),
+    ]
+}
+
 /// What became of every period since the monitor was opened.
 ///
 /// When it is stopped, `delivered + merged + lost == overflows`.
@@ -145,7 +168,8 @@ pub struct Stats {
     pub dropped: u64,
     /// Periods that a spent budget or a quiet alarm window held back.
     pub suppressed: u64,
-    /// Whole periods that a thread or CPU counted with no interrupt.
+    /// Whole periods that a thread or CPU counted with no interrupt. Without the module it is
+    /// known only of a thread, and is 0 for a process.
     pub skipped: u64,
     /// Times that the kernel paused a counter for overflowing too fast.
     pub throttled: u64,
@@ -173,7 +197,7 @@ impl Stats {
         self.throttled_time.div_duration_f64(self.running_time)
     }
 
-    /// Adds one of the module's answers.
+    /// Adds one of a back end's answers.
     pub(crate) fn add(&mut self, raw: &abi::pmu_notify_stats) {
         self.overflows += raw.overflows;
         self.delivered += raw.delivered;

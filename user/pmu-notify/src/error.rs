@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The module is not loaded.
+    /// The request needs the module, which is not loaded or not in use.
     NoModule,
     /// The module is too old for this request.
     OldModule,
@@ -106,6 +106,16 @@ impl Error {
     pub(crate) fn with_remedy(self, remedy: String) -> Self {
         let remedy = remedy.into();
         Self { remedy, ..self }
+    }
+
+    /// Joins this error, of the device, with that of a request that needs it.
+    pub(crate) fn needed_for(self, need: &Self) -> Self {
+        let cause = format!("{}, and {}", self.cause, need.cause).into();
+        Self {
+            cause,
+            event: need.event.clone(),
+            ..self
+        }
     }
 
     /// Says which of the caller's names the error is about.

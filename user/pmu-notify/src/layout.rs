@@ -13,7 +13,8 @@ use crate::error::{invalid, Error, Result};
 use crate::event::Event;
 use crate::reasons::{self, Refusal};
 
-pub(crate) const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
+/// The most counters in a monitor.
+pub const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
 
 #[derive(Debug, Default)]
 pub(crate) struct Layout {

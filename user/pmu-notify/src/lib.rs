@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Hear of every Nth PMU event, or count the events in an interval, through `/dev/pmu_notify`.
+//! Hear of every Nth PMU event, or count the events in an interval.
+//!
+//! It uses the pmu_notify module where that is loaded, and otherwise `perf_event_open`.
 //!
 //! ```no_run
 #![doc = concat!("# ", include_str!("../tests/doc/handler.rs"))]
@@ -11,6 +13,7 @@
 //! | To | Call |
 //! |---|---|
 //! | count an interval | [`measure`], or [`Builder::open`] and [`Monitor::measure`] |
+//! | benchmark your own code | [`bench()`], or a [`Meter`] and its [`Section`]s |
 //! | handle every sample, on a library thread | [`Builder::open_batched`] |
 //! | interrupt the thread that caused the event | [`Builder::open_immediate`] |
 //! | read samples in your own event loop | [`Builder::open`] and [`Monitor::drain`] |
@@ -32,20 +35,25 @@ mod error;
 mod event;
 mod fork;
 mod layout;
+mod meter;
 mod monitor;
 mod os;
 mod reasons;
 mod record;
 mod region;
+mod saved;
+mod signal;
+mod thread;
 
 use pmu_notify_common::abi;
 
-pub use backend::{Info, Target};
+pub use backend::{BackendKind, Info, Target};
 pub use builder::{Builder, Support};
 pub use counts::{Count, Counts, Stats};
 pub use delivery::immediate::Notification;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Category, Encoding, Event};
+pub use meter::{bench, Meter, Section};
 pub use monitor::{Monitor, Readiness};
 pub use record::{Mark, Pass, Record, Sample};
 pub use region::{
@@ -75,8 +83,14 @@ pub fn measure<T>(
 #[doc(hidden)]
 pub mod private {
     pub use crate::builder::open_batched_for_c;
-    pub use crate::delivery::signals::{AllBlocked, TimerSignal};
+    pub use crate::counts::words_of;
     pub use crate::error::invalid;
     pub use crate::event::attr::{event_from_attr, ATTR_SIZE_IF_UNSET};
-    pub use crate::monitor::{close, from_raw, into_raw};
+    pub use crate::layout::MAX_COUNTERS;
+    pub use crate::meter::{bench_section, section_with};
+    pub use crate::monitor::{close, descriptors, from_raw, into_raw, read_quickly, start_quickly};
+    pub use crate::saved::{buckets, deltas, named, origin, ratios};
+    pub use crate::signal::{block_until_return, would_wait, AllBlocked, TimerSignal};
+    pub use crate::thread::{thread_id, thread_of};
+    pub use pmu_notify_common::checks::MAX_RING_SIZE;
 }

@@ -13,16 +13,17 @@ use std::sync::{Arc, TryLockError};
 use std::time::Duration;
 
 use crate::abi;
-use crate::backend::{Backend, Command};
-use crate::counts::{Counts, Stats};
-use crate::delivery::{immediate, Delivery};
+use crate::backend::{Backend, BackendKind, Command, Device, Own};
+use crate::counts::{Count, Counts, Stats};
+use crate::delivery::immediate::{self, Registration};
+use crate::delivery::Delivery;
 use crate::error::{invalid, Error, ErrorKind, Result};
 use crate::fork::Owner;
 use crate::layout::Layout;
-use crate::os::poll;
 use crate::reasons::Refusal;
 use crate::record::Record;
 use crate::region::{CallPath, Distribution, Group, Regions, WorstPass};
+use crate::signal::AllBlocked;
 
 pub(crate) struct Inner {
     pub(crate) backend: Arc<Backend>,
@@ -30,6 +31,17 @@ pub(crate) struct Inner {
     pub(crate) delivery: Delivery,
     pub(crate) owner: Owner,
     pub(crate) clock: i32,
+}
+
+impl Inner {
+    /// Ends the signals of the library's, and the calls of an immediate handler.
+    fn end_calls(&self) -> Result<()> {
+        let Delivery::Signal { handler, relay } = &self.delivery else {
+            return Ok(());
+        };
+        let close = |it: &Option<Registration>| it.as_ref().map_or(Ok(()), Registration::close);
+        close(relay).and(close(handler))
+    }
 }
 
 /// A monitor on the heap, where it can join `DEFERRED` without an allocation.
@@ -59,9 +71,11 @@ fn free(node: Box<Node>) {
         return drop(node);
     }
     // In a forked child the mappings, the thread and the slot do not exist, and a lock may be held
-    // for ever. Only the file is real.
-    // SAFETY: the descriptor is the monitor's, and is not closed again: its owner is leaked below.
-    unsafe { libc::close(node.inner.backend.as_fd().as_raw_fd()) };
+    // for ever. Only the files are real.
+    node.inner.backend.for_each_fd(|fd| {
+        // SAFETY: the descriptor is the monitor's, and is not closed again: its owner is leaked below.
+        unsafe { libc::close(fd.as_raw_fd()) };
+    });
     mem::forget(node);
 }
 
@@ -72,7 +86,7 @@ fn free(node: Box<Node>) {
 /// handler to return. The handler is never called after that. A handler may drop its own monitor.
 /// An immediate handler that is still running after five seconds is leaked, and not waited for.
 ///
-/// In a forked child every call fails, and a drop only closes the child's descriptor.
+/// In a forked child every call fails, and a drop only closes the child's descriptors.
 // Invariant: the node is a leaked box, which the monitor alone owns.
 pub struct Monitor(NonNull<Node>);
 
@@ -116,6 +130,25 @@ impl Monitor {
         operation(&inner.backend).map_err(|refusal| inner.layout.explain(refusal))
     }
 
+    /// For what only the module does.
+    fn call_device<T>(&self, operation: impl FnOnce(&Device) -> Result<T, Refusal>) -> Result<T> {
+        self.call(|backend| operation(backend.device()?))
+    }
+
+    /// Its counters, if the thread that opened it reads them itself. Each then stands for one event.
+    #[inline]
+    pub(crate) fn own_counters(&self) -> Option<&Own> {
+        match &*self.inner().backend {
+            Backend::Own(own) if self.inner().owner.is_current() => Some(own),
+            _ => None,
+        }
+    }
+
+    /// What it runs on.
+    pub fn backend(&self) -> BackendKind {
+        self.inner().backend.kind()
+    }
+
     /// Starts the counters. Counts and periods carry on from the last stop.
     #[inline]
     pub fn start(&self) -> Result<()> {
@@ -141,7 +174,7 @@ impl Monitor {
 
     #[inline]
     fn stop_into(&self, raw: &mut abi::pmu_notify_counts) -> Result<Counts> {
-        self.call(|backend| backend.stop(raw))?;
+        self.call(|backend| backend.read(true, raw))?;
         self.flush()?;
         Ok(Counts::new(raw, &self.inner().layout))
     }
@@ -150,7 +183,7 @@ impl Monitor {
     #[inline]
     pub fn read(&self) -> Result<Counts> {
         let mut raw = abi::pmu_notify_counts::default();
-        self.call(|backend| backend.read(&mut raw))?;
+        self.call(|backend| backend.read(false, &mut raw))?;
         Ok(Counts::new(&raw, &self.inner().layout))
     }
 
@@ -226,7 +259,7 @@ impl Monitor {
     /// The signal that runs the immediate handler, if there is one. Block it to put calls off.
     pub fn signal(&self) -> Option<i32> {
         match &self.inner().delivery {
-            Delivery::Immediate(registration) => Some(registration.signal),
+            Delivery::Signal { handler, .. } => Some(handler.as_ref()?.signal),
             _ => None,
         }
     }
@@ -235,14 +268,11 @@ impl Monitor {
     ///
     /// Records below the watermark do not end the wait, so drain after a time-out too.
     pub fn wait(&self, timeout: Option<Duration>) -> Result<Readiness> {
-        let [events] = poll([Some(self.own()?.backend.as_fd())], timeout)?;
-        Ok(Readiness {
-            readable: events & libc::POLLIN != 0,
-            hung_up: events & libc::POLLHUP != 0,
-        })
+        let [readable, hung_up] = self.own()?.backend.wait(timeout)?;
+        Ok(Readiness { readable, hung_up })
     }
 
-    /// Passes the records that the rings hold now to `handle`, without a system call.
+    /// Passes the records that the rings hold now to `handle`. With the module it makes no system call.
     ///
     /// Returns whether more came meanwhile. A reader that is woken by edges (tokio, mio, an eventfd
     /// or `O_ASYNC`) must call again until it returns false. Do not also `read` the descriptor: the
@@ -300,34 +330,34 @@ impl Monitor {
     /// marks are recorded only if it has rings: see [`Builder::ring_size`](crate::Builder::ring_size).
     pub fn attach(&self, regions: &Regions) -> Result<()> {
         let inner = self.own()?;
-        regions.attach(&inner.backend, &inner.layout)
+        regions.attach(inner.backend.device()?, &inner.layout)
     }
 
     /// What a region has gathered of an event. It is exact once the monitor has stopped.
     pub fn distribution(&self, region: usize, event: usize) -> Result<Distribution> {
         let counters = self.inner().layout.counters_of(event)?;
-        self.call(|backend| Distribution::fetch(backend, region, counters, 0))
+        self.call_device(|device| Distribution::fetch(device, region, counters, 0))
     }
 
     /// A region's passes by their keys, in no order. It needs [`Regions::by`].
     pub fn groups(&self, region: usize) -> Result<Vec<Group>> {
-        self.call(|backend| Group::fetch(backend, &self.inner().layout, region))
+        self.call_device(|device| Group::fetch(device, &self.inner().layout, region))
     }
 
     /// A region's dearest passes, from the dearest down. It needs [`Regions::worst`].
     pub fn worst(&self, region: usize) -> Result<Vec<WorstPass>> {
-        self.call(|backend| WorstPass::fetch(backend, &self.inner().layout, region))
+        self.call_device(|device| WorstPass::fetch(device, &self.inner().layout, region))
     }
 
     /// The regions' callees. The first is the root, and each comes after its parent. It needs
     /// [`Regions::tree`].
     pub fn tree(&self) -> Result<Vec<CallPath>> {
-        self.call(|backend| CallPath::fetch(backend, &self.inner().layout))
+        self.call_device(|device| CallPath::fetch(device, &self.inner().layout))
     }
 
     /// Lets kernel modules find the monitor by this name. Its target must be CPUs.
     pub fn set_name(&self, name: &str) -> Result<()> {
-        self.call(|backend| backend.set_name(name))
+        self.call_device(|device| device.set_name(name))
     }
 }
 
@@ -348,8 +378,7 @@ impl Drop for Monitor {
                 Delivery::Batched(worker) => {
                     drop(self.stop().map(drop).or_else(|_| worker.flush()))
                 }
-                Delivery::Immediate(registration) => drop(registration.close()),
-                _ => {}
+                _ => drop(self.inner().end_calls()),
             }
             // A close would not do: a forked child may hold the file.
             let _ = self.call(|backend| backend.command(Command::TearDown));
@@ -375,10 +404,38 @@ impl Drop for Monitor {
 
 /// Drops a monitor, and says if a call of its immediate handler may still be running.
 pub fn close(monitor: Monitor) -> Result<()> {
-    match monitor.own().map(|inner| &inner.delivery) {
-        Ok(Delivery::Immediate(registration)) => registration.close(),
-        _ => Ok(()),
+    monitor.own().map_or(Ok(()), Inner::end_calls)
+}
+
+/// Visits every descriptor that a monitor has.
+pub fn descriptors(monitor: &Monitor, visit: impl FnMut(BorrowedFd<'_>)) {
+    let _blocked = AllBlocked::new();
+    monitor.inner().backend.for_each_fd(visit);
+}
+
+/// Starts a monitor, if that takes no system call. If not, it changes nothing.
+#[inline(always)]
+pub fn start_quickly(monitor: &Monitor, from_zero: bool) -> Option<()> {
+    monitor.own_counters()?.start::<true>(from_zero).ok()
+}
+
+/// The same for a read or a stop. It gives each event's count to `give`, perhaps more than once, and
+/// returns the number of events.
+#[inline(always)]
+pub fn read_quickly(
+    monitor: &Monitor,
+    stop: bool,
+    mut give: impl FnMut(usize, Count),
+) -> Option<usize> {
+    let own = monitor.own_counters()?;
+    let give = |event, value| give(event, Count::of(value));
+    if stop {
+        own.stop::<true>(give)
+    } else {
+        own.read::<true>(give)
     }
+    .ok()?;
+    Some(own.len())
 }
 
 /// Turns a monitor into a pointer, without an allocation.

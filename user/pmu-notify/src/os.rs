@@ -3,7 +3,7 @@
 //! Memory mappings, `poll` and other calls that the standard library lacks.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{io, mem, ptr, slice};
@@ -49,6 +49,11 @@ impl Mapping {
         }
     }
 
+    #[inline]
+    pub(crate) fn start(&self) -> *const c_void {
+        self.start
+    }
+
     pub(crate) fn words(&self) -> &[AtomicU64] {
         // SAFETY: by the invariant the bytes stay mapped while `self` is borrowed. They start on a
         // page, and atomics allow the kernel to change them.
@@ -87,6 +92,81 @@ pub(crate) fn poll<const N: usize>(
         }
     }
     Ok(fds.map(|fd| fd.revents))
+}
+
+/// One descriptor that becomes readable when any of many has news.
+#[derive(Debug)]
+pub(crate) struct Epoll(OwnedFd);
+
+/// Each method that fails gives an errno.
+impl Epoll {
+    pub(crate) fn new() -> Result<Self, c_int> {
+        // SAFETY: the call takes no pointer.
+        match unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) } {
+            // SAFETY: the descriptor is new, and nothing else owns it.
+            fd @ 0.. => Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) })),
+            _ => Err(errno()),
+        }
+    }
+
+    /// Only a change is news, so that one that has hung up is so only once.
+    pub(crate) fn add(&self, fd: BorrowedFd<'_>) -> Result<(), c_int> {
+        let mut event = libc::epoll_event {
+            events: (libc::EPOLLIN | libc::EPOLLET) as u32,
+            u64: 0,
+        };
+        // SAFETY: the call only reads `event`.
+        match unsafe {
+            libc::epoll_ctl(
+                self.0.as_raw_fd(),
+                libc::EPOLL_CTL_ADD,
+                fd.as_raw_fd(),
+                &mut event,
+            )
+        } {
+            0 => Ok(()),
+            _ => Err(errno()),
+        }
+    }
+
+    /// Forgets the news so far.
+    pub(crate) fn clear(&self) {
+        const ROOM: c_int = 64;
+        let mut events = [libc::epoll_event { events: 0, u64: 0 }; ROOM as usize];
+        // SAFETY: the call writes at most so many events.
+        while unsafe { libc::epoll_wait(self.0.as_raw_fd(), events.as_mut_ptr(), ROOM, 0) } == ROOM
+        {
+        }
+    }
+}
+
+impl AsFd for Epoll {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// That of the call that has just failed.
+pub(crate) fn errno() -> c_int {
+    io::Error::last_os_error()
+        .raw_os_error()
+        .unwrap_or(libc::EIO)
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// The nanoseconds from one tick of the kernel's to the next.
+pub(crate) fn tick() -> u64 {
+    let mut step = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the call writes only `step`.
+    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut step) };
+    step.tv_nsec as u64
 }
 
 /// Lets another thread finish, even one of a lower real-time priority. It is async-signal-safe.

@@ -3,7 +3,7 @@
 //! Refusals, and their reason codes in words.
 
 use crate::abi;
-use crate::error::{Error, ErrorKind::*};
+use crate::error::{Error, ErrorKind, ErrorKind::*};
 
 /// An operation that failed.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +23,72 @@ impl Refusal {
             index,
         }
     }
+
+    /// For a call that failed with no better reason.
+    pub(crate) fn system(errno: i32) -> Self {
+        match errno {
+            libc::EMFILE | libc::ENFILE => Lack::Files.into(),
+            _ => Self::new(abi::PMU_NOTIFY_REASON_KERNEL, errno),
+        }
+    }
+
+    /// Blames a counter.
+    pub(crate) fn of(self, counter: usize) -> Self {
+        let index = Some(counter);
+        Self { index, ..self }
+    }
+}
+
+impl From<pmu_notify_common::refusal::Refusal> for Refusal {
+    fn from(refusal: pmu_notify_common::refusal::Refusal) -> Self {
+        Self {
+            errno: refusal.errno.into(),
+            reason: refusal.reason.into(),
+            index: refusal.index.try_into().ok(),
+        }
+    }
+}
+
+/// Defines the reasons that only the back end without the module has.
+macro_rules! lacks {
+    ($($name:ident: $kind:ident, $errno:ident, $cause:literal, $remedy:expr;)*) => {
+        /// Their codes lie above all the ABI's.
+        #[derive(Clone, Copy)]
+        pub(crate) enum Lack {
+            $($name,)*
+        }
+
+        const LACKS: &[(ErrorKind, i32, &str, &str)] = &[$(($kind, libc::$errno, $cause, $remedy),)*];
+    };
+}
+
+const FIRST_LACK: u32 = 1 << 16;
+const USE_MODULE: &str =
+    "use the pmu_notify module: run `sudo modprobe pmu_notify`, with a right to /dev/pmu_notify";
+
+lacks! {
+    Permission: NoModule, ENODEV, "perf_event_open is closed to this program, by kernel.perf_event_paranoid or a container", "set that sysctl to 2, or run `sudo modprobe pmu_notify`";
+    NewKernel: NoModule, ENODEV, "without the module this needs Linux 6.0", "upgrade the kernel";
+    Procfs: NoModule, ENODEV, "without the module a process needs /sys, and its own namespace's /proc", USE_MODULE;
+    Cpus: NoModule, ENODEV, "perf_event_open cannot follow CPUs as they come and go", USE_MODULE;
+    Kernel: NoModule, ENODEV, "perf_event_open has no regions, names or handlers in the kernel", USE_MODULE;
+    Alarm: NoModule, ENODEV, "perf_event_open has no alarms", USE_MODULE;
+    Eventfd: NoModule, ENODEV, "perf_event_open cannot add to an eventfd", USE_MODULE;
+    Values: NoModule, ENODEV, "perf_event_open cannot put other counters' totals in a sample", USE_MODULE;
+    Budget: NoModule, ENODEV, "with perf_event_open only signals and immediate handlers have a budget", USE_MODULE;
+    Tracepoint: NoModule, ENODEV, "with perf_event_open a tracepoint's signal could cause the next, for ever", USE_MODULE;
+    Handler: NoModule, ENODEV, "with perf_event_open a handler cannot change a process's periods or threads, nor can a thread that blocks its signal", USE_MODULE;
+    Children: NoModule, ENODEV, "perf_event_open cannot change the periods or threads of a family that it has started to count", USE_MODULE;
+    ChildSignals: NoModule, ENODEV, "perf_event_open would signal the children too", USE_MODULE;
+    Drain: WrongState, EBUSY, "the unread records have 64 periods already", "drain or flush them first";
+    Files: Limit, EMFILE, "perf_event_open needs a descriptor for each thread and event, and with a period for each CPU too", "raise `ulimit -n`, open the monitor before making threads, or use the pmu_notify module";
+    Interrupted: WrongState, EBUSY, "a signal handler has interrupted a start, stop or reset of this monitor, or has come during one", "try again later, or block the signal around that call";
+}
+
+impl From<Lack> for Refusal {
+    fn from(lack: Lack) -> Self {
+        Self::new(FIRST_LACK + lack as u32, LACKS[lack as usize].1)
+    }
 }
 
 impl From<Refusal> for Error {
@@ -31,9 +97,13 @@ impl From<Refusal> for Error {
     }
 }
 
-/// The error for a call that the module refused.
+/// The error for a call that a back end refused.
 pub(crate) fn explain(reason: abi::pmu_notify_reason, errno: i32) -> Error {
     let (kind, cause, remedy) = match reason {
+        FIRST_LACK.. if ((reason - FIRST_LACK) as usize) < LACKS.len() => {
+            let (kind, _, cause, remedy) = LACKS[(reason - FIRST_LACK) as usize];
+            (kind, cause, remedy)
+        }
         abi::PMU_NOTIFY_REASON_TOO_NEW | abi::PMU_NOTIFY_REASON_FLAGS => (
             OldModule,
             "the loaded module is older than this library",

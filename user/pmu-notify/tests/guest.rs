@@ -4,12 +4,13 @@
 
 use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd};
+use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{mpsc, Arc};
 use std::time::Duration;
 use std::{env, fs, ptr, thread};
 
-use pmu_notify::{Builder, ErrorKind, Event, Record, Support, Target};
+use pmu_notify::{BackendKind, Builder, ErrorKind, Event, Record, Support, Target};
 
 /// An event that nothing but `cause` causes.
 const GETPPID: &str = "syscalls:sys_enter_getppid";
@@ -58,6 +59,78 @@ macro_rules! run_example {
 #[ignore = "needs the module"]
 fn the_documented_handler_runs() {
     run_example!("doc/handler.rs");
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn the_documented_meter_runs() {
+    run_example!("doc/meter.rs");
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn a_panic_in_measure_leaves_the_monitor_stopped() {
+    for kind in [BackendKind::Module, BackendKind::Perf] {
+        let builder = Builder::new().backend(kind).count(GETPPID.parse().unwrap());
+        let monitor = builder.open().unwrap();
+        assert_eq!(monitor.backend(), kind);
+        let measure = AssertUnwindSafe(|| monitor.measure(|| panic!("on purpose")));
+        assert!(catch_unwind(measure).is_err());
+        assert_eq!(monitor.measure(|| cause(3)).unwrap().1[0].value(), 3);
+    }
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn a_wait_ends_at_an_overflow_and_at_the_targets_exit() {
+    for kind in [BackendKind::Module, BackendKind::Perf] {
+        let mut shell = std::process::Command::new("sh");
+        let shell = shell.args(["-c", "read -r _; exec fault-pages 100"]);
+        let mut child = shell.stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let builder = Builder::new()
+            .backend(kind)
+            .target(Target::Process(child.id()));
+        let builder = builder
+            .sample("page-faults:u".parse().unwrap(), 1)
+            .watermark(0);
+        let monitor = builder.open().unwrap();
+        monitor.start().unwrap();
+        drop(child.stdin.take());
+        let mut samples = 0;
+        loop {
+            let ready = monitor.wait(None).unwrap();
+            while monitor.drain(|_| samples += 1).unwrap() {}
+            if ready.hung_up {
+                break;
+            }
+        }
+        assert!(child.wait().unwrap().success() && samples >= 100);
+        assert_eq!(monitor.stop().unwrap()[0].value(), samples);
+    }
+}
+
+#[test]
+#[ignore = "needs the module"]
+fn a_section_of_rust_is_exact_to_two() {
+    if env::var("ICOUNT").as_deref() != Ok("1") {
+        skip("instructions are exact only with icount");
+    }
+    #[inline(always)]
+    fn hundred() {
+        // SAFETY: it does nothing.
+        unsafe { std::arch::asm!(".rept 100", "nop", ".endr") };
+    }
+    let meter = pmu_notify::bench("bench", ["instructions:u"], || ()).unwrap();
+    let section = meter.section("section").unwrap();
+    for _ in 0..50 {
+        section.begin();
+        hundred();
+        section.end();
+    }
+    for section in [section, meter.bench("hundred", hundred).unwrap()] {
+        let median = section.distributions()[0].median().unwrap();
+        assert!(median.abs_diff(100) <= 2, "{section:?}: {median}");
+    }
 }
 
 #[test]

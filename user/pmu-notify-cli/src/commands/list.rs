@@ -6,7 +6,7 @@ use crate::number::quantity;
 use crate::render::{self, table::Table};
 use crate::run::output::{self, say};
 use anyhow::Result;
-use pmu_notify::{Category, ErrorKind, Event, Info, Marker, Support};
+use pmu_notify::{Category, ErrorKind, Event, Marker, Support};
 use serde::Serialize;
 
 /// List the events that this machine can really count and sample, and the regions in its kernel
@@ -95,7 +95,6 @@ fn events(wanted: impl Fn(&str, &str) -> bool) -> Vec<EventRow> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    Info::query()?;
     let filter = args
         .filter
         .as_deref()
@@ -110,7 +109,11 @@ pub fn run(args: Args) -> Result<u8> {
         Err(error)
             if matches!(
                 error.kind(),
-                ErrorKind::KernelModeDenied | ErrorKind::TargetDenied | ErrorKind::Lockdown
+                ErrorKind::KernelModeDenied
+                    | ErrorKind::TargetDenied
+                    | ErrorKind::Lockdown
+                    | ErrorKind::NoModule
+                    | ErrorKind::DeviceDenied
             ) =>
         {
             say(format_args!("Regions are not listed: {}.", error.reason()));
@@ -125,6 +128,8 @@ pub fn run(args: Args) -> Result<u8> {
         name: marker.name().into(),
         module: marker.module().map(Into::into),
     });
+    // If nothing can be opened, an empty list would not say why.
+    "page-faults:u".parse::<Event>()?.probe()?;
     let listing = Listing {
         events: events(wanted),
         regions: regions.collect(),

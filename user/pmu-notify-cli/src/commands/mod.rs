@@ -15,6 +15,7 @@ mod watch;
 
 use anyhow::Result;
 use clap::CommandFactory;
+use pmu_notify::BackendKind;
 
 /// Count and sample PMU events, and measure regions of kernel code
 #[derive(clap::Parser)]
@@ -29,12 +30,15 @@ Examples:
   pmu-notify between vfs_read -e instructions -- md5sum /etc/passwd
 
 Numbers may be typed as 1M, 1e6, 1_000_000 or 1,000,000.
-Measuring needs the pmu_notify module, and root or CAP_PERFMON.
+Kernel code and whole CPUs need the pmu_notify module, and root or CAP_PERFMON.
 The exit status is the measured command's, or 2 if pmu-notify itself fails."
 )]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Measure with the module, or with perf_event_open [default: the module, where it may be used]
+    #[arg(long, global = true, value_name = "module|perf", display_order = 1000)]
+    backend: Option<BackendKind>,
 }
 
 #[derive(clap::Subcommand)]
@@ -53,6 +57,10 @@ enum Command {
 
 impl Cli {
     pub fn run(self) -> Result<u8> {
+        // Every monitor reads it, in a program that sigprof starts too.
+        if let Some(kind) = self.backend {
+            std::env::set_var("PMU_NOTIFY_BACKEND", kind.name());
+        }
         match self.command {
             Command::List(args) => list::run(args),
             Command::Doctor(args) => doctor::run(args),

@@ -189,6 +189,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     };
     let mut note = Note {
         events: events.iter().map(noted).collect(),
+        backend: Some(monitor.backend().to_string()),
         within: limit.as_ref().map(|limit| limit.name.clone()),
         ..Note::default()
     };
@@ -248,7 +249,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     for (index, event) in note.events.iter_mut().enumerate() {
         event.count = counts[index].value();
         event.problems = problems(&counts[index]);
-        event.overflows = accounting::overflows(monitor.event_stats(index)?);
+        event.overflows = accounting::overflows(monitor, monitor.event_stats(index)?);
     }
     note.lost_mappings = sideband.lost().context("cannot count the lost mappings")?;
     note.mapping_gaps = sideband.gaps;

@@ -4,22 +4,24 @@
 
 use crate::number;
 use crate::run::child::{find_program, CannotRun};
-use crate::run::events;
-use crate::run::output::{cannot_read, say};
+use crate::run::output::{cannot_read, warn};
+use crate::run::{events, stand_in};
 use anyhow::{bail, ensure, Context, Result};
-use pmu_notify::{Builder, ErrorKind, Event, Target};
+use pmu_notify::Builder;
 use pmu_notify_profile::symbols::is_static;
 use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, RandomState};
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+use std::process::{self, Command};
+use std::{env, fs, io};
 
 const LIBRARY: &str = "libpmu_notify_preload.so";
 
-/// Run a program with its ITIMER_PROF profiler driven by a PMU event
+/// Run a program with its profiler's timer driven by a PMU event
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -85,31 +87,26 @@ fn prepend(command: &mut Command, name: &str, first: &OsStr) {
     command.env(name, parts.join(OsStr::new(":")));
 }
 
+/// A socket that the library writes to when it takes a timer over, and its name. The name is in no
+/// folder, so a program that closes its descriptors or changes its user still reaches it.
+fn witness() -> io::Result<(UnixDatagram, Vec<u8>)> {
+    let name = format!(
+        "pmu-notify-{:016x}",
+        RandomState::new().hash_one(process::id())
+    );
+    let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+    socket.set_nonblocking(true)?;
+    Ok((socket, name.into()))
+}
+
 pub fn run(args: Args) -> Result<u8> {
-    let mut event: Event = args.event.parse()?;
+    let event = events::as_allowed(args.event.parse()?);
     let period = args
         .period
         .unwrap_or_else(|| events::default_period(&event));
-    let try_event = |event: &Event| {
-        let builder = Builder::new().target(Target::CurrentThread);
-        builder
-            .sample(event.clone(), period)
-            .open_count_only()
-            .map(drop)
-    };
-    match try_event(&event) {
-        Err(error)
-            if error.kind() == ErrorKind::KernelModeDenied
-                && !event.encodings()[0].exclude_user =>
-        {
-            event = event.user_only();
-            try_event(&event).map_err(|_| error)?;
-            say(format_args!(
-                "Kernel mode needs CAP_PERFMON; using {event}."
-            ));
-        }
-        result => result?,
-    }
+    Builder::new()
+        .sample(event.clone(), period)
+        .open_signalling(libc::SIGPROF, 0)?;
 
     let library = match args.library {
         Some(library) => library,
@@ -138,5 +135,15 @@ pub fn run(args: Args) -> Result<u8> {
     command
         .env("PMU_NOTIFY_EVENT", event.name())
         .env("PMU_NOTIFY_PERIOD", period.to_string());
-    Err(CannotRun::new(program, command.args(arguments).exec()).into())
+    let (witness, name) = witness().context("cannot make a socket")?;
+    command.env("PMU_NOTIFY_WITNESS", OsStr::from_bytes(&name));
+    let status =
+        stand_in::run(command.args(arguments)).map_err(|error| CannotRun::new(program, error))?;
+    if witness.recv(&mut [0]).is_err() {
+        warn(
+            "no timer was taken over, so any profile is of time and not of the event; the program may \
+             have no profiler on, make its own system calls, or run a static or setuid child",
+        );
+    }
+    Ok(stand_in::end_like(status))
 }

@@ -4,14 +4,15 @@
 
 use crate::number::{self, grouped};
 use crate::render::{self, intervals::Columns, separated::Separator};
+use crate::results::accounting;
 use crate::results::counts::{Counted, LeftOut, Readings, StatResults};
-use crate::results::{accounting, named::Named, origin::Origin};
 use crate::run::output::{self, Progress};
 use crate::run::repeat::{Run, Runs};
 use crate::run::session::{Session, Timeout};
 use crate::run::{counters::Counters, events, fit, interval::Interval};
 use crate::run::{destination::Destination, signals::Signals, target::TargetArgs};
 use anyhow::{ensure, Result};
+use pmu_notify::private::{named::Named, origin::Origin};
 use pmu_notify::{Builder, Event};
 use pmu_notify_profile::saved::{Doubt, Doubts};
 use std::path::PathBuf;
@@ -102,7 +103,7 @@ impl Plan {
         let mut events = events::choose(&args.events, &DEFAULT_EVENTS, false)?;
         let details = DETAILS[..DETAILS.len().min(args.detailed.into())].concat();
         // The module refuses a monitor that does not fit, but knows nothing of the other events.
-        let is_alone = details.is_empty() && fit::builders(&events)?.len() == 1;
+        let is_alone = details.is_empty() && fit::builders(&events).len() == 1;
         ensure!(
             is_alone || fit::at_once(&events)?,
             "the PMU has no free counter for some of the events; use fewer, or stop other \
@@ -112,7 +113,7 @@ impl Plan {
         let left_out = events::add_optional(&mut events, &details)?;
         Ok(Plan {
             names: events.iter().map(Event::to_string).collect(),
-            builders: fit::builders(&events)?,
+            builders: fit::builders(&events),
             left_out,
             cpus: cpus.unwrap_or_default(),
         })
@@ -160,6 +161,7 @@ impl<'a> Intervals<'a> {
 /// What one run counted.
 struct Figures {
     readings: Readings,
+    backend: &'static str,
     missed_threads: u64,
     /// What [`Intervals`] kept.
     intervals: String,
@@ -201,6 +203,7 @@ fn measure(
     Ok(Run {
         figures: Figures {
             readings,
+            backend: counters.backend().name(),
             missed_threads: counters.missed_threads()?,
             intervals: intervals.kept,
         },
@@ -244,6 +247,7 @@ pub fn run(args: Args) -> Result<u8> {
     all_doubts.extend(accounting::missed_threads(missed_threads));
     let results = StatResults {
         target: args.target.describe(),
+        backend: runs.kept[0].figures.backend,
         origin,
         runs: runs.kept.len() as u64,
         interrupted: runs.kept[0].ending.interrupted,

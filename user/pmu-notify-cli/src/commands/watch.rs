@@ -5,12 +5,12 @@
 use crate::number::{quantity, seconds};
 use crate::render::{self, table::Table, text::csv_line};
 use crate::results::accounting::{self, problems};
-use crate::results::named::Named;
 use crate::run::output::{self, cannot_read, say};
 use crate::run::session::{Session, Timeout, TICK};
 use crate::run::{events::Sampling, signals::Signals, target::TargetArgs, within::Within};
 use crate::system;
 use anyhow::{ensure, Context, Result};
+use pmu_notify::private::named::Named;
 use pmu_notify::{Monitor, Record, Sample, Target};
 use pmu_notify_profile::perf_data::{Overflows, GUEST, NO_ADDRESS};
 use pmu_notify_profile::saved::{Doubt, Doubts};
@@ -67,6 +67,7 @@ struct SampleLine<'a> {
 
 #[derive(Serialize)]
 struct Totals {
+    backend: &'static str,
     failed_readings: u64,
     doubts: Doubts,
     events: Named<Overflows>,
@@ -233,7 +234,7 @@ pub fn run(args: Args) -> Result<u8> {
     session.start([&opened])?;
     while session.wait(&[monitor.as_fd()], TICK)? {
         watcher.drain(monitor)?;
-        let overflows = || accounting::overflows(monitor.stats().unwrap_or_default());
+        let overflows = || accounting::overflows(monitor, monitor.stats().unwrap_or_default());
         session.progress.show(|| accounting::summary(&overflows()));
     }
     let counts = monitor.stop()?;
@@ -241,6 +242,7 @@ pub fn run(args: Args) -> Result<u8> {
 
     let ending = session.finish();
     let mut totals = Totals {
+        backend: monitor.backend().name(),
         doubts: ending.doubts(),
         failed_readings: watcher.failed_readings,
         events: Named(Vec::new()),
@@ -249,7 +251,7 @@ pub fn run(args: Args) -> Result<u8> {
         .iter()
         .try_for_each(|limit| limit.review(monitor, &mut totals.doubts))?;
     for (index, name) in watcher.events.into_iter().enumerate() {
-        let overflows = accounting::overflows(monitor.event_stats(index)?);
+        let overflows = accounting::overflows(monitor, monitor.event_stats(index)?);
         say(format_args!("{name}: {}", accounting::summary(&overflows)));
         let doubts = accounting::doubts(&name, &overflows, &problems(&counts[index]));
         totals.doubts.extend(doubts);

@@ -6,8 +6,9 @@
 //! differ. Only with one run a side does it come from the passes, and then it knows nothing of what
 //! changes from run to run.
 
-use crate::statistics::buckets::{passes, percentile_interval, Bucket};
+use crate::statistics::ranks::percentile_interval;
 use crate::statistics::{difference_interval, share_rose, Summary};
+use pmu_notify::private::buckets::{passes, Bucket};
 use serde::Serialize;
 
 /// With fewer passes, p99 is the maximum.

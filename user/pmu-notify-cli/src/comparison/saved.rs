@@ -4,9 +4,10 @@
 
 use super::change::Figures;
 use crate::results::region_doubts::{of_detachment, of_misses, of_no_calibration};
-use crate::results::{named::Named, origin::Origin, tree::Node};
-use crate::statistics::buckets;
+use crate::results::tree::Node;
 use anyhow::{bail, ensure, Context, Result};
+use pmu_notify::private::buckets;
+use pmu_notify::private::{named::Named, origin::Origin};
 use pmu_notify_profile::saved::{check_format, Doubt, Doubts};
 use serde::Deserialize;
 use serde_json::{Deserializer, Value};

@@ -5,7 +5,7 @@
 use super::table::Table;
 use crate::number::{decimal, grouped, quantity};
 use crate::results::counts::{LeftOut, StatResults};
-use crate::results::ratios::Ratio;
+use pmu_notify::private::ratios::Ratio;
 use pmu_notify_profile::printable;
 
 /// Whether an event counts nanoseconds.
@@ -65,12 +65,13 @@ pub fn text(results: &StatResults) -> String {
 mod tests {
     use super::*;
     use crate::results::counts::tests::{counted, readings};
-    use crate::results::named::Named;
+    use pmu_notify::private::named::Named;
 
     #[test]
     fn each_cpu_has_its_lines_and_ratios() {
         let run = readings(&[&[2000, 30], &[8, 0]]);
         let results = StatResults {
+            backend: "module",
             target: "all CPUs".into(),
             origin: Default::default(),
             runs: 1,

@@ -6,7 +6,7 @@ use super::{region::figure, table::Table};
 use crate::number::{decimal, grouped, quantity, seconds};
 use crate::results::details::{register, Group, Key, WorstPass};
 use crate::results::region::{Parts, RegionResult, Unprobed};
-use crate::results::{deltas::Deltas, named::Named};
+use pmu_notify::private::{deltas::Deltas, named::Named};
 use pmu_notify_profile::printable;
 use std::collections::BTreeMap;
 

@@ -5,9 +5,9 @@
 use super::region::{figure, summary, TOO_SMALL};
 use super::{svg, table::Table, text::xml};
 use crate::number::grouped;
-use crate::results::deltas::{is_too_small, Deltas};
 use crate::results::region::RegionResult;
-use crate::statistics::buckets::{passes, Bucket};
+use pmu_notify::private::buckets::{passes, Bucket};
+use pmu_notify::private::deltas::{is_too_small, Deltas};
 
 const BARS: usize = 16;
 

@@ -5,9 +5,9 @@
 use super::{counts::ratio, table::Table};
 use crate::number::grouped;
 use crate::results::counts::{Counted, EventResult, Place};
-use crate::results::named::Named;
-use crate::results::ratios::{ratios, Ratios};
 use anyhow::Result;
+use pmu_notify::private::named::Named;
+use pmu_notify::private::ratios::{ratios, Ratios};
 use pmu_notify_profile::saved;
 use serde::Serialize;
 use std::time::Duration;

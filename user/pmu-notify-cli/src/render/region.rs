@@ -4,8 +4,8 @@
 
 use super::table::Table;
 use crate::number::{decimal, grouped, quantity};
-use crate::results::deltas::{is_too_small, Calibration};
 use crate::results::region::RegionResult;
+use pmu_notify::private::deltas::{is_too_small, Calibration};
 use pmu_notify_profile::printable;
 
 /// What stands for a value within the spread of the calibration.

@@ -5,7 +5,7 @@
 use super::counts::is_clock;
 use crate::number::seconds;
 use crate::results::counts::{Counted, EventResult, LeftOut, Place};
-use crate::results::named::Named;
+use pmu_notify::private::named::Named;
 use pmu_notify_profile::printable;
 use std::time::Duration;
 

@@ -3,18 +3,18 @@
 //! What became of each period, in the words that every subcommand uses.
 
 use crate::number::{decimal, grouped, quantity};
-use pmu_notify::{Count, Stats};
+use pmu_notify::{BackendKind, Count, Monitor, Stats};
 use pmu_notify_profile::perf_data::{Note, NotedEvent, Overflows};
 use pmu_notify_profile::saved::Doubt;
 
 /// The library's statistics, as they are saved.
-pub fn overflows(stats: Stats) -> Overflows {
+pub fn overflows(monitor: &Monitor, stats: Stats) -> Overflows {
     Overflows {
         samples: stats.recorded,
         lost: stats.lost,
         merged: stats.merged,
         throttled: stats.throttled,
-        skipped: stats.skipped,
+        skipped: (monitor.backend() == BackendKind::Module).then_some(stats.skipped),
         suppressed: stats.suppressed,
         missed_threads: stats.missed_threads,
         throttled_ns: Some(stats.throttled_time.as_nanos() as u64),
@@ -35,10 +35,12 @@ fn time_throttled(it: &Overflows) -> Option<String> {
 
 /// "9 samples (1 lost, 0 merged, 0 throttled, 0 skipped)".
 pub fn summary(it: &Overflows) -> String {
-    let [lost, merged, throttled, skipped] =
-        [it.lost, it.merged, it.throttled, it.skipped].map(grouped);
-    let mut rest =
-        format!("{lost} lost, {merged} merged, {throttled} throttled, {skipped} skipped");
+    let [lost, merged, throttled] = [it.lost, it.merged, it.throttled].map(grouped);
+    let mut rest = format!("{lost} lost, {merged} merged, {throttled} throttled");
+    rest.extend(
+        it.skipped
+            .map(|skipped| format!(", {} skipped", grouped(skipped))),
+    );
     if it.suppressed > 0 {
         rest += &format!(", {} suppressed", grouped(it.suppressed));
     }
@@ -166,7 +168,7 @@ mod tests {
             lost: most,
             merged: most,
             throttled: most,
-            skipped: most,
+            skipped: Some(most),
             missed_threads: most,
             throttled_ns: Some(most),
             throttled_percent: Some(1e-20 / 3.0),

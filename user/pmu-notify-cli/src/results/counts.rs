@@ -2,9 +2,10 @@
 
 //! What `stat` counted.
 
-use super::ratios::{ratios, Ratios};
-use super::{accounting::problems, named::Named, origin::Origin};
+use super::accounting::problems;
 use crate::statistics::Summary;
+use pmu_notify::private::ratios::{ratios, Ratios};
+use pmu_notify::private::{named::Named, origin::Origin};
 use pmu_notify::Count;
 use pmu_notify_profile::saved::Doubts;
 use serde::Serialize;
@@ -190,6 +191,7 @@ pub enum LeftOut {
 #[derive(Serialize)]
 pub struct StatResults {
     pub target: String,
+    pub backend: &'static str,
     #[serde(flatten)]
     pub origin: Origin,
     pub runs: u64,

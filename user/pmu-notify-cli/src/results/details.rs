@@ -2,8 +2,9 @@
 
 //! A region's passes by their keys, and its dearest passes.
 
-use super::{deltas::Deltas, named::Named, names::Names};
+use super::names::Names;
 use anyhow::{Context, Result};
+use pmu_notify::private::{deltas::Deltas, named::Named};
 use pmu_notify::{By, Event};
 use serde::Serialize;
 use std::cmp::Reverse;

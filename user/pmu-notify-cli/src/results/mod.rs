@@ -4,12 +4,8 @@
 
 pub mod accounting;
 pub mod counts;
-pub mod deltas;
 pub mod details;
-pub mod named;
 pub mod names;
-pub mod origin;
-pub mod ratios;
 pub mod region;
 pub mod region_doubts;
 pub mod tree;

@@ -3,11 +3,14 @@
 //! What a region gathered.
 
 use super::details::{Group, Wishes, WorstPass};
-use super::ratios::{ratios, Ratios};
-use super::{
-    deltas::Deltas, named::Named, names::Names, origin::Origin, region_doubts as doubts, tree::Node,
-};
+use super::{names::Names, region_doubts as doubts, tree::Node};
 use anyhow::{Context, Result};
+use pmu_notify::private::ratios::Ratios;
+use pmu_notify::private::{
+    deltas::{ratios_of, Deltas},
+    named::Named,
+    origin::Origin,
+};
 use pmu_notify::{Event, Miss, Monitor, NoSlot, Part};
 use pmu_notify_profile::saved::{Doubt, Doubts};
 use serde::Serialize;
@@ -69,6 +72,7 @@ pub struct RegionResult {
 #[derive(Serialize)]
 pub struct BetweenResults {
     pub target: String,
+    pub backend: &'static str,
     #[serde(flatten)]
     pub origin: Origin,
     pub runs: u64,
@@ -82,16 +86,6 @@ pub struct BetweenResults {
     pub never_called: u64,
     pub unprobed: Vec<Unprobed>,
     pub regions: Vec<RegionResult>,
-}
-
-/// Events that have missed different passes have no ratio.
-fn ratios_of(events: &Named<Deltas>) -> Ratios {
-    let most = events.0.iter().map(|(_, it)| it.passes).max();
-    let whole = events
-        .0
-        .iter()
-        .filter(|(_, it)| Some(it.passes) == most && it.calibration.overhead.is_some());
-    ratios(whole.map(|(name, it)| (&**name, it.sum as f64)))
 }
 
 impl RegionResult {

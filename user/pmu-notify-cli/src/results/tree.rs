@@ -2,8 +2,9 @@
 
 //! A region's callees, by call path.
 
-use super::{named::Named, names::Names};
+use super::names::Names;
 use anyhow::{Context, Result};
+use pmu_notify::private::named::Named;
 use pmu_notify::{CallPath, Event};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;

@@ -7,7 +7,7 @@ use super::session::{Opened, Session};
 use super::target::TargetArgs;
 use crate::results::counts::{Reading, Readings};
 use anyhow::Result;
-use pmu_notify::{Builder, Counts, Monitor, Target};
+use pmu_notify::{BackendKind, Builder, Counts, Monitor, Target};
 
 /// For the whole target, or for each CPU, as many monitors as the events need.
 pub struct Counters(Vec<Vec<Opened>>);
@@ -47,6 +47,10 @@ impl Counters {
 
     pub fn stop(&self) -> Result<Readings> {
         self.gather(Monitor::stop)
+    }
+
+    pub fn backend(&self) -> BackendKind {
+        self.0[0][0].monitor.backend()
     }
 
     pub fn missed_threads(&self) -> Result<u64> {

@@ -5,17 +5,57 @@
 use super::fit;
 use super::output::say;
 use crate::number;
-use crate::results::{counts::LeftOut, named::Named};
+use crate::results::counts::LeftOut;
 use crate::system::page_size;
 use anyhow::{anyhow, bail, ensure, Result};
-use pmu_notify::{Builder, Category, ErrorKind, Event, Info, Support};
+use pmu_notify::private::named::Named;
+use pmu_notify::private::MAX_RING_SIZE;
+use pmu_notify::{Builder, Category, ErrorKind, Event, Support};
+use std::sync::{LazyLock, Once};
+
+/// Whether this user may count in kernel mode, as far as one trial tells.
+fn has_kernel_mode() -> bool {
+    static ALLOWED: LazyLock<bool> = LazyLock::new(|| {
+        let trial = "page-faults".parse().and_then(|event: Event| event.probe());
+        !trial.is_err_and(|error| error.kind() == ErrorKind::KernelModeDenied)
+    });
+    *ALLOWED
+}
+
+/// As in perf, an event that names no mode gets `:u` from a user who may count no other.
+pub fn as_allowed(event: Event) -> Event {
+    static TOLD: Once = Once::new();
+    let (encoding, user_only) = (event.encodings()[0], event.user_only());
+    let names_a_mode = encoding.exclude_user || encoding.exclude_kernel || encoding.exclude_hv;
+    let has_no_user_mode = || {
+        let refusal = user_only.probe().err().map(|error| error.kind());
+        matches!(
+            refusal,
+            Some(ErrorKind::InvalidInput | ErrorKind::KernelModeDenied)
+        )
+    };
+    if names_a_mode
+        || matches!(event.category(), Category::Tracepoint | Category::Time)
+        || has_kernel_mode()
+        || has_no_user_mode()
+    {
+        return event;
+    }
+    TOLD.call_once(|| say("Kernel mode needs CAP_PERFMON; counting user mode alone (:u)."));
+    user_only
+}
 
 /// The events that `-e` named, each once.
 pub fn parse(lists: &[String]) -> Result<Vec<Event>> {
     let mut events: Vec<Event> = Vec::new();
     for list in lists {
         for group in Event::parse_groups(list)? {
-            let group = Vec::from_iter(group.into_iter().map(Event::where_supported));
+            let group = Vec::from_iter(
+                group
+                    .into_iter()
+                    .map(as_allowed)
+                    .map(Event::where_supported),
+            );
             check_group(&group)?;
             for event in group {
                 if events.iter().all(|other| other.name() != event.name()) {
@@ -49,12 +89,14 @@ fn check_group(group: &[Event]) -> Result<()> {
 fn available(names: &[&str], sampling: bool) -> Result<Vec<Event>> {
     let mut events = Vec::new();
     for name in names {
-        let event = name.parse::<Event>()?.where_supported();
+        let event = as_allowed(name.parse()?).where_supported();
         match event.probe() {
             Ok(support) if sampling && support != Support::Sample => {}
             Ok(_) => events.push(event),
             Err(error) if error.kind() == ErrorKind::UnsupportedEvent => {}
             Err(error) if error.kind() == ErrorKind::NoFreeCounter => events.push(event),
+            // It happens only in the kernel.
+            Err(error) if error.kind() == ErrorKind::KernelModeDenied => {}
             Err(error) => return Err(explain(error)),
         }
     }
@@ -123,17 +165,20 @@ pub fn choose(lists: &[String], defaults: &[&str], sampling: bool) -> Result<Vec
             "This machine cannot {verb} {}; using cpu-clock.",
             defaults.join(" or ")
         ));
-        return Ok(vec!["cpu-clock".parse()?]);
+        return Ok(vec![as_allowed("cpu-clock".parse()?)]);
     }
     tell_of_missing_cores(&events);
     Ok(events)
 }
 
-/// The library suggests `:u` to the unprivileged, which is not enough for our targets.
+/// Puts a refusal in the command's words.
 pub fn explain(error: pmu_notify::Error) -> anyhow::Error {
     match error.kind() {
-        ErrorKind::KernelModeDenied | ErrorKind::TargetDenied => {
-            anyhow!("measuring another process or a CPU needs CAP_PERFMON; run this with sudo")
+        ErrorKind::KernelModeDenied => {
+            anyhow!("measuring the kernel needs CAP_PERFMON; run this with sudo")
+        }
+        ErrorKind::TargetDenied => {
+            anyhow!("measuring a CPU, or a process that you may not trace, needs CAP_PERFMON; run this with sudo")
         }
         ErrorKind::NoFreeCounter => anyhow!("{error} ({})", fit::NO_TURNS),
         _ => error.into(),
@@ -171,11 +216,10 @@ impl Buffer {
         let Some(bytes) = self.buffer_size else {
             return Ok(None);
         };
-        let limit = Info::query()?.max_ring_size;
         ensure!(
-            bytes <= limit.into(),
+            bytes <= MAX_RING_SIZE.into(),
             "--buffer-size is above the limit of {}",
-            number::grouped(limit)
+            number::grouped(MAX_RING_SIZE)
         );
         Ok(Some(
             (bytes as u32).max(page_size() as u32).next_power_of_two(),

@@ -3,25 +3,25 @@
 //! Whether events fit: in a monitor, and on the PMU.
 
 use anyhow::Result;
-use pmu_notify::{Builder, Category, Count, ErrorKind, Event, Info, Monitor, Target};
+use pmu_notify::private::MAX_COUNTERS;
+use pmu_notify::{Builder, Category, Count, ErrorKind, Event, Monitor, Target};
 
 /// Why a list that perf takes can be too long here.
 pub const NO_TURNS: &str = "events and groups never take turns, so all must fit at once";
 
 /// As many builders as the events need. Each event takes a counter for each kind of core.
-pub fn builders<'a>(events: impl IntoIterator<Item = &'a Event>) -> Result<Vec<Builder>> {
-    let limit = Info::query()?.max_counters as usize;
+pub fn builders<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<Builder> {
     let (mut builders, mut builder, mut used) = (Vec::new(), Builder::new(), 0);
     for event in events {
         let counters = event.encodings().len();
-        if used + counters > limit {
+        if used + counters > MAX_COUNTERS {
             builders.push(builder);
             (builder, used) = (Builder::new(), 0);
         }
         (builder, used) = (builder.count(event.clone()), used + counters);
     }
     builders.push(builder);
-    Ok(builders)
+    builders
 }
 
 /// Whether this CPU has a free counter for each event. Other refusals are left for the real open.
@@ -48,7 +48,7 @@ fn trial(events: &[Event], target: Target) -> Result<bool> {
     if events.iter().all(is_free) {
         return Ok(true);
     }
-    let builders = builders(events.iter().filter(|it| !is_free(it)))?;
+    let builders = builders(events.iter().filter(|it| !is_free(it)));
     // An open tries one monitor's events on this CPU. For more than that, they must run.
     let must_run = builders.len() > 1 || matches!(target, Target::AllCpus);
     let mut monitors = Vec::new();

@@ -15,6 +15,7 @@ pub mod session;
 pub mod sideband;
 pub mod signals;
 pub mod stall;
+pub mod stand_in;
 pub mod stock;
 pub mod target;
 pub mod within;

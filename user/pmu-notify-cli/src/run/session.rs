@@ -142,6 +142,8 @@ impl<'a> Session<'a> {
         let target = chosen
             .or(self.command_pid().map(Target::Process))
             .context("there is no target")?;
+        // Without the module, each thread takes descriptors. A command has its own limit by now.
+        system::allow_many_files();
         let builder = builder
             .children(matches!(target, Target::Process(_)))
             .max_threads(args.max_threads.unwrap_or(0));

@@ -28,6 +28,8 @@ const FORMAT_LOST: u64 = 1 << 4;
 
 struct Ring {
     file: File,
+    /// The events of other threads, which write to it too.
+    others: Vec<File>,
     start: *mut libc::c_void,
     size: usize,
 }
@@ -49,14 +51,22 @@ impl Ring {
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Ring { file, start, size })
+        Ok(Ring {
+            file,
+            others: Vec::new(),
+            start,
+            size,
+        })
     }
 
     /// The records that found it full.
     fn lost(&self) -> io::Result<u64> {
-        let mut count_and_lost = [0; 16];
-        (&self.file).read_exact(&mut count_and_lost)?;
-        Ok((u128::from_le_bytes(count_and_lost) >> 64) as u64)
+        let lost = |mut file: &File| {
+            let mut count_and_lost = [0; 16];
+            file.read_exact(&mut count_and_lost)?;
+            Ok((u128::from_le_bytes(count_and_lost) >> 64) as u64)
+        };
+        self.others.iter().chain([&self.file]).map(lost).sum()
     }
 
     fn drain(&self, mut visit: impl FnMut(&[u64])) {
@@ -96,8 +106,8 @@ struct Cpu {
 
 pub struct Sideband {
     attr: Attr,
-    /// The task that is followed, or -1 for whole CPUs.
-    pid: i32,
+    /// The tasks that are followed, or -1 for whole CPUs.
+    tasks: Vec<i32>,
     cpus: Vec<Cpu>,
     /// The only process that can be sampled, if that is known.
     only: Option<u32>,
@@ -128,9 +138,13 @@ fn refusal(error: io::Error) -> Result<Option<Ring>> {
     }
 }
 
+fn may_follow_cpus(attr: Attr) -> bool {
+    !stock::open(attr, -1, 0).is_err_and(|error| error.raw_os_error() == Some(libc::EACCES))
+}
+
 impl Sideband {
     /// Follows a command and its children from its `exec`. Any other target has threads already,
-    /// so whole CPUs are followed, at one event each.
+    /// so whole CPUs are followed, at one event each, if this user may.
     pub fn open(target: &Target, on_exec: bool, clock: i32) -> Result<Self> {
         let wanted =
             flag::MMAP | flag::MMAP2 | flag::BUILD_ID | flag::COMM | flag::COMM_EXEC | flag::TASK;
@@ -145,21 +159,25 @@ impl Sideband {
             clock,
             ..Attr::default()
         };
-        let (pid, only) = match *target {
+        let (tasks, only) = match *target {
             Target::Process(pid) if on_exec => {
                 attr.flags |= flag::DISABLED | flag::ENABLE_ON_EXEC | flag::INHERIT;
-                (pid as i32, None)
+                (vec![pid as i32], None)
             }
-            Target::Thread(tid) => (-1, system::process_of(tid)),
-            _ => (-1, None),
+            Target::Process(id) | Target::Thread(id) if !may_follow_cpus(attr) => {
+                attr.flags |= flag::INHERIT;
+                (system::threads_beside(id)?, None)
+            }
+            Target::Thread(tid) => (vec![-1], system::process_of(tid)),
+            _ => (vec![-1], None),
         };
         system::allow_many_files();
         let mut sideband = Sideband {
             attr,
-            pid,
             cpus: Vec::new(),
             only,
-            hotplug: (pid == -1).then(Hotplug::new),
+            hotplug: (tasks == [-1]).then(Hotplug::new),
+            tasks,
             drained_at: system::now(clock),
             lost_before: 0,
             gaps: 0,
@@ -182,12 +200,24 @@ impl Sideband {
 
     /// `None` if the CPU is offline.
     fn follow(&self, cpu: u32) -> Result<Option<Ring>> {
-        match stock::open(self.attr, self.pid, cpu as i32) {
-            Ok(file) => Ring::map(file)
-                .map(Some)
-                .context("cannot map perf's buffer; raise 'ulimit -l'"),
-            Err(error) => refusal(error),
+        let mut ring: Option<Ring> = None;
+        for &task in &self.tasks {
+            match (stock::open(self.attr, task, cpu as i32), &mut ring) {
+                (Ok(file), None) => {
+                    ring = Some(
+                        Ring::map(file).context("cannot map perf's buffer; raise 'ulimit -l'")?,
+                    );
+                }
+                (Ok(file), Some(ring)) => {
+                    stock::share_ring(&file, &ring.file)
+                        .context("cannot follow a thread's mappings")?;
+                    ring.others.push(file);
+                }
+                (Err(error), _) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                (Err(error), _) => return refusal(error),
+            }
         }
+        Ok(ring)
     }
 
     fn rings(&self) -> impl Iterator<Item = &Ring> {

@@ -2,7 +2,7 @@
 
 //! Means, their spread, and whether two of them differ.
 
-pub mod buckets;
+pub mod ranks;
 
 use distrs::{Normal, StudentsT};
 

@@ -22,6 +22,9 @@ pub struct Note {
     /// The region to which the samples are limited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub within: Option<String>,
+    /// `module` or `perf`. The first release had only the module, and does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<String>,
     pub events: Vec<NotedEvent>,
 }
 
@@ -44,7 +47,8 @@ pub struct Overflows {
     pub lost: u64,
     pub merged: u64,
     pub throttled: u64,
-    pub skipped: u64,
+    /// Not known of what was recorded without the module.
+    pub skipped: Option<u64>,
     /// Those that ended outside [`Note::within`].
     #[serde(default)]
     pub suppressed: u64,

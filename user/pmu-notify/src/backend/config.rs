@@ -2,7 +2,7 @@
 
 //! What a monitor is to count and to tell.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 
 use crate::abi;
@@ -11,7 +11,7 @@ use crate::reasons::Refusal;
 /// Far above any kernel's `NR_CPUS`. It bounds the bitmap.
 const MAX_CPUS: u32 = 1 << 16;
 
-/// Whose events to count. Anything beyond the caller's own process needs `CAP_PERFMON`.
+/// Whose events to count. CPUs, and other users' tasks, need `CAP_PERFMON`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Target {
@@ -32,7 +32,7 @@ pub enum Target {
 
 impl Target {
     /// The ABI's target, pid and bitmap of CPUs.
-    pub(super) fn encode(&self) -> Result<(abi::pmu_notify_target, i32, Vec<u8>), Refusal> {
+    fn encode(&self) -> Result<(abi::pmu_notify_target, i32, Vec<u8>), Refusal> {
         let pid = |id: u32| {
             let id = i32::try_from(id).ok().filter(|&id| id != 0);
             id.ok_or(Refusal::new(abi::PMU_NOTIFY_REASON_PID, libc::ESRCH))
@@ -55,9 +55,24 @@ impl Target {
         })
     }
 
+    pub(crate) fn is_another_task(&self) -> bool {
+        matches!(self, Self::Thread(_) | Self::Process(_))
+    }
+
     pub(crate) fn is_this_process(&self) -> bool {
         *self == Self::CurrentProcess || *self == Self::Process(std::process::id())
     }
+}
+
+/// An operation with no argument and no answer.
+#[derive(Clone, Copy)]
+pub(crate) enum Command {
+    Start,
+    StartFromZero,
+    StartOnExec,
+    Reset,
+    Leave,
+    TearDown,
 }
 
 /// What happens at an overflow.
@@ -88,4 +103,48 @@ pub(crate) struct Options {
     pub(crate) eventfd: Option<Arc<OwnedFd>>,
     /// The counter and its threshold.
     pub(crate) alarm: Option<(usize, u64)>,
+}
+
+impl Options {
+    /// As the ABI has them, but for the counters. The bitmap of CPUs comes apart.
+    pub(super) fn config(&self, mode: Mode) -> Result<(abi::pmu_notify_config, Vec<u8>), Refusal> {
+        let (target, pid, cpus) = self.target.encode()?;
+        let (alarm_counter, alarm_threshold) = self.alarm.unwrap_or_default();
+        let mut config = abi::pmu_notify_config {
+            event_size: size_of::<abi::pmu_notify_event>() as u32,
+            target,
+            pid,
+            max_threads: self.max_threads,
+            fields: self.fields,
+            eventfd: self.eventfd.as_ref().map_or(0, |fd| fd.as_raw_fd()),
+            alarm_counter: alarm_counter as u32,
+            alarm_threshold,
+            ..Default::default()
+        };
+        match mode {
+            Mode::Count => config.delivery = abi::PMU_NOTIFY_DELIVERY_NONE,
+            Mode::Rings(size) => config.ring_size = size,
+            Mode::CountOnly => {}
+            Mode::Kernel => config.delivery = abi::PMU_NOTIFY_DELIVERY_KERNEL,
+            Mode::Signal { signal, id } => {
+                config.delivery = abi::PMU_NOTIFY_DELIVERY_SIGNAL;
+                (config.signal, config.signal_id) = (signal, id);
+            }
+        }
+        config.watermark = self.watermark.unwrap_or(config.ring_size / 2);
+        config.call.flags = (u32::from(self.children) * abi::PMU_NOTIFY_CONFIG_CHILDREN)
+            | (u32::from(self.eventfd.is_some()) * abi::PMU_NOTIFY_CONFIG_EVENTFD)
+            | (u32::from(self.within) * abi::PMU_NOTIFY_CONFIG_WITHIN)
+            | (u32::from(self.no_sample_times) * abi::PMU_NOTIFY_CONFIG_NO_STAMPS);
+        Ok((config, cpus))
+    }
+
+    /// Whether they ask for the calling thread, and nothing more.
+    pub(super) fn are_only_this_thread(&self) -> bool {
+        self.target == Target::CurrentThread
+            && !(self.children || self.within)
+            && (self.max_threads, self.fields) == (0, 0)
+            && (self.watermark, self.alarm) == (None, None)
+            && self.eventfd.is_none()
+    }
 }

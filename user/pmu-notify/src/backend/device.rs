@@ -8,23 +8,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::ptr;
 
-use super::config::{Mode, Options};
-use super::rings::{Geometry, Rings};
+use super::config::{Command, Mode, Options};
+use super::rings::{Geometry, Mapped};
 use crate::abi;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::MAX_COUNTERS;
+use crate::os;
 use crate::reasons::Refusal;
-
-/// An operation with no argument and no answer.
-#[derive(Clone, Copy)]
-pub(crate) enum Command {
-    Start,
-    StartFromZero,
-    StartOnExec,
-    Reset,
-    Leave,
-    TearDown,
-}
 
 /// One open file of `/dev/pmu_notify`. It never blocks in `read`, and does not survive an exec.
 #[derive(Debug)]
@@ -88,8 +78,7 @@ impl Device {
             if status >= 0 {
                 return Ok(());
             }
-            let errno = io::Error::last_os_error().raw_os_error();
-            let (errno, index) = (errno.unwrap_or(libc::EIO), index.try_into().ok());
+            let (errno, index) = (os::errno(), index.try_into().ok());
             if errno != libc::EINTR {
                 return Err(Refusal {
                     errno,
@@ -113,46 +102,18 @@ impl Device {
         mode: Mode,
         options: &Options,
     ) -> Result<Geometry, Refusal> {
-        let (target, pid, cpus) = options.target.encode()?;
-        let (alarm_counter, alarm_threshold) = options.alarm.unwrap_or_default();
-        let mut config = abi::pmu_notify_config {
-            events: counters.as_ptr() as u64,
-            nr_events: counters.len() as u32,
-            event_size: size_of::<abi::pmu_notify_event>() as u32,
-            target,
-            pid,
-            cpus: address_of(&cpus),
-            cpus_size: cpus.len() as u32,
-            max_threads: options.max_threads,
-            fields: options.fields,
-            eventfd: options.eventfd.as_ref().map_or(0, |fd| fd.as_raw_fd()),
-            alarm_counter: alarm_counter as u32,
-            alarm_threshold,
-            ..Default::default()
-        };
-        match mode {
-            Mode::Count => config.delivery = abi::PMU_NOTIFY_DELIVERY_NONE,
-            Mode::Rings(size) => config.ring_size = size,
-            Mode::CountOnly => {}
-            Mode::Kernel => config.delivery = abi::PMU_NOTIFY_DELIVERY_KERNEL,
-            Mode::Signal { signal, id } => {
-                config.delivery = abi::PMU_NOTIFY_DELIVERY_SIGNAL;
-                (config.signal, config.signal_id) = (signal, id);
-            }
-        }
-        config.watermark = options.watermark.unwrap_or(config.ring_size / 2);
-        let flags = (u32::from(options.children) * abi::PMU_NOTIFY_CONFIG_CHILDREN)
-            | (u32::from(options.eventfd.is_some()) * abi::PMU_NOTIFY_CONFIG_EVENTFD)
-            | (u32::from(options.within) * abi::PMU_NOTIFY_CONFIG_WITHIN)
-            | (u32::from(options.no_sample_times) * abi::PMU_NOTIFY_CONFIG_NO_STAMPS);
+        let (mut config, cpus) = options.config(mode)?;
+        let flags = config.call.flags;
+        (config.events, config.nr_events) = (counters.as_ptr() as u64, counters.len() as u32);
+        (config.cpus, config.cpus_size) = (address_of(&cpus), cpus.len() as u32);
         // SAFETY: the request takes this struct, and only reads the two arrays, which outlive it.
         unsafe { self.call(abi::PMU_NOTIFY_IOC_CONFIGURE, flags, &mut config) }?;
         Ok(Geometry(config))
     }
 
     /// Maps the rings, if the monitor has any.
-    pub(crate) fn rings(&self, geometry: &Geometry) -> Result<Option<Rings>> {
-        Rings::map(self.as_fd(), geometry)
+    pub(crate) fn rings(&self, geometry: &Geometry) -> Result<Option<Mapped>> {
+        Mapped::map(self.as_fd(), geometry)
             .map_err(|error| Error::system("cannot map the monitor's rings", &error))
     }
 

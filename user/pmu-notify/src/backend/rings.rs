@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! The reader's end of a monitor's rings.
+//! The reader's end of the module's rings.
 //!
 //! A record is copied out before it is lent. Whoever has the descriptor can `read` from it, which
 //! moves the tail and so lets the module write over a record that is still in use.
@@ -19,7 +19,7 @@ use crate::os::Mapping;
 use crate::record::{Record, Sample, SAMPLE_WORDS};
 
 /// Fits any record, whose size in bytes is a `u16`.
-const MAX_WORDS: usize = (1 << u16::BITS) / WORD;
+pub(super) const MAX_WORDS: usize = (1 << u16::BITS) / WORD;
 
 struct Ring<'a> {
     head: &'a AtomicU64,
@@ -59,7 +59,7 @@ impl Memory for Ring<'_> {
 /// The answer to a configuration, which says where the rings lie.
 pub(crate) struct Geometry(pub(super) abi::pmu_notify_config);
 
-pub(crate) struct Rings {
+pub(crate) struct Mapped {
     tails: Mapping,
     rings: Mapping,
     /// The words from one ring's header to the next.
@@ -67,7 +67,7 @@ pub(crate) struct Rings {
     room: Box<[u64]>,
 }
 
-impl Rings {
+impl Mapped {
     pub(super) fn map(fd: BorrowedFd<'_>, Geometry(config): &Geometry) -> io::Result<Option<Self>> {
         let (count, stride) = (config.nr_rings as usize, config.ring_stride as usize);
         if config.ring_size == 0 || count == 0 {
@@ -128,14 +128,20 @@ fn drain_ring(
             len => copy(atomics, &mut room[..len]),
         };
         reader.advance(atomics);
-        // A call of its own lets the compiler fit the handler to samples.
-        if let Some(sample) = Sample::parse(words, layout) {
-            handle(Record::Sample(sample));
-        } else if let Some(record) = Record::parse_other(words, layout) {
-            handle(record);
-        }
+        lend(words, layout, handle);
     }
     Ok(reader.finish())
+}
+
+/// Gives `handle` the record in `words`, unless its type is unknown.
+#[inline(always)]
+pub(super) fn lend(words: &[u64], layout: &Layout, handle: &mut impl FnMut(Record<'_>)) {
+    // A call of its own lets the compiler fit the handler to samples.
+    if let Some(sample) = Sample::parse(words, layout) {
+        handle(Record::Sample(sample));
+    } else if let Some(record) = Record::parse_other(words, layout) {
+        handle(record);
+    }
 }
 
 #[inline]

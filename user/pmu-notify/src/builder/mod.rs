@@ -2,31 +2,28 @@
 
 //! Describing a monitor, and opening it.
 
+mod opening;
 mod trial;
 
 pub use trial::Support;
 
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::{Backend, Mode, Options, Rings, Target};
+use crate::abi;
+use crate::backend::{BackendKind, Mode, Options, Target};
 use crate::delivery::batched::{Exit, Source, Worker};
 use crate::delivery::immediate::{Notification, Registration};
 use crate::delivery::signals::Wish;
 use crate::delivery::Delivery;
-use crate::error::{invalid, Error, Result};
+use crate::error::{invalid, Result};
 use crate::event::Event;
-use crate::fork::Owner;
-use crate::layout::Layout;
-use crate::monitor::{free_deferred, Inner, Monitor};
+use crate::monitor::Monitor;
 use crate::record::Record;
 use crate::region::Regions;
-use crate::{abi, reasons};
+use opening::bad_ring_size;
 
-const DEFAULT_RING_SIZE: u32 = 256 << 10;
-/// The default shrinks as far as this to fit under `RLIMIT_MEMLOCK`.
-const SMALLEST_DEFAULT_RING: u32 = 4 << 10;
 const DEFAULT_LATENCY: Duration = Duration::from_millis(100);
 
 /// The description of a [`Monitor`]. Events are numbered from 0, in the order given.
@@ -40,6 +37,7 @@ pub struct Builder {
     latency: Option<Duration>,
     wish: Wish,
     within: Option<Regions>,
+    backend: Option<BackendKind>,
     /// Whether an event that is refused is not tried in another form.
     literal: bool,
 }
@@ -74,6 +72,15 @@ impl Builder {
     /// Chooses whose events to count. The default is [`Target::CurrentProcess`].
     pub fn target(mut self, target: Target) -> Self {
         self.options.target = target;
+        self
+    }
+
+    /// Insists on a back end, whatever `PMU_NOTIFY_BACKEND` says.
+    ///
+    /// By default a monitor gets the module, if that is there and allows it. A thread that only counts
+    /// its own hardware events gets perf, if it can then read them with no system call.
+    pub fn backend(mut self, kind: BackendKind) -> Self {
+        self.backend = Some(kind);
         self
     }
 
@@ -150,7 +157,8 @@ impl Builder {
         self
     }
 
-    /// Chooses the signal for an immediate handler. The default is a free real-time signal.
+    /// Chooses the signal for an immediate handler. The default is a free real-time signal or,
+    /// without the module, SIGTRAP.
     ///
     /// A handler that the program has installed for it by then keeps getting its own signals.
     pub fn signal(mut self, signal: i32) -> Self {
@@ -202,7 +210,11 @@ impl Builder {
         self.batch(Exit::Panic, handler)
     }
 
-    fn batch(&self, exit: Exit, handler: impl FnMut(Record<'_>) + Send + 'static) -> Result<Monitor> {
+    fn batch(
+        &self,
+        exit: Exit,
+        handler: impl FnMut(Record<'_>) + Send + 'static,
+    ) -> Result<Monitor> {
         let latency = self.latency.unwrap_or(DEFAULT_LATENCY);
         if latency.is_zero() {
             return Err(invalid(
@@ -210,7 +222,7 @@ impl Builder {
                 "set the watermark to 0 to hear of each record at once",
             ));
         }
-        let (mut inner, rings) = self.configure(self.layout()?, self.rings())?;
+        let (mut inner, rings) = self.configure(self.choice()?, self.layout()?, self.rings())?;
         let source = Source {
             backend: inner.backend.clone(),
             layout: inner.layout.clone(),
@@ -243,15 +255,21 @@ impl Builder {
         &self,
         handler: impl Fn(&Notification<'_>) + Send + Sync + 'static,
     ) -> Result<Monitor> {
-        let layout = self.layout()?;
-        let registration = Registration::new(self.wish, layout.clone(), handler)?;
-        let mode = Mode::Signal {
-            signal: registration.signal,
-            id: registration.id as i32,
-        };
-        let (mut inner, _) = self.configure(layout, mode)?;
-        inner.delivery = Delivery::Immediate(registration);
-        Ok(Monitor::new(inner))
+        let (choice, layout) = (self.choice()?, self.layout()?);
+        let in_trap = self
+            .wish
+            .signal
+            .is_none_or(|signal| signal == libc::SIGTRAP);
+        if choice.device.is_none() && in_trap && !self.wish.thread_stack {
+            return self.open_in_traps(choice, layout, handler);
+        }
+        let handler = Registration::new(self.wish, layout.clone(), handler)?;
+        self.open_sending(
+            choice,
+            layout,
+            (handler.signal, handler.id as i32),
+            Some(handler),
+        )
     }
 
     /// Opens a monitor that sends `signal` to the thread that caused the overflow.
@@ -265,7 +283,7 @@ impl Builder {
                 "choose 0 or more",
             ));
         }
-        self.open_as(Mode::Signal { signal, id })
+        self.open_sending(self.choice()?, self.layout()?, (signal, id), None)
     }
 
     /// Opens a monitor whose overflows go to the handler that a kernel module sets.
@@ -273,112 +291,6 @@ impl Builder {
     /// The target must be CPUs. The module finds the monitor through [`Monitor::set_name`].
     pub fn open_for_kernel(&self) -> Result<Monitor> {
         self.open_as(Mode::Kernel)
-    }
-
-    /// Opens a monitor that has no handler of the library's.
-    fn open_as(&self, mode: Mode) -> Result<Monitor> {
-        let (mut inner, rings) = self.configure(self.layout()?, mode)?;
-        inner.delivery = match (rings, mode) {
-            (Some(rings), _) => Delivery::Rings(Mutex::new(rings)),
-            (None, Mode::CountOnly) => Delivery::CountOnly,
-            (None, _) => Delivery::Nothing,
-        };
-        Ok(Monitor::new(inner))
-    }
-
-    fn rings(&self) -> Mode {
-        Mode::Rings(self.ring_size.unwrap_or(DEFAULT_RING_SIZE))
-    }
-
-    fn has_period(&self) -> bool {
-        self.events.iter().any(|(_, period)| period.is_some())
-    }
-
-    fn layout(&self) -> Result<Arc<Layout>> {
-        free_deferred();
-        Layout::new(self.events.iter().map(|(event, _)| event)).map(Arc::new)
-    }
-
-    /// Refuses what no back end could do.
-    fn check(&self, layout: &Layout, mode: Mode) -> Result<()> {
-        let needs_period = match mode {
-            Mode::Count => false,
-            Mode::Rings(0) => return Err(bad_ring_size()),
-            Mode::Rings(_) => self.ring_size.is_none(),
-            Mode::CountOnly | Mode::Kernel | Mode::Signal { .. } => true,
-        };
-        if needs_period && !self.has_period() {
-            let reason = abi::PMU_NOTIFY_REASON_NO_PERIOD;
-            return Err(reasons::explain(reason, libc::EINVAL));
-        }
-        match self.options.alarm {
-            Some((_, 0)) => Err(invalid("the alarm's threshold is 0", "choose 1 or more")),
-            Some(_) if layout.events().any(|counters| counters.len() > 1) => Err(invalid(
-                "an alarm cannot span the kinds of core of a hybrid CPU",
-                "name one PMU, as in cpu_core/instructions/",
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    fn configure(&self, layout: Arc<Layout>, mut mode: Mode) -> Result<(Inner, Option<Rings>)> {
-        self.check(&layout, mode)?;
-        let mut counters = Vec::new();
-        for (event, period) in &self.events {
-            let period = match *period {
-                Some(0) => event.encodings()[0].shortest_period(),
-                other => other.unwrap_or(0),
-            };
-            counters.extend(event.counters(period));
-        }
-        let (owner, backend) = (Owner::current()?, Backend::open()?);
-        let geometry = loop {
-            let refusal = match backend.configure(&counters, mode, &self.options) {
-                Ok(geometry) => break geometry,
-                Err(refusal) => refusal,
-            };
-            // Where the caller left the choice to us, try the next best.
-            let event = refusal.index.map(|counter| layout.event_of(counter));
-            let refused = refusal.index.and_then(|at| counters.get_mut(at));
-            if refused.zip(event).is_some_and(|(counter, event)| {
-                !self.literal && self.events[event].0.fall_back(counter, refusal.reason)
-            }) {
-                continue;
-            }
-            match (refusal.reason, event, mode) {
-                (abi::PMU_NOTIFY_REASON_PERIOD_SHORT, Some(event), _)
-                    if self.events[event].1 == Some(0) =>
-                {
-                    for counter in &mut counters[layout.counters_of(event)?] {
-                        counter.period = counter.period.saturating_mul(2);
-                    }
-                }
-                (abi::PMU_NOTIFY_REASON_MEMLOCK, _, Mode::Rings(size))
-                    if self.ring_size.is_none()
-                        && size > SMALLEST_DEFAULT_RING
-                        && size / 4 >= self.options.watermark.unwrap_or(0) =>
-                {
-                    mode = Mode::Rings(size / 2);
-                }
-                _ => return Err(layout.explain(refusal)),
-            }
-        };
-        for (index, counter) in counters.iter().enumerate() {
-            layout.set_period(index, counter.period);
-        }
-        layout.counters.get_or_init(|| counters);
-        if let Some(regions) = &self.within {
-            regions.attach_within(&backend, &layout)?;
-        }
-        let rings = backend.rings(&geometry)?;
-        let inner = Inner {
-            backend: Arc::new(backend),
-            layout,
-            delivery: Delivery::Nothing,
-            owner,
-            clock: rings.as_ref().map_or(libc::CLOCK_MONOTONIC, Rings::clock),
-        };
-        Ok((inner, rings))
     }
 }
 
@@ -388,8 +300,4 @@ pub fn open_batched_for_c(
     handler: impl FnMut(Record<'_>) + Send + 'static,
 ) -> Result<Monitor> {
     builder.batch(Exit::Foreign, handler)
-}
-
-fn bad_ring_size() -> Error {
-    reasons::explain(abi::PMU_NOTIFY_REASON_RING_SIZE, libc::EINVAL)
 }

@@ -33,7 +33,6 @@ impl Event {
         let sampler = builder.clone().sample(self.clone(), 1 << 30);
         match sampler.open_count_only() {
             Ok(_) => Ok(Support::Sample),
-            Err(error) if error.kind() == ErrorKind::NoModule => Err(error),
             Err(_) => builder.count(self.clone()).open().map(|_| Support::Count),
         }
     }

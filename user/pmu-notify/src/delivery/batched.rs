@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{mpsc, Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::thread::Thread;
+use super::pthread::Thread;
 use crate::backend::{Backend, Command, Rings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Layout;

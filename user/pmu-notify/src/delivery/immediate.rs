@@ -13,22 +13,37 @@
 //! that uses the ABI itself. The generation tells a late signal from one for the slot's next user.
 
 use std::any::Any;
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, Ordering::*};
+use std::ffi::{c_int, c_ulong, c_void};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem, ptr};
 
 use super::seats::{Seats, Sitter, SLOTS};
-use super::signals::{self, Entries, TimerSignal, Wish};
+use super::signals::{self, Entries, Wish};
 use crate::abi;
+use crate::backend::trap_tag;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fork::{Wiped, Zeroed};
 use crate::layout::Layout;
 use crate::os;
 use crate::record::overflow_flags;
+use crate::signal::{block_until_return, is_blocked, TimerSignal};
+use crate::thread::{self, Offsets};
 
 const COPY_SHIFT: u32 = 21;
+
+/// A `siginfo_t` whose code is `TRAP_PERF`.
+#[repr(C)]
+struct Trap {
+    _signal_and_errno: [c_int; 2],
+    code: c_int,
+    _address: usize,
+    tag: c_ulong,
+    _kind: u32,
+    /// `TRAP_PERF_FLAG_*`.
+    flags: u32,
+}
 
 /// What an immediate handler is told.
 #[derive(Clone, Copy)]
@@ -69,6 +84,21 @@ impl Notification<'_> {
     #[inline]
     pub fn context(&self) -> *mut c_void {
         self.context
+    }
+
+    /// For a handler of traps: whether the thread had them blocked when this one came.
+    pub(super) fn came_blocked(&self) -> bool {
+        self.info.timer.overrun != 0
+    }
+
+    /// The same call, for what another signal says.
+    #[inline]
+    pub(super) fn telling<'a>(&'a self, info: &'a TimerSignal) -> Notification<'a> {
+        Notification {
+            info,
+            context: self.context,
+            layout: self.layout,
+        }
     }
 
     #[inline]
@@ -136,6 +166,8 @@ struct Table {
     slots: [Slot; SLOTS],
     /// Held while registering. It is here so that a forked child finds it free.
     locked: AtomicBool,
+    /// A bit for each slot that hears of perf's traps.
+    trapping: [AtomicU64; SLOTS / 64],
     seats: Seats,
 }
 
@@ -143,6 +175,7 @@ struct Table {
 unsafe impl Zeroed for Table {}
 
 static TABLE: Wiped<Table> = Wiped::new();
+static OFFSETS: Offsets = Offsets::new();
 
 /// The top bits of this copy's ids; 0 until the first registration.
 static COPY: AtomicU32 = AtomicU32::new(0);
@@ -201,43 +234,99 @@ unsafe extern "C" fn dispatch(
     };
     let (Some(info), Some(table)) = (info.filter(ours), TABLE.get()) else {
         // SAFETY: these are the running signal handler's arguments, unchanged.
+        return unsafe { dispatch_other(signal, raw, context, link) };
+    };
+    call(table, info, context);
+}
+
+/// The same, for a signal that is not the module's.
+///
+/// Two of perf's traps can merge, whichever monitors they are for. So all hear of each.
+///
+/// # Safety
+///
+/// As for `dispatch`.
+#[inline(never)]
+unsafe fn dispatch_other(
+    signal: c_int,
+    raw: *mut libc::siginfo_t,
+    context: *mut c_void,
+    link: usize,
+) {
+    const TRAP_PERF: c_int = 6;
+    const WAS_BLOCKED: u32 = 1 << 0;
+
+    // SAFETY: a `siginfo_t` is longer than this, and all its bytes are set.
+    let trap = unsafe { raw.cast::<Trap>().as_ref() }.filter(|trap| {
+        (signal, trap.code, trap.tag) == (libc::SIGTRAP, TRAP_PERF, trap_tag() as c_ulong)
+    });
+    let (Some(trap), Some(table)) = (trap, TABLE.get()) else {
+        // SAFETY: these are the running signal handler's arguments, unchanged.
         return unsafe { signals::pass_down(signal, raw, context, link) };
     };
-    // SAFETY: the address is that of this thread's errno, which lasts as long as the thread.
-    let (errno, saved) = unsafe {
-        let errno = libc::__errno_location();
-        (errno, errno.read())
+    let mut is_first = true;
+    for (word, slots) in table.trapping.iter().zip(table.slots.chunks(64)) {
+        let mut bits = word.load(Acquire);
+        while bits != 0 {
+            let index = bits.trailing_zeros();
+            let id = slots[index as usize].id.load(Acquire);
+            bits &= bits - 1;
+            // The slot may have passed to a handler of another sort.
+            if id == 0 || (word.load(Acquire) >> index) & 1 == 0 {
+                continue;
+            }
+            // The last handler may have changed the mask.
+            if !mem::take(&mut is_first) {
+                block_until_return();
+            }
+            call(
+                table,
+                &TimerSignal::new(signal, id, trap.flags & WAS_BLOCKED, 0),
+                context,
+            );
+        }
+    }
+}
+
+/// Runs the handler that has the signal's id, if there still is one.
+#[inline(always)]
+fn call(table: &Table, info: &TimerSignal, context: *mut c_void) {
+    let (offsets, first_thread, id) = (&OFFSETS, thread::pointer(), info.timer.id);
+    let slot = &table.slots[id as usize % SLOTS];
+    // SAFETY: they are learnt before the table is made.
+    let (errno, clock) = unsafe {
+        (
+            offsets.errno(first_thread).read(),
+            offsets.clock(first_thread),
+        )
     };
-    let id = info.timer.id;
-    let (slot, sitter) = (&table.slots[id as usize % SLOTS], Sitter::current(id));
+    let sitter = Sitter::new(clock, id);
     let seat = table.seats.sit(sitter);
     if slot.id.load(SeqCst) != id {
         table.seats.rise(seat, sitter);
         table.seats.vacate(sitter);
         // SAFETY: it is this thread's errno.
-        return unsafe { errno.write(saved) };
+        return unsafe { offsets.errno(first_thread).write(errno) };
     }
     let handler = slot.handler.load(Relaxed);
     // SAFETY: the slot was open after we sat down, so by its invariant its handler outlasts the call.
-    // A handler starts with the thunk for its own type. A call that has switched context may go on
-    // in another thread, so errno is looked up again.
-    let errno_now = unsafe {
-        handler.cast::<Thunk>().read()(handler, info, context);
-        libc::__errno_location()
-    };
-    // The first thread may be in a new call on that seat.
-    if errno_now == errno || seat.is_none() {
+    // A handler starts with the thunk for its own type.
+    unsafe { handler.cast::<Thunk>().read()(handler, info, context) };
+    // A call that has switched context may go on in another thread, and the first may be in a new
+    // call on that seat.
+    let thread = thread::pointer();
+    if thread == first_thread || seat.is_none() {
         table.seats.rise(seat, sitter);
     }
     // SAFETY: it is this thread's errno.
-    unsafe { errno_now.write(saved) };
+    unsafe { offsets.errno(thread).write(errno) };
 }
 
 /// Whether the calling thread may be inside an immediate handler. It is async-signal-safe.
 pub(crate) fn in_handler() -> bool {
     TABLE.get().is_some_and(|table| {
         let mut slots = table.seats.slots_of_caller();
-        slots.any(|slot| signals::is_blocked(table.slots[slot].signal.load(Relaxed)))
+        slots.any(|slot| is_blocked(table.slots[slot].signal.load(Relaxed)))
     })
 }
 
@@ -283,6 +372,7 @@ impl Registration {
         static NEXT: AtomicU32 = AtomicU32::new(0);
 
         os::stay_loaded();
+        OFFSETS.learn();
         let table = TABLE.get_or_make()?;
         let handler = Arc::new(Handler {
             thunk: thunk::<F>,
@@ -321,9 +411,21 @@ impl Registration {
         })
     }
 
+    /// Sets whether the handler is called at each of perf's traps. Its signal must be SIGTRAP.
+    pub(super) fn hear_traps(&self, hear: bool) {
+        let index = self.id as usize % SLOTS;
+        let (word, bit) = (&self.table.trapping[index / 64], 1 << (index % 64));
+        match hear {
+            true => word.fetch_or(bit, Release),
+            false => word.fetch_and(!bit, Release),
+        };
+    }
+
     /// Ends all calls, and waits for those on other threads. It is async-signal-safe.
     pub(crate) fn close(&self) -> Result<()> {
-        self.table.slots[self.id as usize % SLOTS].id.store(0, SeqCst);
+        self.table.slots[self.id as usize % SLOTS]
+            .id
+            .store(0, SeqCst);
         if !self.gave_up.load(Relaxed) && self.table.seats.wait_out(self.id, self.signal) {
             return Ok(());
         }
@@ -342,6 +444,7 @@ impl Drop for Registration {
         let (seats, index) = (&self.table.seats, self.id as usize % SLOTS);
         // If the handler closed its own monitor, that call may still be running.
         let gave_up = self.close().is_err();
+        self.hear_traps(false);
         seats.vacate(Sitter::current(self.id));
         if seats.take_left(index) || gave_up {
             mem::forget(self.handler.clone());

@@ -4,9 +4,10 @@
 
 pub(crate) mod batched;
 pub(crate) mod immediate;
+mod pthread;
 mod seats;
 pub(crate) mod signals;
-mod thread;
+pub(crate) mod traps;
 
 use std::sync::Mutex;
 
@@ -18,5 +19,10 @@ pub(crate) enum Delivery {
     Rings(Mutex<Rings>),
     CountOnly,
     Batched(batched::Worker),
-    Immediate(immediate::Registration),
+    Signal {
+        /// The user's, unless the program catches the signal itself.
+        handler: Option<immediate::Registration>,
+        /// What sends the signal, unless the kernel does.
+        relay: Option<immediate::Registration>,
+    },
 }

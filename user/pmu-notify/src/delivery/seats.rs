@@ -5,7 +5,6 @@
 //! A thread takes a *seat* while it runs a handler, and only then looks whether the handler is still
 //! there. Whoever removes one closes it, and only then waits for its seats to empty. So one of them
 //! sees the other. Each seat has a cache line, and a thread keeps to the same one if it can.
-//! Thread-local storage would not do: its first use in a library that was loaded late calls `malloc`.
 //!
 //! A call may be *left*, by a jump or a switch of context, and its seat then stays taken. The signal
 //! is blocked during a call, so a thread that gets it again has left the earlier one. Whoever waits
@@ -15,8 +14,9 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::time::Duration;
 
-use super::signals::TimerSignal;
 use crate::os::pause;
+use crate::signal::{is_alive, TimerSignal};
+use crate::thread::{self, thread_of};
 
 /// The low bits of a handler's id are its slot.
 pub(super) const SLOTS: usize = 256;
@@ -31,12 +31,12 @@ pub(super) struct Sitter(u64);
 
 impl Sitter {
     #[inline]
+    pub(super) fn new(clock: libc::clockid_t, id: u32) -> Self {
+        Self((u64::from(clock as u32) << 32) | u64::from(id))
+    }
+
     pub(super) fn current(id: u32) -> Self {
-        let mut clock = 0;
-        // The clock's number holds the thread's id, which `gettid` would enter the kernel for.
-        // SAFETY: the calling thread is alive, and the call writes only `clock`.
-        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
-        Self(u64::from(clock as u32) << 32 | u64::from(id))
+        Self::new(thread::clock(), id)
     }
 
     fn id(self) -> u32 {
@@ -48,15 +48,16 @@ impl Sitter {
     }
 
     fn thread(self) -> libc::pid_t {
-        !((self.0 >> 32) as i32 >> 3)
+        thread_of((self.0 >> 32) as libc::clockid_t)
     }
 
     #[inline]
     fn home(self) -> usize {
-        ((self.0 ^ self.0 >> 35) as u32).wrapping_mul(0x9e37_79b9) as usize / (1 << 22) % SEATS
+        // Threads' ids rise by one, and each has a few handlers.
+        ((self.0 >> 33) as usize).wrapping_add(self.0 as usize) % SEATS
     }
 
-    /// Sends the thread its handler's signal, or with 0 none. Returns whether the thread exists.
+    /// Sends the thread its handler's signal. Returns whether the thread exists.
     fn nudge(self, signal: c_int) -> bool {
         let sent = TimerSignal::new(signal, self.id(), 0, 0).send(self.thread());
         sent != Err(libc::ESRCH)
@@ -106,7 +107,7 @@ impl Seats {
         };
         let take_from_the_dead = |seat: &&Seat| {
             let other = seat.sitter();
-            if other.0 != 0 && !other.nudge(0) {
+            if other.0 != 0 && !is_alive(other.thread()) {
                 self.unseat(seat, other);
             }
             seat.pass(0, sitter.0)
@@ -119,11 +120,13 @@ impl Seats {
         seat
     }
 
-    /// Undoes `sit`. If the call was left meanwhile, the seat may be another's by now.
+    /// Undoes `sit`, on the same thread. If the call was left meanwhile, the seat may be another's by
+    /// now; but while the thread lives, only it can free one of its own.
     #[inline]
     pub(super) fn rise(&self, seat: Option<&Seat>, sitter: Sitter) {
         match seat {
-            Some(seat) => drop(seat.pass(sitter.0, 0)),
+            Some(Seat(seat)) if seat.load(Relaxed) == sitter.0 => seat.store(0, Release),
+            Some(_) => {}
             None => drop(self.standing[sitter.slot()].fetch_sub(1, SeqCst)),
         }
     }

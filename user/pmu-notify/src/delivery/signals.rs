@@ -12,61 +12,15 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering::*};
-use std::{io, mem, ptr};
-
-use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS};
+use std::{mem, ptr};
 
 use crate::error::{invalid, Error, ErrorKind, Result};
+use crate::signal::{all_but_faults, is_blocked};
 
 type Entry = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// The handler to install for each link. It gives `pass_down` its own index.
 pub(super) type Entries = [Entry; MAX_LINKS];
-
-/// A `siginfo_t` whose code is `SI_TIMER`.
-#[repr(C)]
-pub struct TimerSignal {
-    signal: c_int,
-    pub(super) errno: u32,
-    pub(super) code: c_int,
-    pub(super) timer: TimerFields,
-}
-
-#[repr(C)]
-pub(super) struct TimerFields {
-    pub(super) id: u32,
-    pub(super) overrun: u32,
-    pub(super) value: usize,
-}
-
-const _: () = assert!(size_of::<TimerSignal>() <= size_of::<libc::siginfo_t>());
-
-impl TimerSignal {
-    /// The signal that the timer `id` would send.
-    pub fn new(signal: c_int, id: u32, overrun: u32, value: usize) -> Self {
-        Self {
-            signal,
-            errno: 0,
-            code: libc::SI_TIMER,
-            timer: TimerFields { id, overrun, value },
-        }
-    }
-
-    /// Sends it to a thread of this process, or gives the errno. It is async-signal-safe.
-    pub fn send(self, thread: libc::pid_t) -> Result<(), c_int> {
-        // SAFETY: zeroes are a valid `siginfo_t`, which is no shorter than `Self` and is aligned as
-        // it is. The call only reads it.
-        let status = unsafe {
-            let (mut info, signal): (libc::siginfo_t, _) = (mem::zeroed(), self.signal);
-            ptr::from_mut(&mut info).cast::<Self>().write(self);
-            libc::syscall(libc::SYS_rt_tgsigqueueinfo, libc::getpid(), thread, signal, &info)
-        };
-        match status {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)),
-        }
-    }
-}
 
 /// Which signal a handler wants, and on which stack.
 #[derive(Clone, Copy, Debug, Default)]
@@ -191,7 +145,11 @@ fn link_above(signal: c_int, below: libc::sigaction) -> Result<usize> {
 /// Routes a signal to one of `entries`. `is_used` tells whether one serves a monitor now.
 ///
 /// Only one thread may be in this function at a time.
-pub(super) fn catch(wish: Wish, is_used: impl Fn(c_int) -> bool, entries: &Entries) -> Result<c_int> {
+pub(super) fn catch(
+    wish: Wish,
+    is_used: impl Fn(c_int) -> bool,
+    entries: &Entries,
+) -> Result<c_int> {
     let signal = wish.signal.map_or_else(|| choose(wish, entries), Ok)?;
     let present = action(signal, None)?;
     let moves = present.sa_flags & libc::SA_ONSTACK != wish.stack_flag();
@@ -212,13 +170,11 @@ pub(super) fn catch(wish: Wish, is_used: impl Fn(c_int) -> bool, entries: &Entri
     let mut ours: libc::sigaction = unsafe { mem::zeroed() };
     ours.sa_sigaction = entries[index] as usize;
     ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | wish.stack_flag();
+    if signal == libc::SIGTRAP {
+        // The handler of perf's traps takes a lock, which no other handler may then wait for.
+        ours.sa_mask = all_but_faults();
+    }
     action(signal, Some(&ours)).map(|_| signal)
-}
-
-/// Whether the calling thread blocks a signal. It is async-signal-safe.
-pub(super) fn is_blocked(signal: c_int) -> bool {
-    // SAFETY: the call only reads the set, which `pthread_sigmask` has filled in.
-    unsafe { libc::sigismember(&set_mask(libc::SIG_BLOCK, None), signal) == 1 }
 }
 
 /// A real-time signal that nothing else seems to use.
@@ -248,40 +204,4 @@ fn choose(wish: Wish, entries: &Entries) -> Result<c_int> {
         })?;
     choice.store(signal, Relaxed);
     Ok(signal)
-}
-
-/// Returns the calling thread's mask as it was.
-fn set_mask(how: c_int, set: Option<&libc::sigset_t>) -> libc::sigset_t {
-    // SAFETY: zeroes are a valid set, and each pointer is a reference or null.
-    unsafe {
-        let mut old = mem::zeroed();
-        libc::pthread_sigmask(how, set.map_or(ptr::null(), ptr::from_ref), &mut old);
-        old
-    }
-}
-
-/// Blocks the calling thread's signals until it is dropped, except those that report its faults.
-pub struct AllBlocked(libc::sigset_t);
-
-impl AllBlocked {
-    /// Blocks them.
-    #[allow(clippy::new_without_default)]
-    pub fn new() -> Self {
-        // SAFETY: zeroes are a valid set, and the calls write only to that set.
-        let all = unsafe {
-            let mut all = mem::zeroed();
-            libc::sigfillset(&mut all);
-            for fault in [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS] {
-                libc::sigdelset(&mut all, fault);
-            }
-            all
-        };
-        Self(set_mask(libc::SIG_BLOCK, Some(&all)))
-    }
-}
-
-impl Drop for AllBlocked {
-    fn drop(&mut self) {
-        set_mask(libc::SIG_SETMASK, Some(&self.0));
-    }
 }

@@ -128,6 +128,11 @@ impl Machine {
         })
     }
 
+    /// Without sysfs it cannot tell, and says no.
+    pub(crate) fn has_one_kind_of_core(&self) -> bool {
+        self.cores().len() == 1
+    }
+
     /// On a hybrid CPU, an event that names no PMU would count on one kind of core alone.
     pub(super) fn on_every_core(&self, encoding: Encoding) -> Vec<Encoding> {
         let generic =

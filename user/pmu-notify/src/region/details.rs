@@ -7,7 +7,7 @@ use std::ffi::CStr;
 
 use super::distribution::Distribution;
 use crate::abi;
-use crate::backend::Backend;
+use crate::backend::Device;
 use crate::layout::Layout;
 use crate::reasons::Refusal;
 
@@ -70,17 +70,17 @@ pub struct Group {
 
 impl Group {
     pub(crate) fn fetch(
-        backend: &Backend,
+        device: &Device,
         layout: &Layout,
         region: usize,
     ) -> Result<Vec<Self>, Refusal> {
-        let keyed = backend.groups(region)?.into_iter();
+        let keyed = device.groups(region)?.into_iter();
         let keyed = keyed.map(|raw| (raw.group, Some(raw.key.map(u64::to_ne_bytes))));
         let mut groups = Vec::new();
         for (group, key) in keyed.chain([(abi::PMU_NOTIFY_GROUP_OTHER, None)]) {
             let events = layout
                 .events()
-                .map(|counters| Distribution::fetch(backend, region, counters, group));
+                .map(|counters| Distribution::fetch(device, region, counters, group));
             let events: Vec<_> = events.collect::<Result<_, _>>()?;
             if events.iter().any(|event| event.passes() != 0) {
                 groups.push(Self { key, events });
@@ -114,7 +114,7 @@ pub struct WorstPass {
 
 impl WorstPass {
     pub(crate) fn fetch(
-        backend: &Backend,
+        device: &Device,
         layout: &Layout,
         region: usize,
     ) -> Result<Vec<Self>, Refusal> {
@@ -128,7 +128,7 @@ impl WorstPass {
             let values = values.collect();
             Self { raw, values }
         };
-        Ok(backend.worst(region)?.into_iter().map(decode).collect())
+        Ok(device.worst(region)?.into_iter().map(decode).collect())
     }
 
     fn has(&self, flag: u32) -> bool {
@@ -202,11 +202,11 @@ pub struct CallPath {
 }
 
 impl CallPath {
-    pub(crate) fn fetch(backend: &Backend, layout: &Layout) -> Result<Vec<Self>, Refusal> {
+    pub(crate) fn fetch(device: &Device, layout: &Layout) -> Result<Vec<Self>, Refusal> {
         let (mut paths, mut places) = (Vec::<Self>::new(), BTreeMap::new());
         let width = layout.events().len();
         for counter in layout.events().flatten() {
-            for node in backend.nodes(counter)? {
+            for node in device.nodes(counter)? {
                 let parent = places.get(&node.parent).copied();
                 // A running monitor may show a path before its parent.
                 if parent.is_none() && node.node != abi::PMU_NOTIFY_NODE_ROOT {

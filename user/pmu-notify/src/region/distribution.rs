@@ -4,10 +4,10 @@
 
 use std::ops::Range;
 
-use pmu_notify_common::histogram::{merge, value_at};
+use pmu_notify_common::histogram::{merge, value_at, Histogram, BUCKETS};
 
 use crate::abi;
-use crate::backend::Backend;
+use crate::backend::Device;
 use crate::error::Error;
 use crate::reasons::{self, Refusal};
 
@@ -109,17 +109,25 @@ pub struct Distribution {
 impl Distribution {
     /// `counters` are those of one event. A `group` of 0 stands for all.
     pub(crate) fn fetch(
-        backend: &Backend,
+        device: &Device,
         region: usize,
         mut counters: Range<usize>,
         group: u32,
     ) -> Result<Self, Refusal> {
         let part = |counter| {
-            let (total, buckets) = backend.histogram(region, counter, group)?;
-            Ok(Self { total, buckets })
+            let (total, buckets) = device.histogram(region, counter, group)?;
+            Ok::<_, Refusal>(Self { total, buckets })
         };
         let first = part(counters.next().unwrap_or_default())?;
         counters.try_fold(first, |sum, counter| Ok(sum.join(part(counter)?)))
+    }
+
+    /// Of a histogram in user space. `total` has the misses and the overhead.
+    pub(crate) fn of(histogram: Histogram<'_>, mut total: abi::pmu_notify_result) -> Self {
+        let buckets = Vec::from_iter((0..BUCKETS).filter_map(|index| histogram.bucket(index)));
+        total.passes = buckets.iter().map(|bucket| bucket.passes).sum();
+        total.sum = histogram.sum();
+        Self { total, buckets }
     }
 
     /// Adds the counter for another kind of core, whose passes this one has missed as off the PMU.

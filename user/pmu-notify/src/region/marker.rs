@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::symbols::KERNEL;
 use crate::abi;
-use crate::backend::Backend;
+use crate::backend::Device;
 use crate::error::Result;
 
 /// A region that kernel code has defined.
@@ -19,7 +19,7 @@ pub struct Marker {
 impl Marker {
     /// Those of the kernel and of its loaded modules, in order.
     pub fn list() -> Result<Vec<Self>> {
-        let names = Backend::open()?.markers()?;
+        let names = Device::open()?.markers()?;
         let text = |bytes: &[u8]| {
             String::from_utf8_lossy(bytes)
                 .trim_end_matches('\0')

@@ -11,7 +11,7 @@ use super::span::{Region, Shape};
 use super::symbols::Symbols;
 use super::{advice, user};
 use crate::abi;
-use crate::backend::{Backend, Point, Span, Terms};
+use crate::backend::{Device, Point, Span, Terms};
 use crate::error::{invalid, Error, Result};
 use crate::layout::Layout;
 use crate::reasons::{self, Refusal};
@@ -185,16 +185,16 @@ impl Regions {
         self.regions.iter().map(span).collect()
     }
 
-    pub(crate) fn attach(&self, backend: &Backend, layout: &Layout) -> Result<()> {
+    pub(crate) fn attach(&self, device: &Device, layout: &Layout) -> Result<()> {
         let terms = self.terms()?;
-        let attached = backend.attach(&self.spans(Some(layout))?, terms, layout.joined());
+        let attached = device.attach(&self.spans(Some(layout))?, terms, layout.joined());
         attached.map_err(|why| self.explain(why).unwrap_or_else(|| layout.explain(why)))
     }
 
     /// For a monitor whose overflows they limit.
-    pub(crate) fn attach_within(&self, backend: &Backend, layout: &Layout) -> Result<()> {
+    pub(crate) fn attach_within(&self, device: &Device, layout: &Layout) -> Result<()> {
         let terms = self.terms()?;
-        let attached = backend.attach(&self.spans(None)?, terms, 0);
+        let attached = device.attach(&self.spans(None)?, terms, 0);
         attached.map_err(|why| self.explain(why).unwrap_or_else(|| layout.explain(why)))
     }
 

@@ -12,7 +12,7 @@ use super::distribution::Distribution;
 use super::symbols::unknown;
 use super::twins::{self, Function, Twins};
 use crate::abi;
-use crate::backend::{Backend, Command, Mode, Options, Point, Span, Target, Terms};
+use crate::backend::{Command, Device, Mode, Options, Point, Span, Target, Terms};
 use crate::error::{invalid, Error, Result};
 use crate::layout::Layout;
 use crate::reasons::Refusal;
@@ -90,7 +90,7 @@ pub(super) fn costs(twins: Twins, layout: &Layout) -> Result<Vec<abi::pmu_notify
             "it cannot calibrate a probe in a program",
         )
     })?;
-    measure(&Backend::open()?, &spans, twins, layout).map_err(|refusal| match refusal.reason {
+    measure(&Device::open()?, &spans, twins, layout).map_err(|refusal| match refusal.reason {
         // Its index is that of a point of ours.
         abi::PMU_NOTIFY_REASON_POINT..abi::PMU_NOTIFY_REASON_REGIONS => refusal.into(),
         _ => layout.explain(refusal),
@@ -98,7 +98,7 @@ pub(super) fn costs(twins: Twins, layout: &Layout) -> Result<Vec<abi::pmu_notify
 }
 
 fn measure(
-    backend: &Backend,
+    device: &Device,
     spans: &[Span],
     twins: Twins,
     layout: &Layout,
@@ -108,21 +108,21 @@ fn measure(
         target: Target::AllCpus,
         ..Options::default()
     };
-    backend.configure(counters, Mode::Count, &options)?;
+    device.configure(counters, Mode::Count, &options)?;
     let terms = Terms {
         flags: abi::PMU_NOTIFY_ATTACH_PROCESS,
         pid: process::id() as i32,
         ..Terms::default()
     };
-    backend.attach(spans, terms, layout.joined())?;
+    device.attach(spans, terms, layout.joined())?;
 
     // For each event, the passes of `around` and of the twin in `region`.
     let run = |twin: Function, region: usize| {
-        backend.command(Command::StartFromZero)?;
+        device.command(Command::StartFromZero)?;
         (0..PASSES).for_each(|_| black_box(around as extern "C" fn(Function))(twin));
-        backend.stop(&mut Default::default())?;
+        device.stop(&mut Default::default())?;
         let both = layout.events().map(|counters| {
-            let fetch = |region| Distribution::fetch(backend, region, counters.clone(), 0);
+            let fetch = |region| Distribution::fetch(device, region, counters.clone(), 0);
             Ok([fetch(0)?, fetch(region)?])
         });
         both.collect::<Result<Vec<_>, Refusal>>()

@@ -5,9 +5,9 @@
 
 use crate::number::seconds;
 use crate::render::{self, details, table::Table};
-use crate::results::{deltas::Deltas, named::Named};
 use crate::run::output;
 use anyhow::Result;
+use pmu_notify::private::{deltas::Deltas, named::Named};
 use pmu_notify::{Event, Monitor, Region};
 use serde::Serialize;
 use std::time::Duration;

@@ -4,9 +4,10 @@
 
 use crate::number::{grouped, seconds};
 use crate::render::{self, region::figure, table::Table};
-use crate::results::{named::Named, names::Names};
+use crate::results::names::Names;
 use crate::run::output;
 use anyhow::Result;
+use pmu_notify::private::named::Named;
 use pmu_notify::{Event, Monitor, Record, Region};
 use serde::Serialize;
 

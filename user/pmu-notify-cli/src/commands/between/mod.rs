@@ -13,7 +13,7 @@ use crate::number::{grouped, quantity};
 use crate::render::region::{figures, summary};
 use crate::render::{self, details, histogram, tree};
 use crate::results::region::{BetweenResults, Parts, RegionResult, Unprobed};
-use crate::results::{names::Names, origin::Origin, region_doubts};
+use crate::results::{names::Names, region_doubts};
 use crate::run::output::{self, warn, Progress};
 use crate::run::repeat::{Run, Runs};
 use crate::run::{
@@ -22,6 +22,7 @@ use crate::run::{
 use anyhow::Result;
 use intervals::Intervals;
 use lines::Lines;
+use pmu_notify::private::origin::Origin;
 use pmu_notify::{Count, Event, Monitor, Region};
 use pmu_notify_profile::printable;
 use pmu_notify_profile::saved::{Doubt, Doubts};
@@ -201,6 +202,7 @@ impl Runner<'_> {
         let lost_lines = self.lines.as_ref().map_or(0, |lines| lines.lost);
         self.add_doubts(&all, lost_lines, &mut doubts);
         let results = BetweenResults {
+            backend: pmu_notify::BackendKind::Module.name(),
             target: self.args.describe_target(),
             origin,
             runs: count,

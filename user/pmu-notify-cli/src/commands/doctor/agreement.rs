@@ -7,7 +7,7 @@ use crate::number::grouped;
 use crate::run::stock;
 use crate::system::page_size;
 use anyhow::{Context, Result};
-use pmu_notify::{Builder, ErrorKind, Event, Target};
+use pmu_notify::{BackendKind, Builder, ErrorKind, Event, Target};
 use pmu_notify_profile::perf_data::{flag, Attr};
 use std::fs::File;
 use std::hint::black_box;
@@ -55,6 +55,7 @@ fn total(counters: &[File]) -> io::Result<u64> {
 fn check(name: &str, work: fn()) -> Result<Option<Finding>> {
     let event: Event = name.parse()?;
     let monitor = match Builder::new()
+        .backend(BackendKind::Module)
         .target(Target::CurrentThread)
         .count(event.clone())
         .open()
@@ -103,6 +104,23 @@ fn check(name: &str, work: fn()) -> Result<Option<Finding>> {
             )
         },
     ))
+}
+
+/// The back end that this user's monitors get, and what that means.
+pub fn backend() -> (Option<BackendKind>, Check) {
+    let trial = "page-faults:u"
+        .parse()
+        .and_then(|event| Builder::new().count(event).open());
+    let kind = trial.map(|monitor| monitor.backend());
+    let finding = match &kind {
+        Ok(BackendKind::Module) => Finding::ok("module"),
+        Ok(kind) => Finding::warning(
+            format!("{kind}, which serves stat, record, watch, sigprof and handlers on your own processes"),
+            "use the module for kernel code, whole CPUs, alarms and lower cost",
+        ),
+        Err(error) => Finding::problem(error.reason(), error.remedy().unwrap_or("see the checks above")),
+    };
+    (kind.ok(), finding.of("back end"))
 }
 
 pub fn all() -> Vec<Check> {

@@ -135,8 +135,8 @@ fn permissions(facts: &Facts) -> Finding {
             "use sudo, or join the group that 'ls -l /dev/pmu_notify' shows and log in again",
         ),
         (_, false) => Finding::warning(
-            "no CAP_PERFMON, so programs can measure only themselves, in user mode",
-            "use sudo for stat, record, watch and between",
+            "no CAP_PERFMON, so you can measure only your own processes, in user mode",
+            "use sudo for kernel mode, whole CPUs and between",
         ),
         (_, true) => Finding::ok("CAP_PERFMON"),
     }

@@ -30,6 +30,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Diagnosis {
     ok: bool,
+    backend: Option<&'static str>,
     checks: Vec<Check>,
 }
 
@@ -38,6 +39,8 @@ pub fn run(args: Args) -> Result<u8> {
     crate::system::need_spare_files(8)?;
     let facts = Facts::gather();
     let mut checks = checks::all(&facts);
+    let (backend, check) = agreement::backend();
+    checks.push(check);
     if facts.device == Device::Works {
         checks.extend(agreement::all());
     }
@@ -45,7 +48,11 @@ pub fn run(args: Args) -> Result<u8> {
         .iter()
         .all(|check| check.finding.status != Status::Problem);
     if args.json {
-        output::print(render::json(&Diagnosis { ok, checks })?)?;
+        output::print(render::json(&Diagnosis {
+            ok,
+            backend: backend.map(|kind| kind.name()),
+            checks,
+        })?)?;
     } else {
         let mut table = Table::new(["check", "status", "detail"]);
         for Check { name, finding } in &checks {

@@ -8,7 +8,7 @@ mod simulation;
 
 use super::*;
 use crate::comparison::pairing::Comparison;
-use crate::statistics::buckets::{self, Bucket};
+use pmu_notify::private::buckets::{self, Bucket};
 use serde_json::{json, Value};
 
 /// One event of a region, with so many passes of each value.

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::{io, mem, ptr};
 
-use super::signals::AllBlocked;
+use crate::signal::AllBlocked;
 
 type Job = Box<dyn FnMut() + Send>;
 

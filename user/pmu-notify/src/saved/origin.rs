@@ -2,10 +2,10 @@
 
 //! Where and when a saved run was made.
 
-use crate::system;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fs;
 use std::time::SystemTime;
 
 /// Keys of a saved run, which the files of the first release lack.
@@ -21,12 +21,13 @@ pub struct Origin {
 
 impl Origin {
     pub fn now(command: &[OsString]) -> Self {
-        let kernel = |name| system::read(format!("/proc/sys/kernel/{name}"));
+        let read = |path: &str| Some(fs::read_to_string(path).ok()?.trim().to_owned());
+        let kernel = |name| read(&format!("/proc/sys/kernel/{name}"));
         let release = kernel("osrelease").zip(kernel("version"));
         let words = command.iter().map(|word| word.to_string_lossy().into());
         Origin {
             kernel: release.map(|(release, build)| format!("{release} {build}")),
-            cpu: system::read("/proc/cpuinfo").map(|text| describe_cpus(&text)),
+            cpu: read("/proc/cpuinfo").map(|text| describe_cpus(&text)),
             command: (!command.is_empty()).then(|| words.collect()),
             date: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
         }

@@ -117,7 +117,7 @@ pub fn ratios<'a>(totals: impl IntoIterator<Item = (&'a str, f64)>) -> Ratios {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use pmu_notify::Event;
+    use crate::event::Event;
 
     fn json(totals: &[(&str, f64)]) -> String {
         serde_json::to_string(&ratios(totals.iter().copied())).unwrap()

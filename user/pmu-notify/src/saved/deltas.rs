@@ -2,8 +2,10 @@
 
 //! What passes counted of one event.
 
-use crate::statistics::buckets::{self, Bucket};
-use pmu_notify::Distribution;
+use super::buckets::{self, Bucket};
+use super::named::Named;
+use super::ratios::{ratios, Ratios};
+use crate::region::Distribution;
 use serde::Serialize;
 
 /// Whether a value cannot be told from nothing, given the spread of its calibration.
@@ -128,6 +130,16 @@ impl Deltas {
         );
         Deltas::new(new.collect(), sum, missed, self.calibration)
     }
+}
+
+/// Events that have missed different passes have no ratio.
+pub fn ratios_of(events: &Named<Deltas>) -> Ratios {
+    let most = events.0.iter().map(|(_, it)| it.passes).max();
+    let whole = events
+        .0
+        .iter()
+        .filter(|(_, it)| Some(it.passes) == most && it.calibration.overhead.is_some());
+    ratios(whole.map(|(name, it)| (&**name, it.sum as f64)))
 }
 
 #[cfg(test)]
