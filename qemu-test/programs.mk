@@ -39,6 +39,11 @@ out/%: obj/%.o $$(call parts,$$*) helpers.a $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) -pthread -o $@ $(filter %.o,$^) helpers.a $(call own,LIBS,top/$*.c) $(LDLIBS)
 
+# A plugin, with a copy of the library in it.
+out/%.so: obj/%.so.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) -shared -s -Wl,--gc-sections,--exclude-libs,ALL -o $@ $< lib/libpmu_notify.a
+
 out/%.bpf.o: top/%.bpf.c
 	@mkdir -p $(@D)
 	clang -target bpf -O2 -g -Wall $(WERROR) -Itop/include/uapi $(addprefix -idirafter ,$(SYSTEM_HEADERS)) -c -o $@ $<

@@ -13,6 +13,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -105,6 +106,16 @@ static double immediate(struct load *load)
 	struct perf_event_attr attr = stock_attr(load->event);
 
 	return through_library(load, pmu_notify_register(&attr, on_sample, NULL));
+}
+
+static double without_module(struct load *load)
+{
+	double cost;
+
+	test_use_perf();
+	cost = immediate(load);
+	unsetenv("PMU_NOTIFY_BACKEND");
+	return cost;
 }
 
 static double in_batches(struct load *load)
@@ -238,6 +249,7 @@ int main(void)
 		{ "handler", "attr.sigtrap", immediate, sigtrap, 1.00 },
 		{ "handler-vs-sigio", "SIGIO and a perf ring", immediate, sigio, 0.76 },
 		{ "handler-batched", "attr.sigtrap", in_batches, sigtrap, 0.10 },
+		{ "handler-no-module", "SIGIO and a perf ring", without_module, sigio, 1.10 },
 		{ "handler-vs-papi", "PAPI_overflow", immediate, papi, 0.70 },
 	};
 

@@ -17,7 +17,7 @@ build() {
 
 exported() { in_root nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }' | sort; }
 
-declared() { grep -oE '^[a-z].*[ *]pmu_notify_\w+\(' "$header" | sed -E '/^typedef/d; s/.*[ *](\w+)\($/\1/' | sort; }
+declared() { grep -oE '^[a-z].*[ *]pmu_notify_\w+\(' "$header" | sed -E '/^(typedef|static)/d; s/.*[ *](\w+)\($/\1/' | sort; }
 
 test_the_c_library_exports_the_snapshots_versioned_symbols() {
 	build build -p pmu-notify-c -p pmu-notify-preload
@@ -25,7 +25,8 @@ test_the_c_library_exports_the_snapshots_versioned_symbols() {
 	same_as "$c_crate/symbols.txt" <symbols
 	assert_eq "$(sed 's/@@libpmu_notify\.so\.1$//' symbols | sort)" "$(declared)"
 	assert_match "$(in_root readelf -d "$built/debug/libpmu_notify.so")" 'NODELETE'
-	assert_eq "$(exported "$built/debug/libpmu_notify_preload.so" | xargs)" "getitimer setitimer"
+	assert_eq "$(exported "$built/debug/libpmu_notify_preload.so" | xargs)" \
+		"__monstartup _mcleanup getitimer moncontrol monstartup profil setitimer sprofil timer_create timer_delete timer_getoverrun timer_gettime timer_settime"
 }
 
 # The header without its comments: every constant, field and prototype.
@@ -67,10 +68,10 @@ test_every_rust_example_is_one_that_is_run() {
 test_safe_code_cannot_choose_an_ioctl() {
 	local externs
 	build build -p pmu-notify-c -p pmu-notify-preload --message-format=json >artifacts
-	mapfile -t externs < <(sed -nE 's,.*"([^"]*/lib(libc|strsim|glob|pmu_notify_common|pmu_notify_debuginfo)-\w+\.rmeta)".*,--extern=\2=\1,p' artifacts)
+	mapfile -t externs < <(sed -nE 's,.*"([^"]*/lib(libc|strsim|glob|humantime|serde|serde_json|perf_event_open_sys|pmu_notify_common|pmu_notify_debuginfo)-\w+\.rmeta)".*,--extern=\2=\1,p' artifacts)
 	misuse_in() {
 		cp -r "$TOP"/user/pmu-notify/{src,tests} .
-		echo 'fn _misuse(backend: &crate::backend::Backend) {
+		echo 'fn _misuse(backend: &crate::backend::Device) {
 			let _ = backend.call(abi::PMU_NOTIFY_IOC_MARKERS, 0, &mut abi::pmu_notify_counts::default());
 		}' >>"src/$1"
 		in_root rustc --edition=2021 --crate-type=lib --emit=metadata -L "$built/debug/deps" "${externs[@]}" \

@@ -60,6 +60,16 @@ bool trees_crawl(void)
 	return !test_native() && strstr(test_machine(), "-debug");
 }
 
+void allow_user_reads(bool allowed)
+{
+#ifdef __aarch64__
+	if (!test_native() && have_cycles())
+		write_text(allowed ? "1" : "0", "/proc/sys/kernel/perf_user_access");
+#else
+	(void)allowed;
+#endif
+}
+
 int online_cpus(void)
 {
 	return sysconf(_SC_NPROCESSORS_ONLN);

@@ -34,6 +34,9 @@ int start_pacer(void);
  */
 bool trees_crawl(void);
 
+/* Lets user space read counters, where a sysctl decides that. Somebody's own machine is left alone. */
+void allow_user_reads(bool allowed);
+
 int online_cpus(void);
 void pin_to_cpu(int cpu);
 

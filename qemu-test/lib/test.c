@@ -45,6 +45,16 @@ static const char *variable(const char *name, const char *otherwise)
 	return value ? value : otherwise;
 }
 
+void test_use_perf(void)
+{
+	setenv("PMU_NOTIFY_BACKEND", "perf", 1);
+}
+
+bool test_on_perf(void)
+{
+	return !strcmp(variable("PMU_NOTIFY_BACKEND", ""), "perf");
+}
+
 const char *test_machine(void)
 {
 	return variable("MACHINE", "native");

@@ -6,6 +6,9 @@
  *	TEST_SMP(name) { ... }		on four CPUs
  *	TEST_ALONE(name) { ... }	in a boot of its own, which it may spoil
  *
+ * TEST_BOTH and TEST_BOTH_SMP make a second test, name_on_perf, in which the
+ * libraries use perf_event_open and not the module.
+ *
  * A line "// BOOT: WORDS" above TEST_ALONE shapes that boot, as "scripts/vm --boot" does.
  * A file of tests has no main(). The checks work in any program and thread.
  */
@@ -32,8 +35,19 @@ void test_register(struct test *test);
 	}									\
 	static void test_body_##name(void)
 
+#define TEST_ON_BOTH(kind, name)			\
+	static void test_body_##name(void);		\
+	TEST_OF_KIND(kind, name##_on_perf)		\
+	{						\
+		test_use_perf();			\
+		test_body_##name();			\
+	}						\
+	TEST_OF_KIND(kind, name)
+
 #define TEST(name) TEST_OF_KIND("plain", name)
 #define TEST_SMP(name) TEST_OF_KIND("smp", name)
+#define TEST_BOTH(name) TEST_ON_BOTH("plain", name)
+#define TEST_BOTH_SMP(name) TEST_ON_BOTH("smp", name)
 #define TEST_ALONE(name) TEST_OF_KIND("alone", name)
 
 __attribute__((noreturn, format(printf, 1, 2)))
@@ -82,6 +96,10 @@ void test_fail(const char *file, int line, const char *format, ...);
 		CHECK_EQ(call, -1);		\
 		CHECK_EQ(errno, expected);	\
 	} while (0)
+
+/* Makes the libraries use perf_event_open from now on; and whether they do. */
+void test_use_perf(void);
+bool test_on_perf(void);
 
 /* The row of qemu-test/machines, or "native". */
 const char *test_machine(void);

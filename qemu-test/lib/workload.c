@@ -159,7 +159,8 @@ void prefault(void)
 	while (fgets(line, sizeof(line), maps)) {
 		CHECK_EQ(sscanf(line, "%lx-%lx %4s", &at, &end, rights), 3);
 		/* The large ones are threads' stacks. */
-		if (rights[0] != 'r' || end - at > 4 << 20 || strstr(line, "[vvar"))
+		if (rights[0] != 'r' || end - at > 4 << 20 || strstr(line, "[vvar") ||
+		    strstr(line, "[perf_event]"))
 			continue;
 		for (; at < end; at += getpagesize()) {
 			if (rights[1] == 'w')

@@ -69,3 +69,9 @@ need_trees() {
 	have_fprobes || skip "this kernel's fprobes cannot follow every function"
 	[ "${MACHINE%-debug}" = "$MACHINE" ] || skip "a probe on every function makes this kernel crawl"
 }
+
+# as_user STATUS COMMAND
+as_user() {
+	[ -z "${NATIVE-}" ] || skip "this needs the guests' unprivileged account"
+	assert_status "$1" su user -c "$2"
+}

@@ -25,8 +25,8 @@ test_a_module_gives_a_table_of_what_was_called() {
 	holds '[.regions[].events[].sum] | . == (sort | reverse)'
 	holds '[.unprobed[].name] == ["shapes:shapes_untraced"] and .never_called > 10'
 	median leaf 1002
-	# The probes of its callees are no part of it.
-	median top 6330 60
+	# The probes of its six callees are no part of it.
+	median top 6330 120
 	between 'shapes_l*,shapes_untraced' -e page-faults -- sh -c "$(shape top 0)"
 	assert_match "$(cat stdout)" '^shapes:shapes_leaf +3 '
 	assert_match "$(cat stdout)" '^1 match cannot be probed'

@@ -98,7 +98,10 @@ test_interrupts_have_a_branch_of_their_own() {
 	tree shapes_long -- sh -c "$(shape interrupted 2000000 5)"
 	assert_eq "$(paths)" "long long/leaf"
 	own long 5 2000000
-	own "$(grep -o '^long/\[interrupts\]/.*/ring/left/leaf' nodes)" 10 1002
+	# One that comes during another interrupt's softirq has a longer path.
+	grep '^long/\[interrupts\]/.*/ring/left/leaf ' nodes >leaves || fail "no interrupt is in: $(cat nodes)"
+	assert_eq "$(awk '{ calls += $2 } END { print calls }' leaves)" 10
+	while read -r path calls _; do own "$path" "$calls" 1002; done <leaves
 }
 
 test_the_root_is_what_the_region_costs_alone() {

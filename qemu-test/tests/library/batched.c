@@ -31,7 +31,7 @@ static void allocate_and_note(const struct pmu_notify_sample *sample, void *arg)
 	note(sample, arg);
 }
 
-TEST(it_gets_every_record_many_for_each_wakeup_and_none_of_its_own)
+TEST_BOTH(it_gets_every_record_many_for_each_wakeup_and_none_of_its_own)
 {
 	struct pmu_notify *monitor = started(OPEN(MODE(BATCHED), .events = FAULTS, .watermark = 1 << 15,
 						  .latency_ms = HOUR_MS, .flags = PMU_NOTIFY_WITH_TIME,
@@ -48,7 +48,7 @@ TEST(it_gets_every_record_many_for_each_wakeup_and_none_of_its_own)
 	CHECK(heard.last.period == 1 && heard.last.overflows == 1 && !heard.last.context);
 }
 
-TEST(the_time_limit_brings_records_from_below_the_watermark)
+TEST_BOTH(the_time_limit_brings_records_from_below_the_watermark)
 {
 	uint64_t start;
 
@@ -62,7 +62,7 @@ TEST(the_time_limit_brings_records_from_below_the_watermark)
 		CHECK_LT(clock_ns(CLOCK_MONOTONIC) - start, 30000000);
 }
 
-TEST(a_flush_a_stop_and_the_end_each_bring_the_rest)
+TEST_BOTH(a_flush_a_stop_and_the_end_each_bring_the_rest)
 {
 	struct pmu_notify *monitor = started(OPEN(MODE(BATCHED), .events = FAULTS,
 						  .latency_ms = HOUR_MS, NOTE_IN(&heard)));
@@ -92,7 +92,7 @@ static void wait_at_gate(const struct pmu_notify_sample *sample, void *arg)
 	note(sample, arg);
 }
 
-TEST(a_slow_handler_is_told_what_it_missed)
+TEST_BOTH(a_slow_handler_is_told_what_it_missed)
 {
 	struct pmu_notify_statistics s;
 
@@ -113,7 +113,7 @@ static void end_own_monitor(const struct pmu_notify_sample *sample, void *arg)
 	note(sample, arg);
 }
 
-TEST(it_may_unregister_itself)
+TEST_BOTH(it_may_unregister_itself)
 {
 	shared = OPEN(MODE(BATCHED), .events = FAULTS, .latency_ms = 10, .handler = end_own_monitor,
 		      .arg = &heard);
@@ -133,7 +133,7 @@ static void note_own_mask(const struct pmu_notify_sample *sample, void *arg)
 	note(sample, arg);
 }
 
-TEST(its_thread_takes_none_of_the_programs_signals)
+TEST_BOTH(its_thread_takes_none_of_the_programs_signals)
 {
 	shared = started(OPEN(MODE(BATCHED), .events = FAULTS, .handler = note_own_mask, .arg = &heard));
 	new_faults(1);
@@ -153,7 +153,7 @@ static void batch_in_child(size_t faults)
 	CHECK_EQ(own.touches, faults);
 }
 
-TEST(a_forked_child_has_a_thread_of_its_own)
+TEST_BOTH(a_forked_child_has_a_thread_of_its_own)
 {
 	shared = started(OPEN(MODE(BATCHED), .events = FAULTS, NOTE_IN(&heard)));
 	in_child(batch_in_child, 100);
@@ -162,7 +162,7 @@ TEST(a_forked_child_has_a_thread_of_its_own)
 	CHECK_EQ(heard.touches, 30);
 }
 
-TEST(another_process_is_heard_to_its_last_record)
+TEST_BOTH(another_process_is_heard_to_its_last_record)
 {
 	struct worker w = worker_process();
 	struct pmu_notify_count count;

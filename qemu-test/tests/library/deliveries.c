@@ -32,10 +32,14 @@ static uint64_t told(void)
 	return heard.overflows;
 }
 
-TEST(a_one_shot_fires_once_for_each_arming)
+TEST_BOTH(a_one_shot_fires_once_for_each_arming)
 {
 	FOR_EACH_MODE {
 		open_in_mode(OPTIONS(.events = FAULTS, .period = 5));
+		if (test_on_perf() && mode != PMU_NOTIFY_MODE_IMMEDIATE) {
+			CHECK_FAILS(pmu_notify_set_budget(monitor, 1) < 0, ENODEV, "pmu_notify module");
+			continue;
+		}
 		OK(pmu_notify_set_budget(monitor, 1));
 		started(monitor);
 		for (int armings = 1; armings <= 3; armings++) {
@@ -57,7 +61,7 @@ static void arm_again(const struct pmu_notify_sample *sample, void *arg)
 		OK(pmu_notify_set_budget(monitor, 1));
 }
 
-TEST(a_handler_may_arm_its_one_shot_again_on_every_kind_of_event)
+TEST_BOTH(a_handler_may_arm_its_one_shot_again_on_every_kind_of_event)
 {
 	const struct {
 		const char *name;
@@ -71,6 +75,8 @@ TEST(a_handler_may_arm_its_one_shot_again_on_every_kind_of_event)
 
 	for (size_t i = 0; i < LENGTH(events); i++) {
 		for (mode = PMU_NOTIFY_MODE_IMMEDIATE; mode <= PMU_NOTIFY_MODE_BATCHED; mode++) {
+			if (cannot_signal(events[i].name) || (test_on_perf() && mode != PMU_NOTIFY_MODE_IMMEDIATE))
+				continue;
 			heard = (struct heard){ 0 };
 			monitor = OPEN(.mode = mode, .events = events[i].name, .period = events[i].period,
 				       .handler = arm_again, .arg = &heard);
@@ -89,31 +95,46 @@ TEST(a_handler_may_arm_its_one_shot_again_on_every_kind_of_event)
 	}
 }
 
+static job *cause;
+
 static void check_next_overflow_is_in(size_t calls)
 {
 	uint64_t before = told();
 
-	call_getppid(calls - 1);
+	cause(calls - 1);
 	CHECK_EQ(told(), before);
-	call_getppid(1);
+	cause(1);
 	/* A signal from kernel mode may wait for an interrupt. */
 	while (told() == before)
 		usleep(1000);
 	CHECK_EQ(told(), before + 1);
 }
 
-TEST(a_reset_or_a_new_period_starts_a_whole_period)
+static void check_new_periods(uint32_t scope)
 {
+	bool by_faults = test_on_perf() && mode == PMU_NOTIFY_MODE_IMMEDIATE;
+
+	cause = by_faults ? new_faults : call_getppid;
+	open_in_mode(OPTIONS(.events = by_faults ? FAULTS : "syscalls:sys_enter_getppid", .period = 10,
+			     .scope = scope));
+	started(monitor);
+	cause(7);
+	OK(pmu_notify_reset(monitor));
+	check_next_overflow_is_in(10);
+	cause(7);
+	OK(pmu_notify_set_period(monitor, 25));
+	check_next_overflow_is_in(25);
+	CHECK(mode == PMU_NOTIFY_MODE_COUNT_ONLY || heard.last.period == 25);
+}
+
+TEST_BOTH(a_reset_or_a_new_period_starts_a_whole_period)
+{
+	/* On perf, a process's thread has a period on each CPU. */
+	if (test_on_perf())
+		pin_to_cpu(0);
 	FOR_EACH_MODE {
-		open_in_mode(OPTIONS(.events = "syscalls:sys_enter_getppid", .period = 10));
-		started(monitor);
-		call_getppid(7);
-		OK(pmu_notify_reset(monitor));
-		check_next_overflow_is_in(10);
-		call_getppid(7);
-		OK(pmu_notify_set_period(monitor, 25));
-		check_next_overflow_is_in(25);
-		CHECK(mode == PMU_NOTIFY_MODE_COUNT_ONLY || heard.last.period == 25);
+		check_new_periods(PMU_NOTIFY_SCOPE_PROCESS);
+		check_new_periods(PMU_NOTIFY_SCOPE_THREAD);
 	}
 }
 
@@ -201,13 +222,13 @@ static void check_storm(const char *event, uint64_t period, uint64_t at_least)
 	}
 }
 
-TEST_SMP(every_page_fault_of_many_threads_is_accounted_for)
+TEST_BOTH_SMP(every_page_fault_of_many_threads_is_accounted_for)
 {
 	check_storm(FAULTS, 1, LANES * LIVES * BURSTS * BURST);
 }
 
 /* Several periods must pass while the signal is blocked. */
-TEST_SMP(every_interrupt_of_many_threads_is_accounted_for)
+TEST_BOTH_SMP(every_interrupt_of_many_threads_is_accounted_for)
 {
 	check_storm(have_cycles() ? "cycles" : "cpu-clock", test_icount() ? 50000 : 500000, LANES);
 }

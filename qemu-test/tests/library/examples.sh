@@ -118,3 +118,21 @@ test_gperftools_by_cycles_blames_the_function_that_computes() {
 	need_icount
 	gperftools_blames cycles:u compute
 }
+
+test_gperftools_with_a_timer_for_each_thread_does_the_same() {
+	export CPUPROFILE_PER_THREAD_TIMERS=1
+	for backend in module perf; do
+		export PMU_NOTIFY_BACKEND=$backend
+		gperftools_blames page-faults:u allocate
+	done
+}
+
+test_preempt_shares_the_cpu_and_stops_the_guest_that_loops() {
+	need_icount
+	for backend in module perf; do
+		assert_status 0 env PMU_NOTIFY_BACKEND=$backend preempt cycles:u
+		assert_match "$(cat stdout)" '^\+< ended after [1-9] slices$'
+		assert_match "$(cat stdout)" '^< ran out of fuel after 20 slices$'
+		assert_match "$(cat stdout)" '^\+\+< ended after [1-9] slices$'
+	done
+}

@@ -9,7 +9,7 @@
 
 static struct heard heard;
 
-TEST(an_attr_with_no_size_and_no_period_gives_a_call_for_each_fault)
+TEST_BOTH(an_attr_with_no_size_and_no_period_gives_a_call_for_each_fault)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -30,7 +30,7 @@ TEST(an_attr_with_no_size_and_no_period_gives_a_call_for_each_fault)
 	CHECK_EQ(heard.touches, 502);
 }
 
-TEST(no_period_means_the_shortest_that_the_event_allows)
+TEST_BOTH(no_period_means_the_shortest_that_the_event_allows)
 {
 	struct pmu_notify *monitor = OPENED(pmu_notify_register_event("cpu-clock:u", 0, note, &heard));
 
@@ -50,7 +50,7 @@ static void note_if_in_spin(const struct pmu_notify_sample *sample, void *arg)
 		note(sample, arg);
 }
 
-TEST(cycles_give_a_call_a_period_with_the_threads_context)
+TEST_BOTH(cycles_give_a_call_a_period_with_the_threads_context)
 {
 	struct pmu_notify *monitor;
 
@@ -58,8 +58,9 @@ TEST(cycles_give_a_call_a_period_with_the_threads_context)
 	monitor = started(OPEN(MODE(IMMEDIATE), .events = "cycles:u", .period = 200000,
 			       .signal = SIGPROF, .handler = note_if_in_spin, .arg = &heard));
 	spin(20000000);
-	CHECK_EQ(stopped(monitor).overflows, 100);
-	CHECK_EQ(heard.calls, 100);
+	/* On perf, the library's own cycles come to one period more. */
+	CHECK_NEAR(stopped(monitor).overflows, 100, test_on_perf());
+	CHECK_NEAR(heard.calls, 100, test_on_perf());
 	CHECK_EQ(heard.last.period, 200000);
 }
 
@@ -78,7 +79,7 @@ static void fault_and_count(size_t faults)
 	CHECK_EQ(own_touches, faults);
 }
 
-TEST_SMP(existing_and_later_threads_each_get_their_own_calls)
+TEST_BOTH_SMP(existing_and_later_threads_each_get_their_own_calls)
 {
 	struct worker workers[4] = { worker_thread(), worker_thread() };
 
@@ -93,7 +94,7 @@ TEST_SMP(existing_and_later_threads_each_get_their_own_calls)
 	CHECK_EQ(own_touches, 0);
 }
 
-TEST(the_next_call_says_how_many_overflows_it_stands_for)
+TEST_BOTH(the_next_call_says_how_many_overflows_it_stands_for)
 {
 	struct pmu_notify *monitor = on_every_fault(note, &heard);
 	int signal = OK(pmu_notify_signal(monitor));
@@ -108,18 +109,19 @@ TEST(the_next_call_says_how_many_overflows_it_stands_for)
 	CHECK_EQ(stopped(monitor).overflows, heard.overflows);
 }
 
-TEST(registrations_work_side_by_side)
+TEST_BOTH(registrations_work_side_by_side)
 {
 	static struct heard thirds, calls;
 	struct pmu_notify *all = on_every_fault(note, &heard);
 
 	OPENED(pmu_notify_register_event("minor-faults:u", 3, note, &thirds));
-	OPENED(pmu_notify_register_event("syscalls:sys_enter_getppid", 2, note, &calls));
+	if (!test_on_perf())
+		OPENED(pmu_notify_register_event("syscalls:sys_enter_getppid", 2, note, &calls));
 	new_faults(90);
 	call_getppid(14);
 	CHECK_EQ(heard.touches, 90);
 	CHECK_EQ(thirds.touches, 30);
-	CHECK_EQ(calls.overflows, 7);
+	CHECK_EQ(calls.overflows, test_on_perf() ? 0 : 7);
 	OK(pmu_notify_unregister(all));
 	new_faults(30);
 	CHECK_EQ(heard.touches, 90);
@@ -132,7 +134,7 @@ static void spoil_errno(const struct pmu_notify_sample *sample, void *arg)
 	errno = EDOM;
 }
 
-TEST(errno_survives_the_calls_and_the_handler)
+TEST_BOTH(errno_survives_the_calls_and_the_handler)
 {
 	struct pmu_notify *monitor;
 
@@ -197,7 +199,7 @@ TEST(the_programs_own_handlers_are_left_alone)
 	CHECK_FAILS(!pmu_notify_register_event(FAULTS, 1, note, &heard), EBUSY, "name a signal");
 }
 
-TEST(on_a_shared_sigprof_each_side_gets_its_own_signals)
+TEST_BOTH(on_a_shared_sigprof_each_side_gets_its_own_signals)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF };
 	struct pmu_notify *monitor;
@@ -223,7 +225,7 @@ TEST(on_a_shared_sigprof_each_side_gets_its_own_signals)
 	CHECK_EQ(foreign, 4);
 }
 
-TEST(a_foreign_signal_with_no_handler_still_ends_the_process)
+TEST_BOTH(a_foreign_signal_with_no_handler_still_ends_the_process)
 {
 	pid_t child = fork();
 	int status;
@@ -247,7 +249,7 @@ static void linger(const struct pmu_notify_sample *sample, void *arg)
 	left++;
 }
 
-TEST(unregister_waits_for_a_handler_on_another_thread)
+TEST_BOTH(unregister_waits_for_a_handler_on_another_thread)
 {
 	struct worker w = worker_thread();
 	struct pmu_notify *monitor = started(OPEN(MODE(IMMEDIATE), SCOPE(THREAD), .pid = w.tid,
@@ -297,7 +299,7 @@ static void end_own_monitor(const struct pmu_notify_sample *sample, void *arg)
 }
 
 /* More often than the library has slots. */
-TEST(a_handler_may_unregister_itself)
+TEST_BOTH(a_handler_may_unregister_itself)
 {
 	prefault();
 	for (int i = 1; i <= 260; i++) {
@@ -324,7 +326,7 @@ static void register_in_child(size_t faults)
 	CHECK_EQ(heard.calls, before);
 }
 
-TEST(a_forked_child_starts_clean_can_register_and_leaves_its_parent_alone)
+TEST_BOTH(a_forked_child_starts_clean_can_register_and_leaves_its_parent_alone)
 {
 	shared = on_every_fault(note, &heard);
 	in_child(register_in_child, 100);
@@ -347,7 +349,7 @@ TEST(exec_discards_a_queued_signal)
 	in_child(exec_with_it_queued, 0);
 }
 
-TEST(a_very_short_period_is_throttled_and_says_so)
+TEST_BOTH(a_very_short_period_is_throttled_and_says_so)
 {
 	struct pmu_notify *monitor;
 

@@ -5,7 +5,9 @@
 
 #include <pmu_notify.h>
 #include <poll.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "catcher.h"
@@ -113,6 +115,25 @@ static inline struct pmu_notify_statistics stopped(struct pmu_notify *monitor)
 	CHECK_EQ((__int128)s.delivered + s.merged + s.lost, s.overflows);
 	CHECK_EQ(s.pending, 0);
 	return s;
+}
+
+/* Whether perf_event_open, if that is in use, would refuse signals for an event. */
+static inline bool cannot_signal(const char *event)
+{
+	return test_on_perf() && strchr(event, ':') && !strstr(event, ":u");
+}
+
+static inline void own_mounts(void)
+{
+	CHECK_EQ(unshare(CLONE_NEWNS), 0);
+	CHECK_EQ(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+}
+
+/* For this process and its children, as on a machine that lacks it. */
+static inline void hide_the_module(void)
+{
+	own_mounts();
+	CHECK_EQ(mount("none", "/dev", "tmpfs", 0, NULL), 0);
 }
 
 static inline int poll_monitor(struct pmu_notify *monitor, int milliseconds)

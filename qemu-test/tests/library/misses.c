@@ -13,7 +13,7 @@ static void on_miss(const struct pmu_notify_sample *sample, void *arg)
 	last_ip = sample->ip;
 }
 
-TEST(a_handler_on_cache_misses_names_the_instruction_that_missed)
+TEST_BOTH(a_handler_on_cache_misses_names_the_instruction_that_missed)
 {
 	int calls = 0, in_loop = 0, exact = 0;
 	struct pmu_notify *monitor;

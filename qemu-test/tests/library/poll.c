@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* Monitors that the program polls, and those that only count. */
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/mount.h>
 
 #include "library.h"
 
@@ -29,6 +27,21 @@ TEST(poll_and_an_eventfd_wake_at_the_watermark)
 	CHECK_EQ(poll_monitor(monitor, 0), 0);
 }
 
+TEST_BOTH(a_process_wakes_at_the_watermark)
+{
+	struct pmu_notify *monitor = started(OPEN(MODE(POLL), .events = FAULTS, .watermark = 2048));
+
+	pin_to_cpu(sched_getcpu());
+	new_faults(10);
+	CHECK_EQ(poll_monitor(monitor, 0), 0);
+	new_faults(90);
+	CHECK_EQ(poll_monitor(monitor, -1), POLLIN);
+	while (OK(pmu_notify_drain(monitor, note, &heard)))
+		;
+	CHECK_EQ(heard.touches, 100);
+	CHECK_EQ(poll_monitor(monitor, 0), 0);
+}
+
 static char *page;
 
 static void check_parts(const struct pmu_notify_sample *sample, void *arg)
@@ -38,7 +51,7 @@ static void check_parts(const struct pmu_notify_sample *sample, void *arg)
 	if (sample->ip != (uintptr_t)touch_instruction)
 		return;
 	CHECK_EQ(pmu_notify_sample_addr(sample), (uintptr_t)page);
-	CHECK_EQ(pmu_notify_sample_value(sample, 1), 7);
+	CHECK_EQ(pmu_notify_sample_value(sample, 1), test_on_perf() ? UINT64_MAX : 7);
 	CHECK_EQ(pmu_notify_sample_value(sample, 2), UINT64_MAX);
 	CHECK_EQ(pmu_notify_sample_stack(sample, 1, &frames), 0);
 	CHECK_GT(pmu_notify_sample_stack(sample, 0, &frames), 1);
@@ -46,11 +59,12 @@ static void check_parts(const struct pmu_notify_sample *sample, void *arg)
 	note(sample, arg);
 }
 
-TEST(a_sample_has_the_parts_that_were_asked_for)
+TEST_BOTH(a_sample_has_the_parts_that_were_asked_for)
 {
 	struct pmu_notify *monitor = started(OPEN(
 		MODE(POLL), SCOPE(THREAD), .events = FAULTS ",syscalls:sys_enter_getppid",
-		.flags = PMU_NOTIFY_WITH_ADDR | PMU_NOTIFY_WITH_VALUES | PMU_NOTIFY_WITH_USER_STACK));
+		.flags = PMU_NOTIFY_WITH_ADDR | PMU_NOTIFY_WITH_USER_STACK |
+			 (test_on_perf() ? 0 : PMU_NOTIFY_WITH_VALUES)));
 
 	call_getppid(7);
 	page = fresh_pages(1);
@@ -59,23 +73,25 @@ TEST(a_sample_has_the_parts_that_were_asked_for)
 	CHECK_EQ(heard.calls, 1);
 }
 
-TEST(count_only_says_how_many_times_and_then_hangs_up)
+TEST_BOTH(count_only_says_how_many_times_and_then_hangs_up)
 {
 	struct worker w = worker_thread();
 	struct pmu_notify *monitor = started(OPEN(MODE(COUNT_ONLY), SCOPE(THREAD), .pid = w.tid,
 						  .events = FAULTS, .period = 100));
+	int hang_up = test_on_perf() ? 0 : POLLHUP;
 
 	worker_run(&w, fault_pages, 90);
 	CHECK_EQ(poll_monitor(monitor, 0), 0);
 	CHECK_EQ(pmu_notify_take_overflows(monitor), 0);
 	worker_run(&w, fault_pages, 260);
 	worker_end(&w);
-	CHECK_EQ(poll_monitor(monitor, -1), POLLIN | POLLHUP);
+	CHECK_EQ(poll_monitor(monitor, -1), POLLIN | hang_up);
 	CHECK_EQ(pmu_notify_take_overflows(monitor), 3);
-	CHECK_EQ(poll_monitor(monitor, -1), POLLHUP);
+	CHECK_EQ(poll_monitor(monitor, 0), hang_up);
+	CHECK_EQ(statistics(monitor).threads, 0);
 }
 
-TEST(an_interval_adds_up_until_it_starts_from_zero)
+TEST_BOTH(an_interval_adds_up_until_it_starts_from_zero)
 {
 	struct pmu_notify *monitor = started(OPEN(SCOPE(THREAD),
 						  .events = FAULTS ",syscalls:sys_enter_getppid"));
@@ -113,7 +129,7 @@ static void exec_faults(size_t unused)
 	execlp("sh", "sh", "-c", "fault-pages 2000; :", NULL);
 }
 
-TEST(a_thread_may_leave_and_a_command_is_followed_from_its_exec)
+TEST_BOTH(a_thread_may_leave_and_a_command_is_followed_from_its_exec)
 {
 	struct worker w = worker_thread();
 	struct pmu_notify_count counts[2];
@@ -145,14 +161,13 @@ TEST(a_thread_may_leave_and_a_command_is_followed_from_its_exec)
 #endif
 
 /* Two made-up kinds of core that are both the real PMU, so that each counts everything. */
-TEST(a_hybrid_cpus_counters_are_summed)
+TEST_BOTH(a_hybrid_cpus_counters_are_summed)
 {
 	struct pmu_notify_count counts[2];
 	struct pmu_notify *monitor;
 
 	need_icount();
-	CHECK_EQ(unshare(CLONE_NEWNS), 0);
-	CHECK_EQ(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+	own_mounts();
 	CHECK_EQ(system("for pmu in pmus/cpu_atom pmus/cpu_core; do mkdir -p $pmu && "
 			"cp /sys/bus/event_source/devices/" REAL_PMU "/type $pmu && "
 			"echo 0 >$pmu/cpus; done"), 0);
@@ -165,5 +180,7 @@ TEST(a_hybrid_cpus_counters_are_summed)
 	CHECK_EQ(pmu_notify_stop(monitor, counts, 2), 2);
 	CHECK_NEAR(counts[0].value, 2 * 10500000, 100000);
 	CHECK_EQ(counts[1].value, 7);
-	CHECK_EQ(heard.overflows, 2 * 10);
+	/* On perf the second overflows in the first's call, and waits for its next. */
+	CHECK_NEAR(heard.overflows, 2 * 10, test_on_perf());
+	CHECK_EQ(heard.overflows + statistics(monitor).lost, 2 * 10);
 }

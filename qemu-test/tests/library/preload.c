@@ -1,22 +1,21 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-/* The preload library's setitimer() and getitimer(). Real profilers are in examples.sh. */
+/* The preload library's timers. Real profilers are in examples.sh. */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <sys/mount.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "library.h"
 
 static const struct itimerval often = { { 0, 1000 }, { 0, 1000 } }, once = { { 0 }, { 0, 1000 } }, off;
+static void *library;
 static int (*set)(int which, const struct itimerval *value, struct itimerval *old);
 static int (*get)(int which, struct itimerval *value);
 
 static void load(const char *event, const char *period)
 {
-	void *library = dlopen("libpmu_notify_preload.so", RTLD_NOW);
-
+	library = dlopen("libpmu_notify_preload.so", RTLD_NOW);
 	CHECK(library);
 	set = dlsym(library, "setitimer");
 	get = dlsym(library, "getitimer");
@@ -24,6 +23,9 @@ static void load(const char *event, const char *period)
 	setenv("PMU_NOTIFY_PERIOD", period, 1);
 	/* A signal from the real timer would fail the test. */
 	catch_signal(SIGPROF, NULL);
+	/* On perf, a thread has a period on each CPU. */
+	if (test_on_perf())
+		pin_to_cpu(0);
 	prefault();
 }
 
@@ -35,7 +37,7 @@ static bool is_on(void)
 	return value.it_value.tv_usec;
 }
 
-TEST(the_timer_follows_the_event_and_not_the_time)
+TEST_BOTH(the_timer_follows_the_event_and_not_the_time)
 {
 	struct itimerval old;
 
@@ -54,7 +56,7 @@ TEST(the_timer_follows_the_event_and_not_the_time)
 	CHECK_ERRNO(set(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = -1 }, NULL), EINVAL);
 }
 
-TEST(a_timer_without_an_interval_fires_once)
+TEST_BOTH(a_timer_without_an_interval_fires_once)
 {
 	load(FAULTS, "10");
 	for (int i = 1; i <= 3; i++) {
@@ -65,14 +67,142 @@ TEST(a_timer_without_an_interval_fires_once)
 	}
 }
 
-TEST(other_timers_are_the_kernels)
+TEST(the_real_time_is_the_kernels)
 {
 	struct itimerval value = { .it_value.tv_sec = 1000 };
 
 	load(FAULTS, "1");
-	CHECK_EQ(set(ITIMER_VIRTUAL, &value, NULL), 0);
-	CHECK_EQ(getitimer(ITIMER_VIRTUAL, &value), 0);
+	CHECK_EQ(set(ITIMER_REAL, &value, NULL), 0);
+	CHECK_EQ(getitimer(ITIMER_REAL, &value), 0);
 	CHECK_NEAR(value.it_value.tv_sec, 1000, 1);
+}
+
+TEST_BOTH(the_virtual_timer_follows_the_event_too)
+{
+	load(FAULTS, "10");
+	catch_signal(SIGVTALRM, NULL);
+	CHECK_EQ(set(ITIMER_VIRTUAL, &often, NULL), 0);
+	fault_pages(100);
+	spin(20000000);
+	CHECK(caught().calls == 10 && caught().info.si_signo == SIGVTALRM && !is_on());
+}
+
+#define OURS(function) ((__typeof__(&function))dlsym(library, #function))
+
+/* What the signals of one POSIX timer have been. */
+struct ticks {
+	_Atomic int calls, at_the_event;
+	pid_t thread;
+};
+
+static void on_tick(int signal, siginfo_t *info, void *context)
+{
+	struct ticks *ticks = info->si_value.sival_ptr;
+	const char *ip = touch_instruction;
+
+	CHECK(signal == SIGUSR1 && info->si_code == SI_TIMER);
+	ticks->at_the_event += !!memmem(&((ucontext_t *)context)->uc_mcontext, sizeof(mcontext_t), &ip, 8);
+	ticks->thread = gettid();
+	ticks->calls++;
+}
+
+/* As gperftools makes one for each thread. */
+static timer_t cpu_timer(clockid_t clock, pid_t thread, struct ticks *ticks, long interval)
+{
+	struct sigevent event = { .sigev_notify = thread ? SIGEV_THREAD_ID : SIGEV_SIGNAL,
+				  .sigev_signo = SIGUSR1, .sigev_value.sival_ptr = ticks };
+	timer_t timer;
+
+	event._sigev_un._tid = thread;
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_sigaction = on_tick, .sa_flags = SA_SIGINFO }, NULL);
+	CHECK_EQ(OURS(timer_create)(clock, &event, &timer), 0);
+	CHECK_EQ(OURS(timer_settime)(timer, 0, &(struct itimerspec){ { 0, interval }, { 0, 1000 } }, NULL), 0);
+	return timer;
+}
+
+TEST_BOTH(a_posix_timer_follows_the_events_of_its_clock)
+{
+	static struct ticks own, all, single;
+	struct itimerspec left;
+	struct worker w;
+	timer_t timer;
+
+	load(FAULTS, "10");
+	w = worker_thread();
+	timer = cpu_timer(CLOCK_THREAD_CPUTIME_ID, gettid(), &own, 1000);
+	new_faults(100);
+	spin(20000000);
+	worker_run(&w, new_faults, 100);
+	CHECK(own.calls == 10 && own.at_the_event == 10 && own.thread == gettid());
+	CHECK_EQ(OURS(timer_delete)(timer), 0);
+
+	timer = cpu_timer(CLOCK_PROCESS_CPUTIME_ID, 0, &all, 1000);
+	worker_run(&w, new_faults, 100);
+	CHECK(all.calls == 10 && all.at_the_event == 10 && all.thread == w.tid && own.calls == 10);
+	CHECK_EQ(OURS(timer_delete)(timer), 0);
+
+	timer = cpu_timer(CLOCK_PROCESS_CPUTIME_ID, 0, &single, 0);
+	new_faults(100);
+	CHECK_EQ(OURS(timer_gettime)(timer, &left), 0);
+	CHECK(single.calls == 1 && !left.it_value.tv_nsec);
+}
+
+TEST(a_posix_timer_on_another_clock_is_the_kernels)
+{
+	static struct ticks ticks;
+
+	load(FAULTS, "1000000");
+	cpu_timer(CLOCK_MONOTONIC, 0, &ticks, 0);
+	while (!ticks.calls)
+		usleep(1000);
+}
+
+TEST(a_limit_on_cpu_time_is_the_kernels)
+{
+	struct itimerspec minute = { .it_value.tv_sec = 60 };
+	struct itimerval value = { .it_value.tv_sec = 60 };
+	timer_t timer;
+
+	load(FAULTS, "1");
+	CHECK_EQ(set(ITIMER_VIRTUAL, &value, NULL), 0);
+	CHECK_EQ(OURS(timer_create)(CLOCK_PROCESS_CPUTIME_ID, NULL, &timer), 0);
+	CHECK_EQ(OURS(timer_settime)(timer, 0, &minute, NULL), 0);
+	/* Either signal would end the test. */
+	fault_pages(100);
+	CHECK_EQ(timer_gettime(timer, &minute), 0);
+	CHECK_EQ(get(ITIMER_VIRTUAL, &value), 0);
+	CHECK(minute.it_value.tv_sec >= 59 && value.it_value.tv_sec >= 59);
+}
+
+TEST_BOTH(a_posix_timer_reaches_sigwait)
+{
+	static struct ticks ticks;
+	siginfo_t info;
+	sigset_t set;
+
+	load(FAULTS, "10");
+	block_signal(SIGUSR1, true);
+	cpu_timer(CLOCK_PROCESS_CPUTIME_ID, 0, &ticks, 1000);
+	signal(SIGUSR1, SIG_DFL);
+	new_faults(20);
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR1);
+	CHECK_EQ(sigtimedwait(&set, &info, &(struct timespec){ 0 }), SIGUSR1);
+	CHECK(info.si_value.sival_ptr == &ticks);
+}
+
+TEST_BOTH(profil_follows_the_event)
+{
+	unsigned short bins[8] = { 0 }, *volatile none = NULL;
+
+	load(FAULTS, "10");
+	CHECK_EQ(OURS(profil)(bins, sizeof(bins), (uintptr_t)touch_instruction, 65536), 0);
+	fault_pages(100);
+	spin(50000000);
+	CHECK_EQ(OURS(profil)(none, 0, 0, 0), 0);
+	fault_pages(100);
+	CHECK_NEAR(bins[0], 10, 1);
+	CHECK(!caught().calls && !is_on());
 }
 
 static void profile_child(size_t faults)
@@ -87,7 +217,7 @@ static void profile_child(size_t faults)
 	CHECK_EQ(set(ITIMER_PROF, &off, NULL), 0);
 }
 
-TEST(a_forked_child_has_its_own_timer)
+TEST_BOTH(a_forked_child_has_its_own_timer)
 {
 	uint64_t before;
 
@@ -132,22 +262,58 @@ TEST(what_is_missing_is_said_and_time_never_stands_in)
 	check_says("this machine cannot count that event", fail_to_set, ENOENT);
 
 	load(FAULTS, "");
-	CHECK_EQ(unshare(CLONE_NEWNS), 0);
-	CHECK_EQ(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
-	CHECK_EQ(mount("none", "/dev", "tmpfs", 0, NULL), 0);
+	hide_the_module();
+	setenv("PMU_NOTIFY_BACKEND", "module", 1);
 	check_says("the pmu_notify module is not loaded", fail_to_set, ENODEV);
 }
 
-static void miss_periods(size_t calls)
+static void miss_periods(size_t periods)
 {
 	CHECK_EQ(set(ITIMER_PROF, &often, NULL), 0);
 	block_signal(SIGPROF, true);
-	call_getppid(calls);
+	fault_pages(periods * 1000);
 	exit(0);
 }
 
-TEST(periods_that_the_profiler_missed_are_reported_at_exit)
+TEST_BOTH(periods_that_the_profiler_missed_are_reported_at_exit)
 {
-	load("syscalls:sys_enter_getppid", "1");
+	load(FAULTS, "1000");
 	check_says("0 merged, 12 lost", miss_periods, 12);
+}
+
+static void close_everything(size_t set_again)
+{
+	CHECK_EQ(set(ITIMER_PROF, &often, NULL), 0);
+	closefrom(3);
+	/* These take the numbers that the library had. */
+	for (int i = 0; i < 20; i++)
+		CHECK_GE(open("/proc/self/stat", O_RDONLY), 0);
+	if (set_again) {
+		CHECK_EQ(set(ITIMER_PROF, &often, NULL), 0);
+		fault_pages(100);
+		CHECK_GE(caught().calls, 10);
+	}
+	CHECK_EQ(set(ITIMER_PROF, &off, NULL), 0);
+	for (int fd = 3; fd < 23; fd++)
+		CHECK_EQ(fcntl(fd, F_GETFD), 0);
+}
+
+TEST_BOTH(a_program_that_closes_its_descriptors_is_told_so)
+{
+	load(FAULTS, "10");
+	check_says("the program has closed the event's descriptors", close_everything, false);
+	check_says("the program has closed the event's descriptors", close_everything, true);
+}
+
+static void set_by_system_call(size_t unused)
+{
+	(void)unused;
+	CHECK_EQ(syscall(SYS_setitimer, ITIMER_PROF, &(struct itimerval){ { 0, 999999 }, { 0, 999999 } }, NULL), 0);
+	exit(0);
+}
+
+TEST(a_timer_that_went_past_the_library_is_reported)
+{
+	load(FAULTS, "10");
+	check_says("ITIMER_PROF was set without the C library", set_by_system_call, 0);
 }

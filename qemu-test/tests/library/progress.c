@@ -33,7 +33,7 @@ static char *file_page(void)
 	return page;
 }
 
-TEST(a_loop_that_faults_at_one_address_is_still_heard)
+TEST_BOTH(a_loop_that_faults_at_one_address_is_still_heard)
 {
 	struct pmu_notify *monitor = on_every_fault(note, &heard);
 
@@ -44,7 +44,7 @@ TEST(a_loop_that_faults_at_one_address_is_still_heard)
 }
 
 /* Each monitor leaves out a signal at a repeated fault, and these do so in turns. */
-TEST(monitors_that_are_out_of_step_let_a_fault_through)
+TEST_BOTH(monitors_that_are_out_of_step_let_a_fault_through)
 {
 	struct pmu_notify *monitors[3];
 	char *page = file_page();
@@ -63,7 +63,7 @@ TEST(monitors_that_are_out_of_step_let_a_fault_through)
 		CHECK_GT(stopped(monitors[i]).delivered, 0);
 }
 
-TEST(a_handler_that_faults_lets_a_fault_through)
+TEST_BOTH(a_handler_that_faults_lets_a_fault_through)
 {
 	struct pmu_notify *monitor = on_every_fault(fault_and_note, &heard);
 
@@ -73,14 +73,17 @@ TEST(a_handler_that_faults_lets_a_fault_through)
 }
 
 /* The signal ends the wait with EINTR, and the next attempt causes the event again. */
-TEST(a_wait_that_is_retried_reaches_its_time_out)
+TEST_BOTH(a_wait_that_is_retried_reaches_its_time_out)
 {
 	const char *events[] = { "context-switches", "sched:sched_switch", "raw_syscalls:sys_enter",
 				 "timer:hrtimer_start" };
 
 	for (size_t i = 0; i < LENGTH(events); i++) {
-		struct pmu_notify *monitor = OPENED(pmu_notify_register_event(events[i], 1, note, &heard));
+		struct pmu_notify *monitor;
 
+		if (cannot_signal(events[i]))
+			continue;
+		monitor = OPENED(pmu_notify_register_event(events[i], 1, note, &heard));
 		for (int waits = 0; waits < 3; waits++)
 			CHECK_EQ(TEMP_FAILURE_RETRY(poll(NULL, 0, 20)), 0);
 		CHECK_GT(stopped(monitor).delivered, 0);

@@ -34,7 +34,7 @@ TEST(attr_bits_that_cannot_be_honoured_are_named)
 					       .pinned = 1, .wakeup_events = 1), note, &heard));
 }
 
-TEST(null_pointers_and_wrong_calls)
+TEST_BOTH(null_pointers_and_wrong_calls)
 {
 	struct pmu_notify *monitor = OPEN(.events = FAULTS);
 
@@ -114,7 +114,7 @@ TEST(statistics_of_the_first_size_are_filled_in_and_not_overrun)
 	CHECK_FAILS(pmu_notify_get_statistics(monitor, &stats) < 0, EINVAL, "size");
 }
 
-TEST(the_event_that_finds_no_counter_is_named)
+TEST_BOTH(the_event_that_finds_no_counter_is_named)
 {
 	char events[256] = FAULTS;
 
@@ -143,24 +143,18 @@ TEST(each_thread_has_its_own_last_error)
 	CHECK(strstr(pmu_notify_error(), "monitor is NULL"));
 }
 
-static void own_mounts(void)
-{
-	CHECK_EQ(unshare(CLONE_NEWNS), 0);
-	CHECK_EQ(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
-}
-
 TEST(a_missing_module_says_how_to_load_it)
 {
-	own_mounts();
-	CHECK_EQ(mount("none", "/dev", "tmpfs", 0, NULL), 0);
-	CHECK_FAILS(!pmu_notify_register(FAULTS_ATTR(), note, NULL), ENODEV, "modprobe pmu_notify");
+	hide_the_module();
+	CHECK_OPTIONS(ENODEV, "modprobe pmu_notify", .events = FAULTS, .backend = PMU_NOTIFY_BACKEND_MODULE);
+	CHECK_OPTIONS(ENODEV, "not loaded, and perf_event_open cannot", .events = FAULTS, SCOPE(ALL_CPUS));
 }
 
 static void without_the_device(size_t unused)
 {
 	(void)unused;
 	become_user(USER_ID, false);
-	CHECK_OPTIONS(EACCES, "join the group", .events = FAULTS);
+	CHECK_OPTIONS(EACCES, "join the group", .events = FAULTS, SCOPE(ALL_CPUS));
 }
 
 static void become_user_of_the_device(void)

@@ -6,6 +6,7 @@
 
 #include "machine.h"
 #include "regions.h"
+#include "stock.h"
 #include "workload.h"
 
 #define TIMERS 9
