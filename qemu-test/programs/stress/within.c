@@ -4,9 +4,19 @@
 
 #include "stress.h"
 
+static struct recipe recipe_with_a_period(void)
+{
+	struct recipe recipe;
+
+	do
+		recipe = random_recipe(below(PMU_NOTIFY_TARGET_ALL_CPUS + 1), WITH_PERIODS | WITH_KERNEL);
+	while (!recipe.events[0].period);
+	return recipe;
+}
+
 void sample_within(void)
 {
-	struct recipe recipe = random_recipe(below(PMU_NOTIFY_TARGET_ALL_CPUS + 1), WITH_PERIODS | WITH_KERNEL);
+	struct recipe recipe = recipe_with_a_period();
 	struct monitor m = { .fd = open_nonblocking(), .config = recipe_config(&recipe) };
 	struct place places[] = { place_of_function("handle_mm_fault"), random_place(false) };
 	struct pmu_notify_region regions[] = { place_region(&places[0]), place_region(&places[1]) };
