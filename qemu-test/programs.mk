@@ -42,7 +42,7 @@ out/%: obj/%.o $$(call parts,$$*) helpers.a $(LIBRARY)
 # A plugin, with a copy of the library in it.
 out/%.so: obj/%.so.o $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) -shared -s -Wl,--gc-sections,--exclude-libs,ALL -o $@ $< lib/libpmu_notify.a
+	$(CC) -shared -s -Wl,-z,defs,--exclude-libs,ALL -o $@ $< lib/libpmu_notify.a
 
 out/%.bpf.o: top/%.bpf.c
 	@mkdir -p $(@D)

@@ -17,7 +17,7 @@ test_the_libraries_pass_their_tests_on_real_counters() {
 	for file in stage/tests/library/*; do
 		for name in $(in_stage "$file" --list | sed -n 's/^plain //p' | grep '_on_perf$' | grep -vE "$not_here"); do
 			status=0
-			in_stage timeout 120 "$file" "$name" || status=$?
+			in_stage "$file" "$name" || status=$?
 			((status == 0 || status == 77)) || fail "${file##*/}/$name ended with status $status"
 			passed=$((passed + !status))
 		done
@@ -25,4 +25,10 @@ test_the_libraries_pass_their_tests_on_real_counters() {
 	assert [ $passed -ge 30 ]
 }
 
-in_stage() { "$TOP/scripts/in-root" NATIVE=1 "LD_LIBRARY_PATH=$PWD/stage/lib" "PATH=$PWD/stage/bin:/usr/bin" "$@"; }
+# The programs need the toolchain's C library, and this machine's /sys.
+in_stage() {
+	local folder
+	folder=$("$TOP/scripts/in-root" printenv PMU_NOTIFY_CACHE)/root/usr/lib/$(uname -m)-linux-gnu
+	NATIVE=1 PATH=$PWD/stage/bin:$PATH timeout 120 "$folder"/ld-linux*.so.? \
+		--library-path "$PWD/stage/lib:$folder" "$@"
+}

@@ -69,7 +69,7 @@ const USE_MODULE: &str =
 lacks! {
     Permission: NoModule, ENODEV, "perf_event_open is closed to this program, by kernel.perf_event_paranoid or a container", "set that sysctl to 2, or run `sudo modprobe pmu_notify`";
     NewKernel: NoModule, ENODEV, "without the module this needs Linux 6.0", "upgrade the kernel";
-    Procfs: NoModule, ENODEV, "without the module a process needs /sys, and its own namespace's /proc", USE_MODULE;
+    Procfs: NoModule, ENODEV, "without the module a process needs its own namespace's /proc", USE_MODULE;
     Cpus: NoModule, ENODEV, "perf_event_open cannot follow CPUs as they come and go", USE_MODULE;
     Kernel: NoModule, ENODEV, "perf_event_open has no regions, names or handlers in the kernel", USE_MODULE;
     Alarm: NoModule, ENODEV, "perf_event_open has no alarms", USE_MODULE;

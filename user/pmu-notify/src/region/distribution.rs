@@ -11,6 +11,12 @@ use crate::backend::Device;
 use crate::error::Error;
 use crate::reasons::{self, Refusal};
 
+/// The rank of a percentile, from 1. `f64::ceil` would make a static link need libm.
+pub(crate) fn rank_of(percent: f64, passes: u64) -> u64 {
+    let exact = percent * passes as f64 / 100.0;
+    exact as u64 + u64::from((exact as u64 as f64) < exact)
+}
+
 /// Why a pass has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -270,7 +276,7 @@ impl Distribution {
             .passes()
             .checked_sub(1)
             .filter(|_| (0.0..=100.0).contains(&percent))?;
-        let rank = (percent * self.passes() as f64 / 100.0).ceil() as u64;
+        let rank = rank_of(percent, self.passes());
         value_at(
             self.buckets.iter().copied(),
             rank.saturating_sub(1).min(last),

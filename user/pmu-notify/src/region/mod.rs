@@ -16,6 +16,7 @@ mod twins;
 mod user;
 
 pub use details::{By, CallPath, Group, WorstPass};
+pub(crate) use distribution::rank_of;
 pub use distribution::{Bucket, Distribution, Miss, NoSlot};
 pub use marker::Marker;
 pub use set::Regions;

@@ -2,6 +2,8 @@
 
 //! What a histogram tells of its passes. Buckets are in ascending order.
 
+use crate::region::rank_of;
+
 /// The lowest value, the highest value, and the passes from one to the other.
 pub type Bucket = (i64, i64, u64);
 
@@ -40,7 +42,7 @@ pub fn at_rank(buckets: &[Bucket], mut rank: u64) -> Option<[i64; 2]> {
 
 /// The least value that `percent` of the passes do not exceed.
 pub fn percentile(buckets: &[Bucket], percent: f64) -> Option<i64> {
-    let rank = (percent * passes(buckets) as f64 / 100.0).ceil() as u64;
+    let rank = rank_of(percent, passes(buckets));
     let [low, high] = at_rank(buckets, rank.max(1))?;
     Some(low.wrapping_add_unsigned(high.abs_diff(low) / 2))
 }

@@ -94,7 +94,7 @@ fn feeds(
     };
     let feed = |counter: usize| {
         let (thread, cpus) = match tasks.is_process() {
-            true => (CALLER, tasks::cpus()?),
+            true => (CALLER, tasks::cpus()),
             false => (tasks.id, vec![ANY_CPU]),
         };
         let ring = |cpu| Ring::new(thread, cpu, size as usize, watermark);

@@ -116,7 +116,7 @@ impl Tasks {
 }
 
 /// Every CPU that a thread could move to, online or not.
-pub(super) fn cpus() -> Result<Vec<c_int>, Refusal> {
+pub(super) fn cpus() -> Vec<c_int> {
     let range = |text: &str| {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         Some(first.parse::<c_int>().ok()?..=last.parse().ok()?)
@@ -128,5 +128,8 @@ pub(super) fn cpus() -> Result<Vec<c_int>, Refusal> {
             .map(range)
             .collect::<Option<Vec<_>>>()
     });
-    Ok(ranges.ok_or(Lack::Procfs)?.into_iter().flatten().collect())
+    // The C library's count may be of the possible CPUs, which can be many times more.
+    // SAFETY: the call takes no pointer.
+    let all = || vec![0..=unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) }.max(1) as c_int - 1];
+    ranges.unwrap_or_else(all).into_iter().flatten().collect()
 }
