@@ -129,7 +129,7 @@ test_finds_one_per_cent() {
 
 	assert_status 1 pmu-notify compare before.json after.json --threshold 0.5% --json
 	holds '.rows[0].verdict == "higher"'
-	assert_near "$(json '.rows[0].percent')" "$(jq -n "100 * $(median after.json) / $(median before.json) - 100")" 0.1
+	assert_near "$(json '.rows[0].statistics.median.percent')" "$(jq -n "100 * $(median after.json) / $(median before.json) - 100")" 0.1
 	assert_status 0 pmu-notify compare before.json after.json --threshold 2%
 	assert_status 0 pmu-notify compare before.json again.json --threshold 0 --confidence 99.9
 	assert_match "$(cat stdout)" 'no difference$'
