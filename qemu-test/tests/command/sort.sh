@@ -39,8 +39,9 @@ test_lines_of_the_kernel_and_a_module() {
 	[ -e "$MODULES/vmlinux" ] || skip "this machine has no vmlinux"
 	insmod "$MODULES/subject.ko" load=1
 	trap 'rmmod subject' EXIT
-	assert_status 0 pmu-notify record -a -e cycles:k -c 20011 -- \
-		sh -c 'for _ in $(seq 200); do echo 10000 >/sys/module/builtin_marker/parameters/run; done'
+	# The rounds differ in length, or the samples could fall in step with them.
+	assert_status 0 pmu-notify record -a -e cycles:k -c 20011 -- sh -c 'for round in $(seq 200); do
+		echo 10000 >/sys/module/builtin_marker/parameters/run; : "$(seq $((round % 13)))"; done'
 	perf_rows sym >stock
 
 	sorted sym,srcline --vmlinux "$MODULES/vmlinux" --vmlinux "$MODULES/subject.ko"

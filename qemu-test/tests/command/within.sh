@@ -8,7 +8,8 @@
 within() {
 	assert_status 0 pmu-notify record --json --within "$1" -e "$2" -c "$3" -- sh -c "$4"
 	mv stdout recorded
-	holds '.events[0] | .samples + .suppressed + .skipped - .count / .period | fabs <= 3' recorded
+	# Each of up to four tasks leaves a period unfinished.
+	holds '.events[0] | .count / .period - .samples - .suppressed - .skipped | . >= 0 and . < 4' recorded
 	assert_status 0 pmu-notify report --json --sort sym
 }
 
