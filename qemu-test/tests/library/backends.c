@@ -177,9 +177,8 @@ TEST_BOTH(a_count_is_that_of_stock_perf)
 {
 	int stock;
 
-	need_cycles();
-	if (!stock_has(event_instructions(0)))
-		SKIP("this machine cannot count instructions");
+	if (!stock_has(event_instructions(0)) || !(test_icount() || test_native()))
+		SKIP("this machine cannot count instructions exactly");
 	stock = stock_open(stock_attr(event_instructions(0)), 0, -1);
 	shared = started(OPEN(.events = "instructions:u"));
 	spin(20000000);
