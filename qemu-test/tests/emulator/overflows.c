@@ -41,17 +41,22 @@ static const struct reading *sample_work(struct pmu_notify_event event, void (*w
 
 static void check_each_period(struct pmu_notify_event event)
 {
-	size_t number;
+	long before = read_keyed_number("/proc/stat", "intr");
+	size_t number, elsewhere = 0;
 	const struct reading *samples = sample_work(event, spin, SAMPLES * PERIOD + 100, &number);
-	size_t on_time = 0;
+	/* Each overflow counts twice: as an NMI, and as the PMU's. */
+	long others = read_keyed_number("/proc/stat", "intr") - before - 2 * SAMPLES;
 
 	CHECK_EQ(number, SAMPLES);
 	for (size_t i = 0; i < number; i++) {
 		CHECK_NEAR(samples[i].count, (i + 1) * PERIOD, test_skid());
-		on_time += samples[i].count == (i + 1) * PERIOD + test_skid() && in_spin(samples[i].ip);
+		if (in_spin(samples[i].ip))
+			CHECK_EQ(samples[i].count, (i + 1) * PERIOD + test_skid());
+		else
+			elsewhere++;
 	}
-	/* A tick of the timer may fall inside the skid. */
-	CHECK_GE(on_time, SAMPLES - (test_skid() ? 3 : 0));
+	/* Another interrupt may fall inside the skid. Just after the boot, there are many. */
+	CHECK_LE(elsewhere, test_skid() ? others : 0);
 }
 
 TEST(each_period_of_instructions_interrupts)
