@@ -39,9 +39,10 @@ test_lines_of_the_kernel_and_a_module() {
 	[ -e "$MODULES/vmlinux" ] || skip "this machine has no vmlinux"
 	insmod "$MODULES/subject.ko" load=1
 	trap 'rmmod subject' EXIT
-	# The rounds differ in length, or the samples could fall in step with them.
-	assert_status 0 pmu-notify record -a -e cycles:k -c 20011 -- sh -c 'for round in $(seq 200); do
-		echo 10000 >/sys/module/builtin_marker/parameters/run; : "$(seq $((round % 13)))"; done'
+	# The kernel lowers this after slow interrupts, such as those of earlier tests.
+	echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate
+	assert_status 0 pmu-notify record -a -e cycles:k -c 20011 -- \
+		sh -c 'for _ in $(seq 200); do echo 10000 >/sys/module/builtin_marker/parameters/run; done'
 	perf_rows sym >stock
 
 	sorted sym,srcline --vmlinux "$MODULES/vmlinux" --vmlinux "$MODULES/subject.ko"
