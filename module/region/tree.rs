@@ -116,6 +116,8 @@ struct Walk {
     cursor: AtomicU64,
     /// How often `before_call` has come, and `call` not yet. An interrupt can land between them.
     announced: AtomicU32,
+    /// The function of the last hook, if that was `call`. It comes once for each of its names.
+    entered: AtomicU64,
     /// The counters whose `since` is of no use, as in a `Missing`.
     unknown: AtomicU32,
     /// Node by node: its calls, and then each counter's events. Empty outside the target.
@@ -228,6 +230,7 @@ impl Tree {
             Ok(Walk {
                 cursor: AtomicU64::new(0),
                 announced: AtomicU32::new(0),
+                entered: AtomicU64::new(0),
                 unknown: AtomicU32::new(0),
                 sums: Words::new(cell(nodes as u32, width, 0), Some(cpu))?,
                 since: Counts::default(),
@@ -308,6 +311,7 @@ impl Tree {
             self.close::<LIMIT>(cpu, walk, cursor.node(), |cost| &cost.caller, here);
             let announced = walk.announced.load(Relaxed);
             walk.announced.store(announced.wrapping_add(1), Relaxed);
+            walk.entered.store(0, Relaxed);
         });
     }
 
@@ -325,8 +329,10 @@ impl Tree {
         cpu.occupy(here, || {
             let announced = walk.announced.load(Relaxed);
             let width = cpu.counters.width().min(LIMIT);
-            // If not, the pass has begun with this call, or the function has a second name.
-            let is_new = announced != 0;
+            // With no announcement, the pass has begun with this call. In an interrupt, a second
+            // name must not take that of the call that was interrupted.
+            let is_new = announced != 0 && walk.entered.load(Relaxed) != ip;
+            walk.entered.store(ip, Relaxed);
             if is_new {
                 walk.announced.store(announced.wrapping_sub(1), Relaxed);
                 walk.cursor
@@ -391,6 +397,7 @@ impl Tree {
         };
         cpu.occupy(here, || {
             self.close::<LIMIT>(cpu, walk, cursor.node(), |cost| &cost.callee, here);
+            walk.entered.store(0, Relaxed);
             // The call may have outlasted its pass.
             if (word ^ cursor.0) >> 32 == 0 {
                 walk.cursor.store(word, Relaxed);
