@@ -34,6 +34,7 @@ mod common {
     pub(crate) mod dearest;
     pub(crate) mod histogram;
     pub(crate) mod keys;
+    pub(crate) mod link;
     pub(crate) mod overhead;
     pub(crate) mod passes;
     pub(crate) mod refusal;

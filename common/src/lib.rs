@@ -20,6 +20,7 @@ pub mod checks;
 pub mod dearest;
 pub mod histogram;
 pub mod keys;
+pub mod link;
 pub mod overhead;
 pub mod passes;
 pub mod refusal;

@@ -126,6 +126,7 @@ pub(crate) struct pmn_facts {
 pub(crate) struct pmn_user_regs {
     pub(crate) ip: u64,
     pub(crate) frame: u64,
+    pub(crate) link: u64,
     pub(crate) syscall: i32,
     pub(crate) x8: i32,
     pub(crate) compat: bool,
@@ -295,6 +296,12 @@ unsafe extern "C" {
     pub(crate) fn pmn_probe_arm_fprobe(probe: *mut pmn_probe, details: bool) -> i32;
     pub(crate) fn pmn_probe_facts(probe: *mut pmn_probe) -> pmn_facts;
     pub(crate) fn stack_trace_save(store: *mut usize, size: u32, skipnr: u32) -> u32;
+    pub(crate) fn copy_from_kernel_nofault(
+        dst: *mut c_void,
+        src: *const c_void,
+        size: usize,
+    ) -> isize;
+    pub(crate) fn pmn_link_register(regs: *mut pt_regs) -> u64;
     pub(crate) fn pmn_interrupted_ip(regs: *mut pt_regs) -> u64;
     pub(crate) fn pmn_user_regs_saved(regs: *mut pt_regs) -> pmn_saved;
     pub(crate) safe fn pmn_user_regs() -> pmn_user_regs;

@@ -12,6 +12,7 @@ use super::{
     Buffer, Instance, IrqOff, Shared, Task, User,
 };
 use crate::abi;
+use crate::common::link::{Block, Isa, Link};
 use core::{ffi::c_void, ops::Deref};
 
 /// What an event calls back.
@@ -93,7 +94,18 @@ impl Overflow {
         // few instructions later.
         // SAFETY: The registers last as long as the callback.
         let interrupted = || unsafe { ffi::pmn_interrupted_ip(self.regs) };
-        stack::from(self.ip, 0, interrupted, frames)
+        let mut whole = stack::from(self.ip, 0, interrupted, frames);
+        // SAFETY: The registers last as long as the callback.
+        let link = || unsafe { ffi::pmn_link_register(self.regs) };
+        if Isa::NATIVE.is_some_and(|isa| isa.judge(self.ip, link(), kernel_code) == Link::Caller) {
+            whole &= frames.push(0);
+            if let Some(callers @ [_, ..]) = frames.get_mut(1..) {
+                // Each moves outwards by one.
+                let shift = |inner, caller: &mut u64| core::mem::replace(caller, inner);
+                callers.iter_mut().fold(link(), shift);
+            }
+        }
+        whole
     }
 
     pub(super) fn saved(&self) -> Saved {
@@ -111,8 +123,9 @@ impl Overflow {
         (regs.from_user && regs.ip != 0 && self.saved() != Saved::Nothing).then_some(regs.ip)
     }
 
-    /// Adds `user_ip`, and then its callers by their frame pointers. A frame that is not in memory,
-    /// or that does not lie above the last, ends the walk. Returns false if it is cut short.
+    /// Adds `user_ip`, and then its callers by the link register and the frame pointers. A frame
+    /// that is not in memory, or that does not lie above the last, ends the walk. Returns false if
+    /// it is cut short.
     pub(crate) fn add_user_stack<const N: usize>(&self, frames: &mut Buffer<u64, N>) -> bool {
         /// Where a frame's saved frame pointer and return address lie, before its frame pointer.
         const OFFSET: u64 = if cfg!(CONFIG_RISCV) { 16 } else { 0 };
@@ -121,7 +134,20 @@ impl Overflow {
             return true;
         }
         let (mut frame, mut floor) = (regs.frame, 0);
-        let mut callers = core::iter::from_fn(move || {
+        let code = |address| User::new(address).peek();
+        let leafs_caller = Isa::NATIVE.and_then(|isa| match isa.judge(regs.ip, regs.link, code) {
+            Link::Stale => None,
+            Link::Caller => Some(regs.link),
+            Link::CallerWithFrame => {
+                let [_, above] = User::new(frame.wrapping_sub(OFFSET)).peek()?;
+                // Otherwise it is a whole frame, which the function has begun to undo.
+                (above != regs.link).then(|| {
+                    frame = above;
+                    regs.link
+                })
+            }
+        });
+        let framed = core::iter::from_fn(move || {
             if frame <= floor || frame % 8 != 0 {
                 return None;
             }
@@ -131,10 +157,19 @@ impl Overflow {
             let ip = ffi::pmn_strip_signature(ip);
             (ip != 0).then_some(ip)
         });
+        let mut callers = leafs_caller.into_iter().chain(framed);
         self.user_ip().is_some_and(|first| frames.push(first))
             && self.saved() == Saved::All
             && callers.all(|caller| frames.push(caller))
     }
+}
+
+fn kernel_code(address: u64) -> Option<Block> {
+    let (mut block, address) = (Block::default(), address as *const c_void);
+    // SAFETY: The kernel catches a fault at the address, and `block` has that size.
+    let status =
+        unsafe { ffi::copy_from_kernel_nofault(block.as_mut_ptr().cast(), address, block.len()) };
+    (status == 0).then_some(block)
 }
 
 pub(crate) fn is_user_address(address: u64) -> bool {

@@ -9,6 +9,20 @@
 #endif
 
 unsigned int stack_trace_save(unsigned long *store, unsigned int size, unsigned int skipnr);
+long copy_from_kernel_nofault(void *dst, const void *src, size_t size);
+
+/* The link register, without its signature; 0 where there is none. */
+u64 pmn_link_register(struct pt_regs *regs)
+{
+#if defined(CONFIG_ARM64)
+	return user_mode(regs) ? ptrauth_strip_user_insn_pac(regs->regs[30]) :
+				 ptrauth_strip_kernel_insn_pac(regs->regs[30]);
+#elif defined(CONFIG_RISCV)
+	return regs->ra;
+#else
+	return 0;
+#endif
+}
 
 /*
  * Where the interrupt came. PEBS and IBS call back with a copy of its registers,
@@ -58,6 +72,7 @@ enum pmn_saved pmn_user_regs_saved(struct pt_regs *regs)
 struct pmn_user_regs {
 	u64 ip;
 	u64 frame;	/* 0 in 32-bit code. */
+	u64 link;	/* The same. */
 	int syscall;	/* The one that the task is in, or -1. */
 	int x8;		/* On arm64, the one that it may be about to make. */
 	bool compat;	/* The call is a 32-bit one. */
@@ -71,6 +86,7 @@ __rust_safe struct pmn_user_regs pmn_user_regs(void)
 	struct pmn_user_regs user = {
 		.ip = instruction_pointer(regs),
 		.frame = in_compat_syscall() ? 0 : frame_pointer(regs),
+		.link = in_compat_syscall() ? 0 : pmn_link_register(regs),
 		.syscall = syscall_get_nr(current, regs),
 		.compat = in_compat_syscall(),
 		.from_user = !(current->flags & (PF_KTHREAD | PF_USER_WORKER)) && current->mm &&

@@ -3,6 +3,7 @@
 //! What perf is to put in a sample, and how that becomes one of the ABI's.
 
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+use pmu_notify_common::link::{Block, Isa, Link};
 use pmu_notify_common::ring::{header, pair};
 use pmu_notify_common::spec::Spec;
 
@@ -12,6 +13,9 @@ use crate::record::SAMPLE_WORDS;
 
 /// Perf's own default, for the two stacks together.
 const MAX_FRAMES: usize = perf::PERF_MAX_STACK_DEPTH as usize;
+
+/// Whether perf is asked for x30, which its own walk ignores.
+const WANTS_LINK: bool = cfg!(target_arch = "aarch64");
 
 /// The most words in one of the ABI's samples: with an address, and two stacks with their lengths.
 pub(super) const MAX_WORDS: usize = SAMPLE_WORDS + 3 + MAX_FRAMES;
@@ -44,8 +48,11 @@ impl Format {
                 );
                 attr.set_exclude_callchain_kernel((1 - kernel).into());
                 attr.set_exclude_callchain_user((1 - user).into());
+                let link = user * u32::from(WANTS_LINK);
+                attr.sample_regs_user = u64::from(link) << 30;
                 PLACE
                     | perf::PERF_SAMPLE_CPU
+                    | (link * perf::PERF_SAMPLE_REGS_USER)
                     | (u32::from(time) * perf::PERF_SAMPLE_TIME)
                     | (has(abi::PMU_NOTIFY_FIELD_ADDR) * perf::PERF_SAMPLE_ADDR)
                     | ((kernel | user) * perf::PERF_SAMPLE_CALLCHAIN)
@@ -88,6 +95,24 @@ pub(super) fn thread_of(sample: Record<'_>) -> libc::pid_t {
     (sample.word(2) >> 32) as libc::pid_t
 }
 
+/// The caller that only x30 knows. The code is read from the thread, which must still be there.
+fn leafs_caller(thread: libc::pid_t, ip: u64, link: u64) -> Option<u64> {
+    let code = |address: u64| {
+        let mut block = Block::default();
+        let [ours, theirs] =
+            [block.as_mut_ptr().cast(), address as _].map(|iov_base| libc::iovec {
+                iov_base,
+                iov_len: size_of::<Block>(),
+            });
+        // SAFETY: `ours` is the whole of `block`, and the kernel checks `theirs`.
+        let read = unsafe { libc::process_vm_readv(thread, &ours, 1, &theirs, 1, 0) };
+        (read == block.len() as isize).then_some(block)
+    };
+    // The bits above an address hold its signature.
+    let link = link & (u64::MAX >> 16);
+    (Isa::Arm64.judge(ip, link, code) == Link::Caller).then_some(link)
+}
+
 /// Appends a sample of [`Format::Whole`] to `out`, as the ABI lays it out.
 pub(super) fn translate(
     sample: Record<'_>,
@@ -118,8 +143,18 @@ pub(super) fn translate(
     for (_, context) in stacks {
         let chain = words.clone().take(entries as usize);
         let frames = chain.skip_while(|&word| word != context).skip(1);
-        let frames = frames
-            .take_while(|&word| word < perf::PERF_CONTEXT_MAX)
+        let frames = frames.take_while(|&word| word < perf::PERF_CONTEXT_MAX);
+        let ip = frames.clone().next();
+        let mut registers = words.clone().skip(entries as usize);
+        let has_link = WANTS_LINK
+            && context == perf::PERF_CONTEXT_USER
+            && registers.next() == Some(perf::PERF_SAMPLE_REGS_ABI_64.into());
+        let link = ip.zip(has_link.then(|| registers.next()).flatten());
+        let caller = link.and_then(|(ip, link)| leafs_caller(thread_of(sample), ip, link));
+        let frames = ip
+            .into_iter()
+            .chain(caller)
+            .chain(frames.skip(1))
             .take(room);
         let length = frames.clone().count();
         room -= length;
