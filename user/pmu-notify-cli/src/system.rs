@@ -39,13 +39,6 @@ pub fn machine() -> Machine {
     }
 }
 
-/// The process that a thread belongs to.
-pub fn process_of(tid: u32) -> Option<u32> {
-    let status = read(format!("/proc/{tid}/status"))?;
-    let id = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?;
-    id.trim().parse().ok()
-}
-
 /// Nanoseconds on a clock.
 pub fn now(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec {
@@ -55,16 +48,6 @@ pub fn now(clock: libc::clockid_t) -> u64 {
     // SAFETY: `time` is valid for the write.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
-/// The threads of the process that a thread is in.
-pub fn threads_beside(tid: u32) -> Result<Vec<i32>> {
-    let entries = fs::read_dir(format!("/proc/{tid}/task"))
-        .with_context(|| format!("cannot list the threads of {tid}"))?;
-    let ids = entries
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    Ok(ids.collect())
 }
 
 /// The size of a page, in bytes.

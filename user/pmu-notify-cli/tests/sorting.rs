@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! `report --sort`, on recordings of a program that the test compiles.
+//! `report --sort` and `--annotate`, on recordings of a program that the test compiles.
 
 use pmu_notify_profile::perf_data::{field, flag, Attr, Mapping, Mode, Note, NotedEvent};
 use pmu_notify_profile::perf_data::{SampleOut, Writer};
@@ -65,6 +65,7 @@ fn recorded(mode: Mode) -> TempDir {
         offset,
         build_id: &build_id,
         path: path.as_bytes(),
+        ..Mapping::default()
     });
     for (tid, cpu, ip) in [
         (8, 1, first),
@@ -159,4 +160,40 @@ fn a_kernel_that_is_not_running_has_lines_from_its_vmlinux() {
     assert!(matches!(&notes[..], [one] if one.contains("other has the build ID")));
     let (_, errors) = shell(&folder, "! report -s srcline --vmlinux a.c");
     assert!(errors.contains("not an ELF file"));
+}
+
+#[test]
+fn a_stripped_program_has_its_names_by_its_link() {
+    let folder = recorded(Mode::User);
+    shell(
+        &folder,
+        "objcopy --only-keep-debug program names; objcopy -S --add-gnu-debuglink=names program",
+    );
+    assert_eq!(sorted(&folder, "-s sym").0[0]["symbol"], "first");
+    let (folded, _) = shell(&folder, "rm names; report --folded");
+    assert!(folded.starts_with("boss;program+0x"), "{folded}");
+}
+
+#[test]
+fn a_function_is_annotated_however_its_source_was_saved() {
+    let folder = recorded(Mode::User);
+    let annotate = || shell(&folder, "report --annotate first | tail -n +3");
+    let expected = format!(
+        "first: 3 samples, 75.00% of all\n\n  share  samples  line  {}/a.c\n\
+         100.00%        3     1  int first(void) {{ return 1; }}\n",
+        folder.path().display()
+    );
+    let windows = format!("\u{feff}{}", SOURCE.replace('\n', "\r\n"));
+    let latin = [SOURCE.as_bytes(), b"/* \xe9 */"].concat();
+    for source in [SOURCE.as_bytes(), windows.as_bytes(), &latin] {
+        fs::write(folder.path().join("a.c"), source).unwrap();
+        assert_eq!(annotate(), (expected.clone(), String::new()));
+    }
+    fs::remove_file(folder.path().join("a.c")).unwrap();
+    let (text, errors) = annotate();
+    assert!(text.contains("100.00%        3     1") && errors.contains("cannot read"));
+    let (_, errors) = shell(&folder, "! report --annotate firs");
+    assert!(errors.contains("try first"), "{errors}");
+    let (_, errors) = shell(&folder, "objcopy -g program; ! report --annotate first");
+    assert!(errors.contains("has no line tables"), "{errors}");
 }

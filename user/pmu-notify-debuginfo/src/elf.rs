@@ -40,6 +40,11 @@ impl Elf {
         if !bytes.starts_with(&object::elf::ELFMAG) {
             return Err(not_elf(other_format(&bytes)));
         }
+        Self::of_bytes(path, bytes)
+    }
+
+    /// `path` serves only in messages.
+    pub fn of_bytes(path: &Path, bytes: Mmap) -> Result<Self> {
         let file = object::File::parse(&*bytes).map_err(|cause| damaged(path, cause))?;
         let build_id = file.build_id().map_err(|cause| damaged(path, cause))?;
         Ok(Elf {

@@ -1,17 +1,14 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! From addresses to lines of source.
+//! From addresses to lines of source, and to the functions that were inlined there.
 
-use crate::dwarf::{self, Dwarf, Sections, Unit};
+use crate::dwarf::{self, Dwarf, Sections, Slice, Unit};
 use crate::elf::Elf;
 use crate::error::Result;
 use crate::layout::Layout;
-use crate::search::{owner, System};
-use object::{Object, ObjectSymbol};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use addr2line::Context;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::ops::Range;
-use std::path::Path;
 
 /// A line of source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -28,73 +25,74 @@ impl fmt::Display for SourceLine {
     }
 }
 
-/// The line tables of a recorded program, library, kernel or module.
-pub struct Lines(Elf);
-
-impl Lines {
-    /// Those of a program or a library, or of its debug file. Unless `build_id` is empty, the file
-    /// must have it.
-    pub fn of_program(path: &Path, build_id: &[u8]) -> Result<Self> {
-        let elf = Elf::open(path)?;
-        if !build_id.is_empty() {
-            elf.check_build(build_id, "the recorded file")?;
-        }
-        System::at("/").with_lines(elf).map(Lines)
-    }
-
-    /// Those of one build of the kernel or of a module: from one of the `given` files, or else from
-    /// the usual places.
-    pub fn of_kernel(
-        module: Option<&str>,
-        build_id: &[u8],
-        given: &[impl AsRef<Path>],
-    ) -> Result<Self> {
-        let (system, mut refusal) = (System::at("/"), None);
-        for path in given {
-            let elf = Elf::open(path.as_ref())?;
-            match elf.check_build(build_id, &owner("recorded", module)) {
-                Ok(()) => return system.with_lines_and_symbols(elf).map(Lines),
-                Err(error) if elf.module().as_deref() == module => refusal = Some(error),
-                Err(_) => {}
-            }
-        }
-        let found = system.image(module, build_id, "recorded");
-        found.map(Lines).map_err(|error| refusal.unwrap_or(error))
-    }
-
-    /// Fails unless the path is that of an ELF file.
-    pub fn check(path: &Path) -> Result<()> {
-        Elf::open(path).map(drop)
-    }
-
-    /// The file that is read.
-    pub fn path(&self) -> &Path {
-        &self.0.path
-    }
-
-    /// The addresses of each symbol, as [`Lines::at`] takes them; `None` if several have its name.
-    pub fn symbols(&self) -> Result<HashMap<&str, Option<Range<u64>>>> {
-        let (file, mut symbols) = (self.0.parse()?, HashMap::new());
-        let layout = Layout::new(&file);
-        for symbol in file.symbols().filter(|symbol| !symbol.is_undefined()) {
-            let start = layout.address(&symbol);
-            symbols
-                .entry(symbol.name().unwrap_or_default())
-                .and_modify(|known| *known = None)
-                .or_insert(Some(start..start.saturating_add(symbol.size())));
-        }
-        Ok(symbols)
-    }
-
-    /// The line of each address that has one. In inlined code, that is the inlined function's.
-    pub fn at(&self, addresses: &BTreeSet<u64>) -> Result<BTreeMap<u64, SourceLine>> {
-        let file = self.0.parse()?;
-        let layout = Layout::new(&file);
-        let sections = Sections::load(&self.0, &file, &layout)?;
-        lines_at(&sections.dwarf(), &layout, addresses).map_err(|cause| self.0.damaged(cause))
-    }
+/// A function whose code lies in its caller's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inlined {
+    /// As the linker would have it.
+    pub name: String,
+    /// The line of the call.
+    pub call: Option<SourceLine>,
 }
 
+/// What the compiler said of an address.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spot {
+    /// In inlined code, that of the inlined function.
+    pub line: Option<SourceLine>,
+    /// The innermost first.
+    pub inlined: Vec<Inlined>,
+}
+
+/// The spot of each address that has a line.
+pub fn spots(elf: &Elf, addresses: &BTreeSet<u64>) -> Result<BTreeMap<u64, Spot>> {
+    let file = elf.parse()?;
+    let layout = Layout::new(&file);
+    let sections = Sections::load(elf, &file, &layout)?;
+    let read = || -> gimli::Result<_> {
+        let context = Context::from_dwarf(sections.dwarf())?;
+        let mut spots: BTreeMap<_, Spot> = BTreeMap::new();
+        for (address, line) in lines_at(&sections.dwarf(), &layout, addresses)? {
+            spots.entry(address).or_default().line = Some(line);
+        }
+        for &address in addresses {
+            let inlined = inlined_at(&context, &layout, address)?;
+            if !inlined.is_empty() {
+                spots.entry(address).or_default().inlined = inlined;
+            }
+        }
+        Ok(spots)
+    };
+    read().map_err(|cause| elf.damaged(cause))
+}
+
+fn inlined_at(context: &Context<Slice>, layout: &Layout, at: u64) -> gimli::Result<Vec<Inlined>> {
+    let mut found = context.find_frames(at).skip_all_loads()?;
+    let frames = std::iter::from_fn(|| found.next().transpose());
+    let frames: Vec<_> = frames.collect::<gimli::Result<_>>()?;
+    let outermost = frames.iter().skip(1).last().and_then(|it| it.dw_die_offset);
+    let Some(function) = outermost else {
+        return Ok(Vec::new());
+    };
+    let Some(unit) = context.find_dwarf_and_unit(at).skip_all_loads() else {
+        return Ok(Vec::new());
+    };
+    // Code that the linker has dropped is described as if it began at 0, and may reach this far.
+    let mut ranges = unit.die_ranges(&unit.entry(function)?)?;
+    if !ranges.next()?.is_some_and(|it| layout.is_code(it.begin)) {
+        return Ok(Vec::new());
+    }
+    let inlined = |pair: &[addr2line::Frame<Slice>]| {
+        let call = pair[1].location.as_ref().and_then(|it| {
+            let (file, line) = (dwarf::tidy(it.file?), it.line?);
+            Some(SourceLine { file, line })
+        });
+        let name = pair[0].function.as_ref()?.name.to_string_lossy().into();
+        Some(Inlined { name, call })
+    };
+    Ok(frames.windows(2).filter_map(inlined).collect())
+}
+
+/// addr2line's own search would give the lines of dropped code too.
 fn lines_at(
     dwarf: &Dwarf,
     layout: &Layout,

@@ -79,10 +79,16 @@ impl System {
         let file = elf.parse().ok()?;
         let link = file.gnu_debuglink().ok().flatten();
         let mut paths = self.by_build_id(&elf.build_id);
-        if let (Some((name, _)), Ok(path)) = (link, elf.path.canonicalize()) {
+        // A process's root in /proc is a link that must not be spelled out.
+        let path = match self.root.parent() {
+            Some(_) if elf.path.starts_with(&self.root) => Ok(elf.path.clone()),
+            _ => elf.path.canonicalize(),
+        };
+        if let (Some((name, _)), Ok(path)) = (link, path) {
             let folder = path.parent()?;
+            let within = folder.strip_prefix(&self.root);
             let mirror = self.root.join("usr/lib/debug");
-            let mirror = mirror.join(folder.strip_prefix("/").ok()?);
+            let mirror = mirror.join(within.or(folder.strip_prefix("/")).ok()?);
             let folders = [folder.into(), folder.join(".debug"), mirror];
             paths.extend(folders.map(|it| it.join(OsStr::from_bytes(name))));
         }

@@ -10,9 +10,10 @@
 #[cfg(target_endian = "big")]
 compile_error!("perf.data is read and written little-endian");
 
+mod bpf;
 pub mod existing;
 pub mod perf_data;
-mod procfs;
+pub mod procfs;
 pub mod saved;
 pub mod stacks;
 pub mod symbols;

@@ -4,22 +4,20 @@
 
 use crate::number::{decimal, grouped};
 use crate::results::accounting::{self, problems};
+use crate::run::context::{self, Addresses};
 use crate::run::output::{self, cannot_write, say, warn};
 use crate::run::session::{Opened, Session, Timeout, TICK};
-use crate::run::{destination::Unpublished, events::Sampling, sideband::Sideband};
+use crate::run::{destination::Unpublished, events::Sampling};
 use crate::run::{signals::Signals, target::TargetArgs, within::Within};
 use crate::{render, system};
 use anyhow::{Context, Result};
-use pmu_notify::{Builder, ErrorKind, Event, Monitor, Record, Sample, Target};
+use pmu_notify::{Builder, ErrorKind, Event, Monitor, Record, Sample};
 use pmu_notify_profile::perf_data::{field, flag, Attr, Mode, Note, NotedEvent, SampleOut, Writer};
 use pmu_notify_profile::saved::Doubt;
-use pmu_notify_profile::{existing, printable};
+use pmu_notify_profile::{printable, procfs};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::time::Duration;
 
-/// How often to look for modules that have been loaded.
-const MODULE_SCAN: Duration = Duration::from_secs(1);
 /// It holds more samples than perf's 512 KiB, though ours are longer.
 const RING_SIZE: u32 = 1 << 20;
 /// With more CPUs, each ring has a smaller share of the samples, and all would take much memory.
@@ -42,7 +40,7 @@ pub struct Args {
     /// The same, as perf spells it
     #[arg(long, value_name = "fp", value_parser = call_graph)]
     call_graph: Option<()>,
-    /// Record data addresses, for 'perf script -F addr'
+    /// Record data addresses, for 'report --sort data'
     #[arg(short, long)]
     data: bool,
     /// Where to write; an earlier file is kept as FILE.old
@@ -175,7 +173,11 @@ pub fn run(mut args: Args) -> Result<u8> {
     let (builder, limit) = args.within.apply(builder, &args.target, &session)?;
     let opened = open(&args, builder, &mut session)?;
     let monitor = &opened.monitor;
-    let mut sideband = Sideband::open(&opened.target, opened.on_exec, monitor.clock())?;
+    let addresses = Addresses {
+        kernel: in_kernel,
+        data: args.data,
+    };
+    let mut context = context::Context::open(&opened, addresses)?;
 
     let path = &args.output;
     let (destination, file) = Unpublished::open(path)?;
@@ -191,11 +193,12 @@ pub fn run(mut args: Args) -> Result<u8> {
         events: events.iter().map(noted).collect(),
         backend: Some(monitor.backend().to_string()),
         within: limit.as_ref().map(|limit| limit.name.clone()),
+        epoch_us: Some(epoch_us(monitor.clock())),
+        pid_namespace: procfs::in_pid_namespace(),
         ..Note::default()
     };
     system::need_spare_files(1)?;
-    let mut kernel = existing::Kernel::running();
-    if kernel.is_hidden() && in_kernel {
+    if context.kernel.is_hidden() && in_kernel {
         let message =
             "kernel addresses are hidden, so they have no names; set kernel.kptr_restrict below 2";
         note.doubts.add(Doubt::new("hidden_kernel", message));
@@ -204,33 +207,19 @@ pub fn run(mut args: Args) -> Result<u8> {
     let told = note.doubts.iter().count();
     let writer = Writer::new(file, attrs.collect(), &note, accounting::growth(&note));
     let mut writer = writer.with_context(|| cannot_write(path))?;
-    kernel.update(&mut writer);
-    let processes = |only| existing::processes(only, || system::now(monitor.clock()));
-    match opened.target {
-        Target::Process(pid) if opened.on_exec => writer.thread(pid, pid, b"exec"),
-        Target::Process(id) | Target::Thread(id) => {
-            let pid = system::process_of(id).unwrap_or(id);
-            processes(Some(pid)).for_each(|it| it.describe(&mut writer))
-        }
-        _ => processes(None).for_each(|it| it.describe(&mut writer)),
-    }
+    context.describe(&opened, &mut writer);
     // As one among a thousand busy threads, it would wait for its turn until the rings were full.
     system::raise_priority();
     session.start([&opened])?;
     destination.publish()?;
 
-    let mut next_scan = MODULE_SCAN;
     while !writer.failed() {
-        let sources: Vec<_> = sideband.sources().chain([monitor.as_fd()]).collect();
+        let sources: Vec<_> = context.sources().chain([monitor.as_fd()]).collect();
         if !session.wait(&sources, TICK)? {
             break;
         }
-        sideband.drain(&mut writer, false);
+        context.drain(&mut writer, false);
         drain(&args, monitor, &mut writer)?;
-        if in_kernel && session.elapsed() >= next_scan {
-            kernel.update(&mut writer);
-            next_scan = session.elapsed() + MODULE_SCAN;
-        }
         session.progress.show(|| {
             let stats = monitor.stats().unwrap_or_default();
             format!(
@@ -242,8 +231,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         });
     }
     let counts = monitor.stop()?;
-    kernel.update(&mut writer);
-    sideband.drain(&mut writer, true);
+    context.drain(&mut writer, true);
     drain(&args, monitor, &mut writer)?;
 
     for (index, event) in note.events.iter_mut().enumerate() {
@@ -251,8 +239,11 @@ pub fn run(mut args: Args) -> Result<u8> {
         event.problems = problems(&counts[index]);
         event.overflows = accounting::overflows(monitor, monitor.event_stats(index)?);
     }
-    note.lost_mappings = sideband.lost().context("cannot count the lost mappings")?;
-    note.mapping_gaps = sideband.gaps;
+    note.lost_mappings = context
+        .sideband
+        .lost()
+        .context("cannot count the lost mappings")?;
+    note.mapping_gaps = context.sideband.gaps;
     let ending = session.finish();
     note.exit_status = Some(ending.status);
     note.doubts.extend(ending.doubts().iter().cloned());
@@ -287,6 +278,12 @@ pub fn run(mut args: Args) -> Result<u8> {
         )
     })?;
     output::check().map(|()| ending.status)
+}
+
+/// When a clock read 0, in microseconds since 1970.
+fn epoch_us(clock: i32) -> u64 {
+    let elapsed = system::now(clock);
+    system::now(libc::CLOCK_REALTIME).saturating_sub(elapsed) / 1000
 }
 
 fn megabytes(bytes: u64) -> String {

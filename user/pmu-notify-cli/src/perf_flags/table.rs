@@ -116,20 +116,22 @@ const REPORT: Rows = &[
     ("-n --show-nr-samples", "leave it out: the samples are always shown"),
     ("--children", "leave it out: with stacks, a function's share is shown with and without its callees"),
     ("-g --call-graph -G --inverted", "use --folded or --flame-graph for the stacks"),
+    ("--inline", "leave it out: inlined functions are shown unless you give --no-inline"),
+    ("--source", "use --annotate FUNCTION"),
     ("--tui --gtk", "use --flame-graph for a picture to explore, or perf report itself"),
     ("--stdio-color", "leave it out: the tables have no colour"),
     ("--percent-limit", "use --top for fewer rows"),
     ("-F --fields -t --field-separator -w --column-widths --pretty", "use --json, and lay out its fields as you like"),
     ("-k --vmlinux --ignore-vmlinux -m --modules",
-     "the kernel's names come from /proc/kallsyms, or from the copy that --kallsyms names"),
+     "the kernel's names come from /proc/kallsyms, from --kallsyms, or from --vmlinux"),
     ("-c --comms -S --symbols --symbol-filter -p --parent -x --exclude-other",
      "filter the lines of --folded, or use perf report itself"),
     ("--group --group-sort-idx", "each event has its own tables, and -e chooses one"),
     ("-D --dump-raw-trace --stats --tasks --mmaps -T --threads --header --header-only -I --show-info \
       --show-cpu-utilization --showcpuutilization --max-stack --ignore-callees -d --dsos --pid --tid \
-      -C --cpu --socket-filter --parallelism --latency -U --hide-unresolved --symfs --source --asm-raw \
+      -C --cpu --socket-filter --parallelism --latency -U --hide-unresolved --symfs --asm-raw \
       -M --disassembler-style --prefix --prefix-strip --objdump --addr2line --addr2line-style \
-      --unwind-style --full-source-path --inline --demangle --demangle-kernel --show-total-period \
+      --unwind-style --full-source-path --demangle --demangle-kernel --show-total-period \
       -b --branch-stack --branch-history --stitch-lbr --total-cycles --mem-mode --samples --percentage \
       --percent-type --itrace --show-ref-call-graph --raw-trace -H --hierarchy --time --time-quantum \
       --ns --disable-order --skip-empty --switch-on --switch-off --show-on-off-events",

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Results as tables, Markdown, JSON and SVG.
+//! Results as tables, Markdown, JSON, SVG and other profilers' files.
 
+pub mod annotation;
 pub mod comparison;
 pub mod counts;
 pub mod details;
+pub mod firefox;
 pub mod flame;
 pub mod histogram;
 pub mod intervals;
+pub mod pprof;
 pub mod region;
 pub mod separated;
 pub mod svg;

@@ -32,7 +32,10 @@ pub fn tables(top: &Top) -> String {
     let mut addresses = Table::new([">share", ">samples", "file", ">address", "place"]);
     for row in &top.addresses {
         let offset = row.offset.map(|offset| format!("+{offset:#x}"));
-        let place = row.function.clone() + &offset.unwrap_or_default();
+        let mut place = row.function.clone() + &offset.unwrap_or_default();
+        if let Some((file, line)) = row.source_file.as_ref().zip(row.line) {
+            place += &format!(" ({}:{line})", base_name(file));
+        }
         let (share, samples) = (share(row.percent), grouped(row.samples));
         addresses.row([&share, &samples, base_name(&row.file), &row.address, &place]);
     }
@@ -74,6 +77,7 @@ pub fn sorted(sorted: &Sorted) -> String {
         Key::Dso => "dso",
         Key::Symbol => "symbol",
         Key::Srcline => "srcline",
+        Key::Data => "data",
     };
     let headings = sorted.keys.iter().map(heading);
     let mut table = Table::new([">share", ">samples"].into_iter().chain(headings));

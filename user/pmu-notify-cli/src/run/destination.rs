@@ -112,12 +112,12 @@ impl Destination {
     }
 
     /// Writes the whole content. On failure an earlier file of that name is unharmed.
-    pub fn save(self, content: &str) -> Result<()> {
+    pub fn save(self, content: impl AsRef<[u8]>) -> Result<()> {
         let save = || match &self.place {
-            Place::Open(file) => stall::write_all(file.as_fd(), content.as_bytes()),
+            Place::Open(file) => stall::write_all(file.as_fd(), content.as_ref()),
             Place::File(target) => {
                 let draft = draft(target, Self::MODE)?;
-                io::Write::write_all(&mut draft.as_file(), content.as_bytes())?;
+                io::Write::write_all(&mut draft.as_file(), content.as_ref())?;
                 draft.as_file().sync_data()?;
                 draft.persist(target)?;
                 Ok(())

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Noticing that CPUs have gone or come.
+//! Noticing that CPUs or modules have gone or come.
 
 use super::session::TICK;
 use std::fs::{self, File};
@@ -16,8 +16,13 @@ pub fn incarnation(cpu: u32) -> Option<u64> {
     folder.ok().map(|folder| folder.ino())
 }
 
-/// Says when to look at the CPUs again.
+/// What the first line of a uevent holds.
+pub const CPUS: &[u8] = b"online@/devices/system/cpu/";
+pub const MODULES: &[u8] = b"@/module/";
+
+/// Says when to look again.
 pub struct Hotplug {
+    topic: &'static [u8],
     /// The kernel's news of devices. A container may get none, and a suspend sends none.
     uevents: Option<File>,
     looked: Instant,
@@ -38,8 +43,9 @@ fn listen() -> Option<File> {
 }
 
 impl Hotplug {
-    pub fn new() -> Self {
+    pub fn new(topic: &'static [u8]) -> Self {
         Hotplug {
+            topic,
             uevents: listen(),
             looked: Instant::now(),
         }
@@ -50,10 +56,11 @@ impl Hotplug {
     }
 
     pub fn is_due(&mut self) -> bool {
-        const NEWS: &[u8] = b"online@/devices/system/cpu/";
-        let (mut due, mut start) = (self.looked.elapsed() >= TICK, [0; NEWS.len()]);
+        let (mut due, mut start) = (self.looked.elapsed() >= TICK, [0; 32]);
         while let Some(Ok(length @ 1..)) = self.uevents.as_mut().map(|it| it.read(&mut start)) {
-            due |= start[..length] == *NEWS;
+            due |= start[..length]
+                .windows(self.topic.len())
+                .any(|it| it == self.topic);
         }
         if due {
             self.looked = Instant::now();

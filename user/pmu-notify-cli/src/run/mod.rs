@@ -3,12 +3,14 @@
 //! Running a measurement: its target, its events, its command, signals, and where output goes.
 
 pub mod child;
+pub mod context;
 pub mod counters;
 pub mod destination;
 pub mod events;
 pub mod fit;
 pub mod hotplug;
 pub mod interval;
+mod jits;
 pub mod output;
 pub mod repeat;
 pub mod session;

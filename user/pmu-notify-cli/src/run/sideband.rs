@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Mappings, thread names, forks and exits, as they happen.
+//! Mappings, thread names, forks, exits and BPF programs, as they happen.
 //!
 //! The module's counters make no such records, so a stock dummy event on each CPU does.
 
-use super::hotplug::{incarnation, Hotplug};
+use super::hotplug::{incarnation, Hotplug, CPUS};
 use super::output::warn;
 use super::stock;
 use crate::system::{self, page_size};
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::Target;
-use pmu_notify_profile::existing;
 use pmu_notify_profile::perf_data::{field, flag, kind, Attr, Writer};
+use pmu_notify_profile::{existing, procfs};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::{self, Read};
@@ -106,6 +106,8 @@ struct Cpu {
 
 pub struct Sideband {
     attr: Attr,
+    /// Whether code that the kernel makes is followed too.
+    in_kernel: bool,
     /// The tasks that are followed, or -1 for whole CPUs.
     tasks: Vec<i32>,
     cpus: Vec<Cpu>,
@@ -145,7 +147,14 @@ fn may_follow_cpus(attr: Attr) -> bool {
 impl Sideband {
     /// Follows a command and its children from its `exec`. Any other target has threads already,
     /// so whole CPUs are followed, at one event each, if this user may.
-    pub fn open(target: &Target, on_exec: bool, clock: i32) -> Result<Self> {
+    pub fn open(
+        target: &Target,
+        on_exec: bool,
+        clock: i32,
+        in_kernel: bool,
+        with_data: bool,
+    ) -> Result<Self> {
+        let data = if with_data { flag::MMAP_DATA } else { 0 };
         let wanted =
             flag::MMAP | flag::MMAP2 | flag::BUILD_ID | flag::COMM | flag::COMM_EXEC | flag::TASK;
         let manner = flag::SAMPLE_ID_ALL | flag::USE_CLOCKID | flag::WATERMARK;
@@ -154,7 +163,7 @@ impl Sideband {
             config: [Attr::SOFTWARE_DUMMY, 0, 0],
             sample_type: field::BASIC,
             read_format: FORMAT_LOST,
-            flags: wanted | manner | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV,
+            flags: wanted | data | manner | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV,
             watermark: DATA_SIZE as u32 / 4,
             clock,
             ..Attr::default()
@@ -166,17 +175,23 @@ impl Sideband {
             }
             Target::Process(id) | Target::Thread(id) if !may_follow_cpus(attr) => {
                 attr.flags |= flag::INHERIT;
-                (system::threads_beside(id)?, None)
+                let threads = procfs::threads(id);
+                ensure!(
+                    !threads.is_empty(),
+                    "cannot list the threads of {id} in /proc"
+                );
+                (threads.into_iter().map(|it| it as i32).collect(), None)
             }
-            Target::Thread(tid) => (vec![-1], system::process_of(tid)),
+            Target::Thread(tid) => (vec![-1], procfs::process_of(tid)),
             _ => (vec![-1], None),
         };
         system::allow_many_files();
         let mut sideband = Sideband {
             attr,
+            in_kernel,
             cpus: Vec::new(),
             only,
-            hotplug: (tasks == [-1]).then(Hotplug::new),
+            hotplug: (tasks == [-1]).then(|| Hotplug::new(CPUS)),
             tasks,
             drained_at: system::now(clock),
             lost_before: 0,
@@ -217,6 +232,13 @@ impl Sideband {
                 (Err(error), _) => return refusal(error),
             }
         }
+        if let Some(ring) = ring.as_mut().filter(|_| self.in_kernel) {
+            // Any task may load a program that ours then runs. Not all users may follow that.
+            let flags = flag::KSYMBOL | flag::SAMPLE_ID_ALL | flag::USE_CLOCKID;
+            let file = stock::open(Attr { flags, ..self.attr }, -1, cpu as i32).ok();
+            let is_shared = |file: &File| stock::share_ring(file, &ring.file).is_ok();
+            ring.others.extend(file.filter(is_shared));
+        }
         Ok(ring)
     }
 
@@ -240,7 +262,9 @@ impl Sideband {
                     head as u32,
                     kind::MMAP2 | kind::COMM | kind::FORK | kind::EXIT
                 );
-                if known && self.only.is_none_or(|pid| pid == task as u32) {
+                if head as u32 == kind::KSYMBOL {
+                    writer.copy(record);
+                } else if known && self.only.is_none_or(|pid| pid == task as u32) {
                     writer.copy(record);
                     seen(task as u32, time);
                 }
@@ -300,7 +324,8 @@ impl Sideband {
             return;
         }
         let now = || system::now(self.attr.clock);
-        let processes: Vec<_> = existing::processes(self.only, now).collect();
+        let with_data = self.attr.flags & flag::MMAP_DATA != 0;
+        let processes: Vec<_> = existing::processes(self.only, with_data, now).collect();
         self.copy(writer, &mut seen);
         for process in processes {
             // As early as can be, for the gap's samples; but a fork or an exec would undo it.

@@ -6,6 +6,7 @@ use crate::number::{self, Cpus};
 use crate::system;
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::Target;
+use pmu_notify_profile::procfs;
 use std::ffi::OsString;
 
 /// Parses the id of a process or a thread.
@@ -18,7 +19,7 @@ pub fn id(text: &str) -> Result<u32, String> {
 
 /// The process that `-p` names must exist, and be more than a thread.
 pub fn check_process(pid: u32) -> Result<()> {
-    let process = system::process_of(pid).with_context(|| format!("there is no process {pid}"))?;
+    let process = procfs::process_of(pid).with_context(|| format!("there is no process {pid}"))?;
     ensure!(
         process == pid,
         "{pid} is a thread of process {process}; give that to -p"
@@ -65,7 +66,7 @@ impl TargetArgs {
                 Target::Process(pid)
             }
             (_, Some(tid), _) => {
-                system::process_of(tid).with_context(|| format!("there is no thread {tid}"))?;
+                procfs::process_of(tid).with_context(|| format!("there is no thread {tid}"))?;
                 Target::Thread(tid)
             }
             (.., Some(cpus)) => Target::Cpus(cpus.0.clone()),

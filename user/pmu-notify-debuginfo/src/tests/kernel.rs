@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
 use super::{hex, refused, Folder};
+use crate::binary::Binary;
 use crate::error::Result;
-use crate::lines::Lines;
 use crate::places::{places_in, KernelPlace};
 use crate::search::System;
 use std::collections::BTreeSet;
@@ -214,17 +214,21 @@ fn each_address_has_the_line_that_addr2line_gives() {
                 listed.replace('\n', " ")
             ));
             let lines =
-                Lines::of_kernel(module, &system.build_id(module).unwrap(), &given).unwrap();
-            let start = lines.symbols().unwrap()[function].clone().unwrap().start;
+                Binary::of_kernel(module, &system.build_id(module).unwrap(), &given).unwrap();
+            let symbols = lines.symbols();
+            let symbol = symbols.iter().find(|it| it.name == function.as_bytes());
+            let start = symbol.unwrap().range.start;
             let shift = start.wrapping_sub(it.address("vmlinux", function));
             let addresses = listed.lines().map(|it| hex(it).wrapping_add(shift));
             let found = lines.at(&addresses.collect()).unwrap();
-            let found: Vec<_> = found.values().map(|line| line.to_string()).collect();
+            let found: Vec<_> = found.values().flat_map(|it| &it.line).collect();
+            let found: Vec<_> = found.iter().map(|line| line.to_string()).collect();
             let expected = expected.lines().filter(|line| !line.ends_with(":0"));
             assert!(found.len() > 3);
             assert_eq!(found, Vec::from_iter(expected), "{compiler}");
         }
-        refused(Lines::of_kernel(None, b"other", &given), "recorded kernel");
-        refused(Lines::of_program(&given[0], b"other"), "recorded file");
+        refused(Binary::of_kernel(None, b"other", &given), "recorded kernel");
+        let program = Binary::of_program("/".as_ref(), &given[0]).unwrap();
+        refused(program.check_build(b"other"), "recorded file");
     }
 }

@@ -4,6 +4,7 @@
 
 mod functions;
 mod kernel;
+mod programs;
 
 use std::fs;
 use std::path::PathBuf;

@@ -2,6 +2,8 @@
 
 //! An event, as perf.data holds it and as `perf_event_open` takes it.
 
+use super::format::Bytes;
+
 /// Bits of [`Attr::flags`].
 pub mod flag {
     pub const DISABLED: u64 = 1;
@@ -16,11 +18,14 @@ pub mod flag {
     pub const TASK: u64 = 1 << 13;
     pub const WATERMARK: u64 = 1 << 14;
     pub const PRECISE_SHIFT: u32 = 15;
+    pub const MMAP_DATA: u64 = 1 << 17;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
     pub const MMAP2: u64 = 1 << 23;
     pub const COMM_EXEC: u64 = 1 << 24;
     pub const USE_CLOCKID: u64 = 1 << 25;
+    pub const KSYMBOL: u64 = 1 << 29;
     pub const BUILD_ID: u64 = 1 << 34;
+    pub const DEFER_CALLCHAIN: u64 = 1 << 38;
 }
 
 /// The fields of `struct perf_event_attr` that we use.
@@ -34,6 +39,8 @@ pub struct Attr {
     pub flags: u64,
     pub watermark: u32,
     pub bp_type: u32,
+    pub branch_sample_type: u64,
+    pub sample_regs_user: u64,
     pub clock: i32,
 }
 
@@ -45,9 +52,25 @@ impl Attr {
     /// `PERF_ATTR_SIZE_VER3`, the first with a clock.
     pub(crate) const SIZE: usize = 96;
 
+    /// The fields that a reader needs. Those that an old struct lacks are 0.
+    pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let word = |index: usize| Bytes(bytes.get(8 * index..)?).u64();
+        Some(Attr {
+            kind: word(0)? as u32,
+            config: [word(1)?, 0, 0],
+            period: word(2)?,
+            sample_type: word(3)?,
+            read_format: word(4)?,
+            flags: word(5)?,
+            branch_sample_type: word(9).unwrap_or(0),
+            sample_regs_user: word(10).unwrap_or(0),
+            ..Attr::default()
+        })
+    }
+
     /// The struct as the kernel lays it out.
     pub fn to_bytes(self) -> Vec<u8> {
-        let fields: [&[u8]; 13] = [
+        let fields: [&[u8]; 15] = [
             &self.kind.to_le_bytes(),
             &(Self::SIZE as u32).to_le_bytes(),
             &self.config[0].to_le_bytes(),
@@ -59,7 +82,9 @@ impl Attr {
             &self.bp_type.to_le_bytes(),
             &self.config[1].to_le_bytes(),
             &self.config[2].to_le_bytes(),
-            &[0; 20],
+            &self.branch_sample_type.to_le_bytes(),
+            &self.sample_regs_user.to_le_bytes(),
+            &[0; 4],
             &self.clock.to_le_bytes(),
         ];
         fields.concat()

@@ -6,11 +6,12 @@
 //! finds each part by its offset, so it never looks at the note.
 
 mod attr;
+mod features;
 pub(crate) mod format;
 mod note;
-pub(crate) mod order;
 mod read;
 pub(crate) mod record;
+mod stream;
 #[cfg(test)]
 pub(crate) mod tests;
 mod write;
@@ -19,5 +20,5 @@ pub use attr::{flag, Attr};
 pub use format::{field, kind, GUEST, NO_ADDRESS};
 pub use note::{Note, NotedEvent, Overflows};
 pub use read::Reader;
-pub use record::{Mapping, Mode};
+pub use record::{Code, Maker, Mapping, Mode};
 pub use write::{Machine, SampleOut, Writer};

@@ -25,6 +25,12 @@ pub struct Note {
     /// `module` or `perf`. The first release had only the module, and does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend: Option<String>,
+    /// When the samples' clock read 0, in microseconds since 1970. The first release does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch_us: Option<u64>,
+    /// Whether the recorder was in a pid namespace, outside which every task has the id 0.
+    #[serde(default)]
+    pub pid_namespace: bool,
     pub events: Vec<NotedEvent>,
 }
 

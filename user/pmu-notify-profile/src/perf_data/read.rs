@@ -2,13 +2,18 @@
 
 //! Reads a recording, ours or perf's, from front to back. It never seeks, so a pipe will do.
 
-use super::format::{feature, kind, misc, HEADER_SIZE, MAGIC, NOTE_MAGIC};
-use super::record::{Bytes, Layout};
-use super::{attr::Attr, note::Note};
-use crate::saved::check_format;
+use super::attr::{flag, Attr};
+use super::features::Features;
+use super::format::{feature, field, head, kind, Bytes};
+use super::format::{HEADER_SIZE, MAGIC, NOTE_MAGIC, PIPE_HEADER_SIZE};
+use super::note::Note;
+use super::record::{Decoder, Record};
+use super::stream::Stream;
+use crate::saved::{check_format, Doubt};
 use anyhow::{bail, ensure, Context, Result};
-use rustc_hash::FxHashMap;
-use std::io::{self, BufReader, Read};
+use linux_perf_data::{PerfFileReader, PerfFileRecord};
+use std::cell::Cell;
+use std::io::{BufReader, Read};
 
 /// The most that is read of what precedes the records, and of what follows them.
 const METADATA_LIMIT: u64 = 256 << 20;
@@ -17,64 +22,40 @@ const CUT_SHORT: &str = "it is truncated, and ends inside its header";
 
 /// An open recording.
 pub struct Reader<R> {
-    input: BufReader<R>,
-    pub(crate) layout: Layout,
+    stream: Stream<R>,
+    decoder: Decoder,
+    /// The events, as a pipe's records.
+    attrs: Vec<u8>,
+    feature_bits: u64,
+    is_unordered: bool,
     /// Present in our own recordings.
     pub note: Option<Note>,
-    /// Why the records ended early, if they did.
+    /// Why it was not read whole, once it has been read.
     pub fault: Option<String>,
-    position: u64,
-    /// Where the records end, unless the recorder died before it could say.
-    end: Option<u64>,
-    features: u64,
-    /// What follows the records, once it has been read.
-    trailer: Vec<u8>,
-}
-
-fn section(file: &[u8], offset: u64, size: u64) -> Option<Bytes<'_>> {
-    let mut bytes = Bytes(file);
-    bytes.take(offset)?;
-    bytes.take(size).map(Bytes)
-}
-
-fn parse_layout(start: &[u8], attr_size: u64, offset: u64, size: u64) -> Option<Layout> {
-    let mut entries = section(start, offset, size)?;
-    let mut layout = Layout::default();
-    let mut id_bytes = 0u64;
-    while !entries.0.is_empty() {
-        let mut attr = Bytes(entries.take(attr_size.checked_sub(16)?)?);
-        let (kind, _size) = (attr.u32()?, attr.u32()?);
-        layout.attrs.push(Attr {
-            kind,
-            config: [attr.u64()?, 0, 0],
-            period: attr.u64()?,
-            sample_type: attr.u64()?,
-            read_format: attr.u64()?,
-            flags: attr.u64()?,
-            ..Attr::default()
-        });
-        let mut ids = section(start, entries.u64()?, entries.u64()?)?;
-        // Lists that overlap would take quadratic time.
-        id_bytes = Some(id_bytes + ids.0.len() as u64).filter(|&sum| sum <= start.len() as u64)?;
-        while let Some(id) = ids.u64() {
-            layout.ids.insert(id, layout.attrs.len() - 1);
-        }
-    }
-    (!layout.attrs.is_empty()).then_some(layout)
 }
 
 fn parse_note(after_header: &[u8]) -> Result<Option<Note>> {
-    let Some(note) = after_header.strip_prefix(NOTE_MAGIC) else {
+    let Some(mut note) = after_header.strip_prefix(NOTE_MAGIC).map(Bytes) else {
         return Ok(None);
     };
-    let mut note = Bytes(note);
-    let text = note
-        .u64()
-        .and_then(|size| note.take(size))
-        .context(DAMAGED)?;
-    let value: serde_json::Value = serde_json::from_slice(text).context(DAMAGED)?;
+    let text = note.u64().and_then(|size| note.take(size));
+    let value: serde_json::Value =
+        serde_json::from_slice(text.context(DAMAGED)?).context(DAMAGED)?;
     check_format(value["format"].as_u64().context(DAMAGED)?)?;
     serde_json::from_value(value).context(DAMAGED)
+}
+
+fn check_magic(start: &[u8]) -> Result<()> {
+    match start {
+        [] => bail!("it is empty"),
+        known if known.starts_with(MAGIC) || MAGIC.starts_with(known) => Ok(()),
+        other if other.starts_with(b"2ELIFREP") => bail!("it is from a big-endian machine"),
+        [b'{', ..] => bail!("it is JSON, not a recording; 'pmu-notify compare' reads saved runs"),
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, ..] | [0xfd, b'7', ..] => {
+            bail!("it is compressed as a whole; unpack it first, or into 'pmu-notify report -'")
+        }
+        _ => bail!("it is not a perf.data file; 'pmu-notify record' makes one"),
+    }
 }
 
 impl<R: Read> Reader<R> {
@@ -82,171 +63,210 @@ impl<R: Read> Reader<R> {
     pub fn new(input: R) -> Result<Self> {
         let mut input = BufReader::with_capacity(256 << 10, input);
         let mut start = Vec::new();
-        (&mut input)
-            .take(HEADER_SIZE as u64)
-            .read_to_end(&mut start)?;
-        match &start[..] {
-            [] => bail!("it is empty"),
-            known if known.starts_with(MAGIC) || MAGIC.starts_with(known) => {}
-            other if other.starts_with(b"2ELIFREP") => bail!("it is from a big-endian machine"),
-            [b'{', ..] => {
-                bail!("it is JSON, not a recording; 'pmu-notify compare' reads saved runs")
-            }
-            [0x1f, 0x8b, ..] | [0x28, 0xb5, ..] | [0xfd, b'7', ..] => {
-                bail!("it is compressed; unpack it first")
-            }
-            _ => bail!("it is not a perf.data file; 'pmu-notify record' makes one"),
-        }
-        let mut header = Bytes(&start);
-        let words: Vec<u64> = std::iter::from_fn(|| header.u64()).collect();
-        ensure!(
-            words.get(1) != Some(&16),
-            "perf wrote it to a pipe; record to a file instead"
-        );
-        let [_, _, attr_size, attrs_at, attrs_size, data_at, data_size, _, _, features, _, _, _] =
-            words[..]
-        else {
-            bail!(CUT_SHORT);
+        let mut read_to = |end: u64, start: &mut Vec<u8>| {
+            let mut rest = (&mut input).take(end - start.len() as u64);
+            rest.read_to_end(start)?;
+            check_magic(start)?;
+            ensure!(start.len() as u64 == end, CUT_SHORT);
+            Ok(())
         };
+        read_to(PIPE_HEADER_SIZE, &mut start)?;
+        if start[8..] == PIPE_HEADER_SIZE.to_le_bytes() {
+            return Self::of_pipe(Stream::new(input, PIPE_HEADER_SIZE, None));
+        }
+        read_to(HEADER_SIZE as u64, &mut start)?;
+        let word = |index: usize| Bytes(&start[8 * index..]).u64().unwrap_or(0);
+        let [attr_size, attrs_at, attrs_size, data_at, data_size, features] =
+            [2, 3, 4, 5, 6, 9].map(word);
+        let possible = HEADER_SIZE as u64..METADATA_LIMIT;
+        ensure!(possible.contains(&data_at), DAMAGED);
         ensure!(
-            (HEADER_SIZE as u64..METADATA_LIMIT).contains(&data_at),
-            DAMAGED
+            features & (1 << feature::DIR_FORMAT) == 0,
+            "its samples are in other files; record without --threads, or use 'perf report'"
         );
-        (&mut input)
-            .take(data_at - HEADER_SIZE as u64)
-            .read_to_end(&mut start)?;
-        ensure!(start.len() as u64 == data_at, CUT_SHORT);
+        read_to(data_at, &mut start)?;
 
-        let note = parse_note(&start[HEADER_SIZE..])?;
-        let layout = parse_layout(&start, attr_size, attrs_at, attrs_size).context(DAMAGED)?;
-        let agrees = |note: &Note| note.events.len() == layout.attrs.len();
-        ensure!(note.as_ref().is_none_or(agrees), DAMAGED);
-        Ok(Reader {
-            input,
-            layout,
-            note,
+        let end = (data_size != 0).then(|| data_at.saturating_add(data_size));
+        let mut reader = Self::of(Stream::new(input, data_at, end));
+        reader.feature_bits = features;
+        reader.note = parse_note(&start[HEADER_SIZE..])?;
+        let mut entries = Bytes(&start).section(attrs_at, attrs_size);
+        let entries = entries.as_mut().context(DAMAGED)?;
+        while !entries.0.is_empty() {
+            let mut add = || {
+                let attr = entries.take(attr_size.checked_sub(16)?)?;
+                let ids = Bytes(&start).section(entries.u64()?, entries.u64()?)?;
+                // Lists that overlap would take quadratic time.
+                (reader.attrs.len() < 2 * start.len()).then_some(())?;
+                reader.add_event(attr, ids.0)
+            };
+            add().context(DAMAGED)?;
+        }
+        let events = reader.decoder.attrs.len();
+        let agrees = |note: &Note| note.events.len() == events;
+        ensure!(events > 0 && reader.note.iter().all(agrees), DAMAGED);
+        reader.decoder.is_ours = reader.note.is_some();
+        Ok(reader)
+    }
+
+    fn of(stream: Stream<R>) -> Self {
+        Reader {
+            stream,
+            decoder: Decoder::default(),
+            attrs: Vec::new(),
+            feature_bits: 0,
+            is_unordered: false,
+            note: None,
             fault: None,
-            position: data_at,
-            end: (data_size != 0).then(|| data_at.saturating_add(data_size)),
-            features,
-            trailer: Vec::new(),
-        })
-    }
-
-    /// Whether this is a recording of ours whose recorder did not write all of it.
-    pub fn is_unfinished(&self) -> bool {
-        // The first release called one complete after a full disk, but could not add the features.
-        let unfinished = |note: &Note| !note.complete || self.features == 0;
-        self.note.as_ref().is_some_and(unfinished)
-    }
-
-    /// The bytes read so far.
-    pub(crate) fn position(&self) -> u64 {
-        self.position
-    }
-
-    /// Appends the next record to `buffer` and gives its type, or `None` at the end.
-    pub(crate) fn next(&mut self, buffer: &mut Vec<u8>) -> Result<Option<u32>> {
-        if self.fault.is_some() || Some(self.position) == self.end {
-            return Ok(None);
         }
-        let (at, start) = (self.position, buffer.len());
-        let fault = match self.read_record(buffer) {
-            Ok(kind::COMPRESSED | kind::COMPRESSED2) => {
-                bail!("it is compressed; record without -z")
-            }
-            Ok(kind::AUXTRACE) => bail!("it holds a hardware trace; use 'perf report'"),
-            Ok(kind) => return Ok(Some(kind)),
-            Err(error) => match (error.kind(), self.end) {
-                (io::ErrorKind::UnexpectedEof, Some(end)) => {
-                    format!("it is truncated: its records stop at byte {at} of {end}")
-                }
-                (io::ErrorKind::UnexpectedEof, None) => "its recorder did not finish".into(),
-                (io::ErrorKind::InvalidData, _) => format!("it is damaged at byte {at}"),
-                _ => return Err(error.into()),
-            },
+    }
+
+    fn of_pipe(mut stream: Stream<R>) -> Result<Self> {
+        while stream.ready.is_empty() && stream.advance() {}
+        let attrs = std::mem::take(&mut stream.attrs);
+        ensure!(!attrs.is_empty(), CUT_SHORT);
+        let mut reader = Self::of(stream);
+        for both in attrs {
+            let mut add = || {
+                let size = Bytes(both.get(4..)?).u32()?.max(64);
+                let (attr, ids) = both.split_at_checked(size as usize)?;
+                reader.add_event(attr, ids)
+            };
+            add().context(DAMAGED)?;
+        }
+        Ok(reader)
+    }
+
+    fn add_event(&mut self, bytes: &[u8], ids: &[u8]) -> Option<()> {
+        let attr = Attr::from_bytes(bytes)?;
+        // The library needs only the layout, and refuses an event or a clock that it does not know.
+        let layout = Attr {
+            kind: Attr::TYPE_RAW,
+            flags: attr.flags & !flag::USE_CLOCKID,
+            ..attr
         };
-        buffer.truncate(start);
-        self.fault = Some(fault);
-        Ok(None)
-    }
-
-    fn read_record(&mut self, buffer: &mut Vec<u8>) -> io::Result<u32> {
-        let mut head = [0; 8];
-        self.input.read_exact(&mut head)?;
-        let word = u64::from_le_bytes(head);
-        let size = word >> 48;
-        if size < 8 || self.end.is_some_and(|end| self.position + size > end) {
-            return Err(io::ErrorKind::InvalidData.into());
+        // A record has room for only so many ids.
+        let lists = ids.chunks(32 << 10).chain(ids.is_empty().then_some(ids));
+        for list in lists.map(|list| &list[..list.len() & !7]) {
+            let header = head(kind::HEADER_ATTR, 0, 1 + (Attr::SIZE + list.len()) / 8);
+            let record = [&header.to_le_bytes()[..], &layout.to_bytes(), list];
+            self.attrs.extend(record.concat());
         }
-        buffer.extend_from_slice(&head);
-        let body = buffer.len();
-        buffer.resize(body + size as usize - 8, 0);
-        self.input.read_exact(&mut buffer[body..])?;
-        self.position += size;
-        Ok(word as u32)
+        let (mut ids, event) = (Bytes(ids), self.decoder.attrs.len());
+        let ids = std::iter::from_fn(|| Some((ids.u64()?, event)));
+        self.decoder.ids.extend(ids);
+        self.decoder.attrs.push(attr);
+        Some(())
     }
 
-    /// The events' names. Call it after the last record, since perf puts them at the end.
-    pub fn event_names(&mut self) -> Vec<String> {
+    /// Passes on every record, with its time, in order of that. `go_on` gets the position now and
+    /// then, and may end the reading.
+    pub(crate) fn read(
+        &mut self,
+        mut visit: impl FnMut(Record, u64),
+        mut go_on: impl FnMut(u64) -> bool,
+    ) -> Result<()> {
+        let (has_failed, mut malformed) = (Cell::new(false), 0u64);
+        let (mut newest, mut has_turned_back) = (0, false);
+        let mut visit = |record: Record, time: u64| {
+            has_turned_back |= (1..newest).contains(&time);
+            newest = time.max(newest);
+            visit(record, time);
+        };
+        let go_on = |position| !has_failed.get() && go_on(position);
+        let pipe = PerfFileReader::parse_pipe(self.stream.pipe(&self.attrs, go_on));
+        let mut pipe = pipe.context(DAMAGED)?;
+        loop {
+            match pipe.record_iter.next_record(&mut pipe.perf_file) {
+                Ok(None) => break,
+                Ok(Some(PerfFileRecord::EventRecord { record, .. })) => {
+                    malformed += u64::from(self.decoder.decode(record, &mut visit).is_none());
+                }
+                Ok(Some(PerfFileRecord::UserRecord(_))) => {}
+                // What it holds comes out once the pipe has ended.
+                Err(error) => {
+                    has_failed.set(true);
+                    self.fault.get_or_insert(format!("it is damaged: {error}"));
+                }
+            }
+        }
+        drop(pipe);
+        let stream = &mut self.stream;
+        self.is_unordered = has_turned_back && stream.has_forced;
+        if stream.fault.is_none() && !stream.is_pipe {
+            let mut trailer = Vec::new();
+            let mut rest = (&mut stream.input).take(METADATA_LIMIT);
+            rest.read_to_end(&mut trailer)?;
+            let features = &mut stream.features;
+            features.add_trailer(self.feature_bits, &trailer, stream.position);
+        }
+        let nonsense = || format!("it is damaged: {malformed} of its records made no sense");
+        // The first release called one complete after a full disk, but could not add the features.
+        let unfinished = |note: &&Note| !note.complete || self.feature_bits == 0;
+        let unfinished = self.note.as_ref().filter(unfinished);
+        self.fault = (self.fault.take().or(stream.fault.take()))
+            .or((malformed > 0).then(nonsense))
+            .or(unfinished.map(|_| "its recorder did not finish".into()));
+        Ok(())
+    }
+
+    /// Call it, like the two below, after the last record: perf puts some things at the end.
+    pub(crate) fn features(&self) -> &Features {
+        &self.stream.features
+    }
+
+    pub fn event_names(&self) -> Vec<String> {
         if let Some(note) = &self.note {
             return note.events.iter().map(|event| event.name.clone()).collect();
         }
-        let described = self.described_names();
-        let attrs = &self.layout.attrs;
+        let attrs = &self.decoder.attrs;
         let numeric = |attr: &Attr| format!("type={},config={:#x}", attr.kind, attr.config[0]);
+        let described = self.features().event_names();
         described
             .filter(|names| names.len() == attrs.len())
             .unwrap_or_else(|| attrs.iter().map(numeric).collect())
     }
 
-    /// A part of what follows the records. Call it after the last of them.
-    fn feature(&mut self, number: usize) -> Option<Bytes<'_>> {
-        let bit = 1 << number;
-        if self.fault.is_some() || Some(self.position) != self.end || self.features & bit == 0 {
-            return None;
-        }
-        if self.trailer.is_empty() {
-            let mut rest = (&mut self.input).take(METADATA_LIMIT);
-            rest.read_to_end(&mut self.trailer).ok()?;
-        }
-        let index = (self.features & (bit - 1)).count_ones();
-        let mut entry = section(&self.trailer, 16 * u64::from(index), 16)?;
-        let offset = entry.u64()?.checked_sub(self.position)?;
-        section(&self.trailer, offset, entry.u64()?)
+    /// What the recording holds that is not read.
+    pub fn omissions(&self) -> impl Iterator<Item = Doubt> {
+        const CALL_STACK: u64 = 1 << 11;
+        let any = |test: fn(&Attr) -> bool| self.decoder.attrs.iter().any(test);
+        let stacks = [
+            (
+                any(|it| it.sample_type & field::STACK_USER != 0),
+                "copies of the stack, for DWARF",
+            ),
+            (
+                any(|it| it.branch_sample_type & CALL_STACK != 0),
+                "the CPU's branch records (LBR)",
+            ),
+            (
+                any(|it| it.flags & flag::DEFER_CALLCHAIN != 0),
+                "deferred to later records",
+            ),
+        ];
+        let stacks = stacks.into_iter().filter(|it| it.0).map(|(_, what)| {
+            let remedy = "use 'perf report', or record with --call-graph fp";
+            let words = format!("its user stacks are {what}, which are not unwound, so their callers are missing; {remedy}");
+            Doubt::new("not_unwound", words)
+        });
+        let trace = "it holds a hardware trace, which is not decoded, so only its ordinary samples are shown; use 'perf report'";
+        let order = "its records lie too far apart to be put in order, so some names may be wrong; record with smaller buffers";
+        let others = [
+            (self.stream.has_trace, "not_decoded", trace),
+            (self.is_unordered, "unordered", order),
+        ];
+        stacks.chain(
+            others
+                .into_iter()
+                .filter(|it| it.0)
+                .map(|it| Doubt::new(it.1, it.2)),
+        )
     }
 
-    /// By path, the build IDs that perf lists at the end when its mappings carry none.
-    pub(crate) fn build_ids(&mut self) -> FxHashMap<&[u8], &[u8]> {
-        let mut list = self.feature(feature::BUILD_ID).unwrap_or(Bytes(&[]));
-        let next = || {
-            let (_kind, misc, size) = (list.u32()?, list.u16()?, list.u16()?);
-            let mut entry = Bytes(list.take(size.checked_sub(8)?.into())?);
-            let (_pid, id) = (entry.u32()?, entry.take(24)?);
-            // Before perf 5.11 gave the size, it padded the shorter kinds with zeros.
-            let size = match misc & misc::BUILD_ID_SIZE {
-                0 => [8, 16]
-                    .into_iter()
-                    .find(|&at| id[at..20].iter().all(|&it| it == 0)),
-                _ => Some(id[20].into()),
-            };
-            Some((misc, entry.string(), id.get(..size.unwrap_or(20))?))
-        };
-        let hosts = std::iter::from_fn(next)
-            .filter(|(misc, ..)| matches!(misc & misc::MODE, misc::KERNEL | misc::USER));
-        hosts.map(|(_, path, id)| (path, id)).collect()
-    }
-
-    fn described_names(&mut self) -> Option<Vec<String>> {
-        let mut events = self.feature(feature::EVENT_DESC)?;
-        let (count, attr_size) = (events.u32()?, events.u32()?);
-        let name = |_| {
-            events.take(attr_size.into())?;
-            let (ids, length) = (events.u32()?, events.u32()?);
-            let name = Bytes(events.take(length.into())?).string();
-            events.take(8 * u64::from(ids))?;
-            Some(String::from_utf8_lossy(name).into_owned())
-        };
-        (0..count).map(name).collect()
+    /// Whether its samples have data addresses.
+    pub fn has_data_addresses(&self) -> bool {
+        let has = |attr: &Attr| attr.sample_type & field::ADDR != 0;
+        self.decoder.attrs.iter().any(has)
     }
 }

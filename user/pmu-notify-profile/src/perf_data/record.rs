@@ -1,46 +1,18 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Decodes one record. Nothing in a file is trusted.
+//! Turns linux-perf-data's records into what a report needs. Nothing in a file is trusted.
 
 use super::attr::{flag, Attr};
-use super::format::{context, field, kind, misc};
+use super::format::{context, field, kind, ksymbol, misc, Bytes};
+use linux_perf_data::linux_perf_event_reader::{
+    EventRecord, Mmap2FileId, RawData, RawEventRecord, SampleFormat,
+};
 use rustc_hash::FxHashMap;
 
-/// Reads little-endian fields from the front of a slice.
-pub(super) struct Bytes<'a>(pub &'a [u8]);
+/// The register that perf asks for on arm64, to find a leaf's caller.
+const LINK_REGISTER: u64 = 30;
 
-impl<'a> Bytes<'a> {
-    pub fn take(&mut self, length: u64) -> Option<&'a [u8]> {
-        let (taken, rest) = self.0.split_at_checked(length.try_into().ok()?)?;
-        self.0 = rest;
-        Some(taken)
-    }
-
-    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let (taken, rest) = self.0.split_first_chunk()?;
-        self.0 = rest;
-        Some(*taken)
-    }
-
-    pub fn u16(&mut self) -> Option<u16> {
-        self.array().map(u16::from_le_bytes)
-    }
-
-    pub fn u32(&mut self) -> Option<u32> {
-        self.array().map(u32::from_le_bytes)
-    }
-
-    pub fn u64(&mut self) -> Option<u64> {
-        self.array().map(u64::from_le_bytes)
-    }
-
-    /// What comes before the next NUL.
-    pub fn string(&self) -> &'a [u8] {
-        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
-    }
-}
-
-/// Executable memory, and the file behind it.
+/// Memory, and the file behind it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mapping<'a> {
     pub kernel: bool,
@@ -49,7 +21,31 @@ pub struct Mapping<'a> {
     pub length: u64,
     pub offset: u64,
     pub build_id: &'a [u8],
+    /// Known only of a file without a build ID, and otherwise 0.
+    pub inode: u64,
+    /// The same, of which use of that inode it is.
+    pub generation: u64,
+    pub is_data: bool,
+    pub is_shared: bool,
     pub path: &'a [u8],
+}
+
+/// A function that was made while the machine ran.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Code<'a> {
+    pub maker: Maker,
+    pub start: u64,
+    pub length: u64,
+    /// `None` says that whatever lay there has gone.
+    pub name: Option<&'a [u8]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Maker {
+    Kernel,
+    Bpf,
+    /// That of this process.
+    Jit(u32),
 }
 
 /// Whose address a sample or a frame has.
@@ -84,7 +80,7 @@ impl Mode {
 }
 
 /// A sample that was read.
-#[derive(Debug)]
+#[derive(Clone, Copy)]
 pub struct Sample<'a> {
     pub event: usize,
     pub pid: u32,
@@ -92,36 +88,66 @@ pub struct Sample<'a> {
     /// perf records it only on request, or for whole CPUs.
     pub cpu: Option<u32>,
     pub period: u64,
-    mode: Mode,
+    pub data_address: u64,
+    pub mode: Mode,
     ip: u64,
     chain: &'a [u8],
+    link: Option<u64>,
 }
 
 impl Sample<'_> {
-    /// Gives each frame's address and whose it is, innermost first. A return
-    /// address is moved back into its call, which may be its function's last instruction.
-    pub fn frames(&self, mut frame: impl FnMut(u64, Mode)) {
-        frame(self.ip, self.mode);
+    /// Replaces `bytes` with all that says who was sampled, and where.
+    pub fn identify(&self, with_data: bool, bytes: &mut Vec<u8>) {
+        let task = [
+            self.event as u32,
+            self.pid,
+            self.tid,
+            self.cpu.unwrap_or(0),
+            self.mode as u32,
+        ];
+        let place = [
+            self.ip,
+            self.link.unwrap_or(0),
+            self.data_address * u64::from(with_data),
+        ];
+        bytes.clear();
+        bytes.extend(task.map(u32::to_le_bytes).as_flattened());
+        bytes.extend(place.map(u64::to_le_bytes).as_flattened());
+        bytes.extend(self.chain);
+    }
+
+    /// Gives each frame's address, whose it is, and whether it is a link register that may be stale,
+    /// innermost first. A return address is moved back into its call, which may be its function's
+    /// last instruction.
+    pub fn frames(&self, mut frame: impl FnMut(u64, Mode, bool)) {
+        frame(self.ip, self.mode, false);
         let (mut mode, mut interrupted, mut first) = (self.mode, true, true);
         let mut chain = Bytes(self.chain);
         while let Some(address) = chain.u64() {
-            if address >= context::FIRST {
-                (mode, interrupted) = (Mode::of_context(address), true);
-                continue;
+            match address {
+                // A cookie follows, and no address.
+                context::USER_DEFERRED => return,
+                context::FIRST.. => (mode, interrupted) = (Mode::of_context(address), true),
+                _ => {
+                    // The chain starts where the interrupt came, which a precise IP stands for.
+                    if address != 0 && !(first && mode == self.mode) {
+                        frame(address - u64::from(!interrupted), mode, false);
+                    }
+                    if let (Some(link @ 1..), true, Mode::User) = (self.link, interrupted, mode) {
+                        frame(link - 1, mode, true);
+                    }
+                    (interrupted, first) = (false, false);
+                }
             }
-            if address != 0 && !(first && address == self.ip) {
-                frame(address - u64::from(!interrupted), mode);
-            }
-            (interrupted, first) = (false, false);
         }
     }
 }
 
 /// What a report needs to know of a record.
-#[derive(Debug)]
 pub enum Record<'a> {
     Sample(Sample<'a>),
     Mapping(Mapping<'a>),
+    Code(Code<'a>),
     Name {
         pid: u32,
         tid: u32,
@@ -140,160 +166,241 @@ pub enum Record<'a> {
         pid: u32,
         tid: u32,
     },
-    Lost(u64),
-    Throttle,
-    Other,
+    Lost(usize, Loss, u64),
+    Throttle(usize),
 }
 
-/// The events of a file, which say how its records are laid out.
+/// How a recording tells of an event's lost samples.
+#[derive(Clone, Copy)]
+pub enum Loss {
+    /// A gap in a buffer, which is charged to whichever event next writes there.
+    Gap,
+    /// The event's own share of the gaps, which perf reads at the end since 6.1.
+    Share,
+    /// The PMU dropped them.
+    Dropped,
+}
+
+/// The events of a file, and what its records have said of them so far.
 #[derive(Default)]
-pub struct Layout {
+pub(super) struct Decoder {
     pub attrs: Vec<Attr>,
     pub ids: FxHashMap<u64, usize>,
+    pub is_ours: bool,
+    /// The last count that a sample gave, by id and, if that is inherited, thread.
+    counts: FxHashMap<(u64, u32), u64>,
 }
 
-/// The size of those of `fields` that `sample_type` has.
-fn size_of_fields(sample_type: u64, fields: u64) -> usize {
-    8 * (sample_type & fields).count_ones() as usize
+/// Nothing here comes from a ring, so nothing is in two pieces.
+fn whole(data: RawData<'_>) -> &[u8] {
+    let (RawData::Single(bytes) | RawData::Split(bytes, _)) = data;
+    bytes
 }
 
-impl Layout {
-    /// The event of a record. perf sees to it that all events keep their id in one place.
-    fn event(&self, kind: u32, body: &[u8]) -> Option<usize> {
-        let sample_type = self.attrs.first()?.sample_type;
-        if self.attrs.len() == 1 || sample_type & (field::IDENTIFIER | field::ID) == 0 {
-            return Some(0);
-        }
-        let size = |fields| size_of_fields(sample_type, fields);
-        let at = match (kind == kind::SAMPLE, sample_type & field::IDENTIFIER != 0) {
-            (true, true) => 0,
-            (true, false) => size(field::IP | field::TID | field::TIME | field::ADDR),
-            (false, true) => body.len().checked_sub(8)?,
-            (false, false) => body
-                .len()
-                .checked_sub(size(field::ID | field::STREAM_ID | field::CPU))?,
-        };
-        match Bytes(body.get(at..)?).u64()? {
-            0 => Some(0),
-            id => self.ids.get(&id).copied(),
+/// Finds it in what follows a sample's call chain.
+fn link_register(raw: &RawEventRecord, rest: &[u8]) -> Option<u64> {
+    let mut part = RawEventRecord {
+        data: rest.into(),
+        ..*raw
+    };
+    part.parse_info.sample_format &=
+        SampleFormat::RAW | SampleFormat::BRANCH_STACK | SampleFormat::REGS_USER;
+    match part.parse().ok()? {
+        // The bits above an address hold its signature.
+        EventRecord::Sample(it) => Some(it.user_regs?.get(LINK_REGISTER)? << 16 >> 16),
+        _ => None,
+    }
+}
+
+impl Decoder {
+    fn event(&self, id: Option<u64>) -> Option<usize> {
+        match id {
+            Some(id @ 1..) if self.attrs.len() > 1 => self.ids.get(&id).copied(),
+            _ => Some(0),
         }
     }
 
-    /// When a record happened; 0 if it does not say.
-    pub fn time(&self, record: &[u8]) -> Option<u64> {
-        let (kind, body) = (Bytes(record).u32()?, record.get(8..)?);
-        let attr = &self.attrs[self.event(kind, body)?];
-        let size = |fields| size_of_fields(attr.sample_type, fields);
-        let at = if attr.sample_type & field::TIME == 0 {
-            return Some(0);
-        } else if kind == kind::SAMPLE {
-            size(field::IDENTIFIER | field::IP | field::TID)
-        } else if attr.flags & flag::SAMPLE_ID_ALL != 0 {
-            let after = field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
-            body.len().checked_sub(8 + size(after))?
-        } else {
-            return Some(0);
-        };
-        Bytes(body.get(at..)?).u64()
-    }
-
-    /// Decodes a record, or gives `None` if it is malformed.
-    pub fn parse<'a>(&self, record: &'a [u8]) -> Option<Record<'a>> {
-        let mut bytes = Bytes(record);
-        let (kind, misc, _size) = (bytes.u32()?, bytes.u16()?, bytes.u16()?);
-        let mode = Mode::of_record(misc);
-        Some(match kind {
-            kind::SAMPLE => Record::Sample(self.sample(bytes, mode)?),
-            kind::MMAP | kind::MMAP2 if mode == Mode::Guest => Record::Other,
-            kind::MMAP | kind::MMAP2 => {
-                let (pid, _tid) = (bytes.u32()?, bytes.u32()?);
-                let (start, length, offset) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
-                let mut build_id: &[u8] = &[];
-                if kind == kind::MMAP2 {
-                    let identity = bytes.take(32)?;
-                    if misc & misc::BUILD_ID != 0 {
-                        build_id = identity[4..24].get(..identity[0].into())?;
-                    }
-                }
-                let path = bytes.string();
-                Record::Mapping(Mapping {
-                    kernel: mode == Mode::Kernel,
-                    pid,
+    /// Passes on what a record says, with its time or 0. Gives `None` if it is malformed.
+    pub fn decode(
+        &mut self,
+        raw: RawEventRecord,
+        visit: &mut impl FnMut(Record, u64),
+    ) -> Option<()> {
+        let (time, mut body) = (raw.timestamp().unwrap_or(0), Bytes(whole(raw.data)));
+        let (mode, has) = (Mode::of_record(raw.misc), |bit| raw.misc & bit != 0);
+        let mut visit = |record: Record| visit(record, time);
+        let any_event = |id| self.event(id).unwrap_or(0);
+        match raw.record_type.0 {
+            kind::SAMPLE => return self.sample(&raw, mode, &mut visit),
+            kind::MMAP | kind::MMAP2 if mode == Mode::Guest => return Some(()),
+            // The library would panic.
+            kind::MMAP2 if has(misc::BUILD_ID) && *body.0.get(32)? > 20 => return None,
+            kind::LOST_SAMPLES if !has(misc::FILTERED) => {
+                let loss = if time == 0 {
+                    Loss::Share
+                } else {
+                    Loss::Dropped
+                };
+                visit(Record::Lost(any_event(raw.id()), loss, body.u64()?));
+            }
+            kind::KSYMBOL => {
+                let (start, length) = (body.u64()?, body.u32()?.into());
+                let is_bpf = body.u16()? == ksymbol::BPF;
+                visit(Record::Code(Code {
+                    maker: if is_bpf { Maker::Bpf } else { Maker::Kernel },
                     start,
                     length,
-                    offset,
-                    build_id,
-                    path,
-                })
+                    name: (body.u16()? & ksymbol::UNREGISTER == 0).then(|| body.string()),
+                }));
             }
-            kind::COMM => Record::Name {
-                pid: bytes.u32()?,
-                tid: bytes.u32()?,
-                name: bytes.string(),
-                exec: misc & misc::COMM_EXEC != 0,
-            },
-            kind::FORK => Record::Fork {
-                pid: bytes.u32()?,
-                parent_pid: bytes.u32()?,
-                tid: bytes.u32()?,
-                parent_tid: bytes.u32()?,
-                shares_nothing: misc & misc::FORK_EXEC != 0,
-            },
-            kind::EXIT => {
-                let (pid, _parent, tid) = (bytes.u32()?, bytes.u32()?, bytes.u32()?);
-                Record::Exit { pid, tid }
+            _ => {}
+        }
+        let mapping = |pid: i32, start, length, offset, path| Mapping {
+            kernel: mode == Mode::Kernel,
+            pid: pid as u32,
+            start,
+            length,
+            offset,
+            is_data: has(misc::DATA),
+            path: whole(path),
+            ..Mapping::default()
+        };
+        let jitted = body.0.get(64..).and_then(|it| it.strip_prefix(b"//anon\0"));
+        let jitted = jitted.map(|it| Bytes(it).string());
+        let jitted = jitted.filter(|name| self.is_ours && !name.is_empty());
+        match raw.parse().ok()? {
+            EventRecord::Mmap(it) => {
+                let mapping = mapping(it.pid, it.address, it.length, it.page_offset, it.path);
+                visit(Record::Mapping(mapping));
             }
-            kind::LOST => Record::Lost(bytes.u64().and(bytes.u64())?),
-            kind::THROTTLE => Record::Throttle,
-            _ => Record::Other,
-        })
+            EventRecord::Mmap2(it) if jitted.is_some() => visit(Record::Code(Code {
+                maker: Maker::Jit(it.pid as u32),
+                start: it.address,
+                length: it.length,
+                name: jitted,
+            })),
+            EventRecord::Mmap2(it) => {
+                let mut mapping = mapping(it.pid, it.address, it.length, it.page_offset, it.path);
+                mapping.is_shared = it.flags & libc::MAP_SHARED as u32 != 0;
+                match &it.file_id {
+                    Mmap2FileId::BuildId(id) => mapping.build_id = id,
+                    Mmap2FileId::InodeAndVersion(file) => {
+                        (mapping.inode, mapping.generation) = (file.inode, file.inode_generation)
+                    }
+                }
+                visit(Record::Mapping(mapping));
+            }
+            EventRecord::Comm(it) => visit(Record::Name {
+                pid: it.pid as u32,
+                tid: it.tid as u32,
+                name: whole(it.name),
+                exec: it.is_execve,
+            }),
+            EventRecord::Fork(it) => visit(Record::Fork {
+                pid: it.pid as u32,
+                tid: it.tid as u32,
+                parent_pid: it.ppid as u32,
+                parent_tid: it.ptid as u32,
+                shares_nothing: has(misc::FORK_EXEC),
+            }),
+            EventRecord::Exit(it) => visit(Record::Exit {
+                pid: it.pid as u32,
+                tid: it.tid as u32,
+            }),
+            EventRecord::Lost(it) => {
+                visit(Record::Lost(any_event(Some(it.id)), Loss::Gap, it.count))
+            }
+            EventRecord::Throttle(it) => visit(Record::Throttle(any_event(Some(it.id)))),
+            _ => {}
+        }
+        Some(())
     }
 
-    fn sample<'a>(&self, mut bytes: Bytes<'a>, mode: Mode) -> Option<Sample<'a>> {
-        let event = self.event(kind::SAMPLE, bytes.0)?;
+    fn sample(
+        &mut self,
+        raw: &RawEventRecord,
+        mode: Mode,
+        visit: &mut impl FnMut(Record),
+    ) -> Option<()> {
+        // The library's parser gives no counts, and misreads whatever follows them.
+        let (mut body, event) = (Bytes(whole(raw.data)), self.event(raw.id())?);
         let attr = &self.attrs[event];
         let has = |field| attr.sample_type & field != 0;
-        let mut next = |field| if has(field) { bytes.u64() } else { Some(0) };
-        next(field::IDENTIFIER)?;
-        let (ip, task) = (next(field::IP)?, next(field::TID)?);
-        for unused in [field::TIME, field::ADDR, field::ID, field::STREAM_ID] {
-            next(unused)?;
-        }
-        let cpu = Some(next(field::CPU)? as u32).filter(|_| has(field::CPU));
-        let period = match next(field::PERIOD)? {
-            period if has(field::PERIOD) => period,
-            _ if attr.flags & flag::FREQ != 0 => 1,
-            _ => attr.period,
-        };
-        let mut chain: &[u8] = &[];
-        if has(field::CALLCHAIN) {
-            if has(field::READ) {
-                skip_values(&mut bytes, attr.read_format)?;
+        let mut next = |field, otherwise| {
+            if has(field) {
+                body.u64()
+            } else {
+                Some(otherwise)
             }
-            let length = bytes.u64()?.checked_mul(8)?;
-            chain = bytes.take(length)?;
-        }
+        };
+        next(field::IDENTIFIER, 0)?;
+        let (ip, task, _time) = (
+            next(field::IP, 0)?,
+            next(field::TID, u64::MAX)?,
+            next(field::TIME, 0)?,
+        );
+        let (data_address, ..) = (
+            next(field::ADDR, 0)?,
+            next(field::ID, 0)?,
+            next(field::STREAM_ID, 0)?,
+        );
+        let cpu = Some(next(field::CPU, 0)? as u32).filter(|_| has(field::CPU));
+        let is_fixed = attr.flags & flag::FREQ == 0;
+        let period = next(field::PERIOD, if is_fixed { attr.period } else { 1 })?;
+        let counts = has(field::READ).then(|| read_counts(&mut body, attr.read_format));
+        let counts = counts.unwrap_or(Some(Vec::new()))?;
+        let frames = has(field::CALLCHAIN)
+            .then(|| body.u64())
+            .unwrap_or(Some(0))?;
+        let chain = body.take(frames.checked_mul(8)?)?;
+        let has_link = attr.sample_regs_user == 1 << LINK_REGISTER;
+        let link = has_link.then(|| link_register(raw, body.0)).flatten();
         let (pid, tid) = (task as u32, (task >> 32) as u32);
-        Some(Sample {
+        let mut sample = Sample {
             event,
             pid,
             tid,
             cpu,
             period,
+            data_address,
             mode,
             ip,
             chain,
-        })
+            link,
+        };
+        if counts.is_empty() {
+            visit(Record::Sample(sample));
+        }
+        // As in perf, each member of the group that has moved gets a sample, for that many events.
+        let thread = if attr.flags & flag::INHERIT == 0 {
+            0
+        } else {
+            sample.tid
+        };
+        for (id, count) in counts {
+            let before = self.counts.insert((id, thread), count).unwrap_or(0);
+            sample.event = self.event(Some(id))?;
+            sample.period = count.checked_sub(before).unwrap_or(count);
+            if sample.period > 0 {
+                visit(Record::Sample(sample));
+            }
+        }
+        Some(())
     }
 }
 
-/// Steps over a `struct read_format`.
-fn skip_values(bytes: &mut Bytes, format: u64) -> Option<()> {
-    const TIMES: u64 = 0b11;
-    const ID_AND_LOST: u64 = 0b10100;
-    const GROUP: u64 = 0b1000;
-    let values = if format & GROUP != 0 { bytes.u64()? } else { 1 };
-    bytes.take(size_of_fields(format, TIMES) as u64)?;
-    bytes.take(values.checked_mul(8 + size_of_fields(format, ID_AND_LOST) as u64)?)?;
-    Some(())
+/// The ids and counts of a `struct read_format`; none if it has no ids.
+fn read_counts(bytes: &mut Bytes, format: u64) -> Option<Vec<(u64, u64)>> {
+    let [enabled, running, id, group, lost] = [0, 1, 2, 3, 4].map(|bit| (format >> bit) & 1);
+    let first = bytes.u64()?;
+    bytes.take(8 * (enabled + running))?;
+    let mut counts = Vec::new();
+    for _ in 0..if group == 1 { first } else { 1 } {
+        let count = if group == 1 { bytes.u64()? } else { first };
+        if id == 1 {
+            counts.push((bytes.u64()?, count));
+        }
+        bytes.take(8 * lost)?;
+    }
+    Some(counts)
 }

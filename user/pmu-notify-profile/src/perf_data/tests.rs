@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-use super::format::HEADER_SIZE;
-use super::order::Ordered;
+use super::format::{head, HEADER_SIZE, MAGIC};
 use super::record::Record;
 use super::*;
 use proptest::prelude::*;
@@ -38,14 +37,14 @@ type Reading = (Vec<(usize, Vec<u64>)>, Option<String>);
 
 fn read(file: &[u8]) -> anyhow::Result<Reading> {
     let (mut reader, mut samples) = (Reader::new(file)?, Vec::new());
-    let visit = |record: Record| {
+    let visit = |record: Record, _| {
         if let Record::Sample(sample) = record {
             let mut frames = Vec::new();
-            sample.frames(|address, _| frames.push(address));
+            sample.frames(|address, _, _| frames.push(address));
             samples.push((sample.event, frames));
         }
     };
-    Ordered::default().read(&mut reader, visit, |_| true)?;
+    reader.read(visit, |_| true)?;
     Ok((samples, reader.fault))
 }
 
@@ -87,7 +86,7 @@ fn records_are_sorted_across_neighbouring_rounds() {
 #[test]
 fn return_addresses_move_back_but_interrupted_ones_stay() {
     let file = recording(|writer| {
-        let (kernel_stack, user_stack) = (&[900, 800][..], &[200, 100][..]);
+        let (kernel_stack, user_stack) = (&[904, 800][..], &[200, 100][..]);
         writer.sample(&SampleOut {
             ip: 900,
             mode: Mode::Kernel,
@@ -104,9 +103,7 @@ fn names_are_found_without_the_note() {
     let mut file = numbered(1);
     file[HEADER_SIZE] = 0;
     let mut reader = Reader::new(&file[..]).unwrap();
-    Ordered::default()
-        .read(&mut reader, |_| {}, |_| true)
-        .unwrap();
+    reader.read(|_, _| {}, |_| true).unwrap();
     assert!(reader.note.is_none());
     assert_eq!(reader.event_names(), ["first", "second"]);
 }
@@ -145,11 +142,68 @@ fn other_files_are_named_for_what_they_are() {
         (b"{\"format\":1}", "compare"),
         (b"\x7fELF", "not a perf.data"),
         (b"2ELIFREP", "big-endian"),
-        (b"PERFILE2\x10\0\0\0\0\0\0\0", "pipe"),
+        (b"PERFILE2\x10\0\0\0\0\0\0\0", "truncated"),
     ] {
         let error = read(file).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
+}
+
+/// A pipe of one event, and of `records`.
+fn piped(attr: Attr, records: &[u64]) -> Vec<u8> {
+    let bytes = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()));
+    let start = [
+        u64::from_le_bytes(*MAGIC),
+        16,
+        head(kind::HEADER_ATTR, 0, 1 + Attr::SIZE / 8),
+    ];
+    [bytes(&start), attr.to_bytes(), bytes(records)].concat()
+}
+
+#[test]
+fn what_no_emulator_can_record_is_named_and_stepped_over() {
+    let sample = [head(kind::SAMPLE, 2, 2), 7];
+    let trace = [head(kind::AUXTRACE, 0, 6), 16, 0, 0, 0, 0, sample[0], 8];
+    let plain = Attr {
+        sample_type: field::IP,
+        ..Attr::default()
+    };
+    let branches = Attr {
+        branch_sample_type: 1 << 11,
+        ..plain
+    };
+    let deferred = Attr {
+        flags: flag::DEFER_CALLCHAIN,
+        ..plain
+    };
+    for (attr, before, words) in [
+        (plain, &trace[..], "hardware trace"),
+        (branches, &[], "LBR"),
+        (deferred, &[], "deferred"),
+    ] {
+        let file = piped(attr, &[before, &sample].concat());
+        assert_eq!(read(&file).unwrap(), (vec![(0, vec![7])], None));
+        let mut reader = Reader::new(&file[..]).unwrap();
+        reader.read(|_, _| {}, |_| true).unwrap();
+        let doubts = Vec::from_iter(reader.omissions());
+        assert!(matches!(&doubts[..], [one] if one.message.contains(words)));
+    }
+}
+
+#[test]
+fn a_recording_without_its_end_keeps_its_events_apart() {
+    let file = recording(|writer| {
+        for event in [1, 0, 1, 1] {
+            writer.sample(&SampleOut {
+                event,
+                ..SampleOut::default()
+            });
+        }
+    });
+    let end = u64::from_le_bytes(file[40..48].try_into().unwrap()) + 3 * 64;
+    let (samples, fault) = read(&file[..end as usize + 5]).unwrap();
+    assert_eq!(Vec::from_iter(samples.iter().map(|it| it.0)), [1, 0, 1]);
+    assert!(fault.unwrap().contains("truncated"));
 }
 
 proptest! {
@@ -164,8 +218,10 @@ proptest! {
             *at.get_mut(&mut file) = byte;
         }
         let Ok(mut reader) = Reader::new(&file[..]) else { return Ok(()) };
-        let Ok(()) = Ordered::default().read(&mut reader, |_| {}, |_| true) else { return Ok(()) };
-        prop_assert_eq!(reader.event_names().len(), reader.layout.attrs.len());
+        let mut events = Vec::new();
+        let visit = |record: Record, _| if let Record::Sample(it) = record { events.push(it.event) };
+        let Ok(()) = reader.read(visit, |_| true) else { return Ok(()) };
+        prop_assert!(reader.event_names().len() > events.into_iter().max().unwrap_or(0));
     }
 
     #[test]

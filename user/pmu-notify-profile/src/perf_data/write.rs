@@ -2,8 +2,9 @@
 
 //! Streams a recording to disk. After every flush the file is a valid perf.data.
 
-use super::format::{context, feature, field, kind, misc, HEADER_SIZE, MAGIC, NOTE_MAGIC};
-use super::record::{Mapping, Mode};
+use super::format::{context, feature, field, head, kind, ksymbol, misc};
+use super::format::{HEADER_SIZE, MAGIC, NOTE_MAGIC};
+use super::record::{Code, Maker, Mapping, Mode};
 use super::{attr::Attr, note::Note};
 use crate::saved::{json, Doubt};
 use std::fs::File;
@@ -87,11 +88,6 @@ fn id_of(event: usize) -> u64 {
 #[inline]
 fn pair(low: u32, high: u32) -> u64 {
     u64::from(low) | (u64::from(high) << 32)
-}
-
-#[inline]
-fn head(kind: u32, misc: u16, words: usize) -> u64 {
-    u64::from(kind) | (u64::from(misc) << 32) | ((words as u64 * 8) << 48)
 }
 
 /// Bytes as words, with zeros to fill the last.
@@ -232,8 +228,8 @@ impl Writer {
         self.flush_if_full();
     }
 
-    /// Dates what [`mapping`](Self::mapping) and [`thread`](Self::thread) describe from now on. 0
-    /// is before the recording began.
+    /// Dates what [`mapping`](Self::mapping), [`code`](Self::code) and [`thread`](Self::thread)
+    /// describe from now on. 0 is before the recording began.
     pub fn describe_as_of(&mut self, time: u64) {
         self.described_at = time;
     }
@@ -251,12 +247,22 @@ impl Writer {
             misc |= misc::BUILD_ID;
             identity[0] = mapping.build_id.len() as u8;
             identity[4..][..mapping.build_id.len()].copy_from_slice(mapping.build_id);
+        } else {
+            identity[8..16].copy_from_slice(&mapping.inode.to_le_bytes());
         }
+        let mut protection = libc::PROT_READ | libc::PROT_EXEC;
+        if mapping.is_data {
+            (misc, protection) = (misc | misc::DATA, libc::PROT_READ);
+        }
+        let sharing = if mapping.is_shared {
+            libc::MAP_SHARED
+        } else {
+            libc::MAP_PRIVATE
+        };
         let task = pair(mapping.pid, if mapping.kernel { 0 } else { mapping.pid });
         let mut body = vec![task, mapping.start, mapping.length, mapping.offset];
         body.extend(words(&identity));
-        let protection = libc::PROT_READ | libc::PROT_EXEC;
-        body.push(pair(protection as u32, libc::MAP_PRIVATE as u32));
+        body.push(pair(protection as u32, sharing as u32));
         self.record(
             kind::MMAP2,
             misc,
@@ -265,6 +271,34 @@ impl Writer {
             self.described_at,
         );
         position
+    }
+
+    /// Describes a function that no file has, or says that kernel code has gone.
+    pub fn code(&mut self, code: &Code) {
+        let name = code.name.unwrap_or_default();
+        let maker = match code.maker {
+            Maker::Kernel => ksymbol::OTHER,
+            Maker::Bpf => ksymbol::BPF,
+            // perf has no record for it, and sees only more anonymous memory.
+            Maker::Jit(pid) => {
+                self.mapping(&Mapping {
+                    pid,
+                    start: code.start,
+                    length: code.length,
+                    offset: code.start,
+                    path: &[b"//anon\0", name].concat(),
+                    ..Mapping::default()
+                });
+                return;
+            }
+        };
+        let flags = code.name.map_or(ksymbol::UNREGISTER, |_| 0);
+        let length = code.length.try_into().unwrap_or(u32::MAX);
+        let body = [
+            code.start,
+            pair(length, u32::from(maker) | (u32::from(flags) << 16)),
+        ];
+        self.record(kind::KSYMBOL, 0, &body, Some(name), self.described_at);
     }
 
     /// Corrects the length of the mapping whose record lies at `position`.

@@ -2,8 +2,9 @@
 
 //! Folded stacks, from which flame graphs are drawn.
 
-use super::profile::{Profile, Weight};
-use super::resolve::{Function, Resolver};
+use super::place::{Function, Place};
+use super::profile::Weight;
+use super::resolve::Resolver;
 use crate::text;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -12,12 +13,13 @@ use std::rc::Rc;
 pub struct Folded(pub BTreeMap<Vec<Rc<Function>>, Weight>);
 
 impl Folded {
-    pub fn new(profile: &Profile, event: usize, resolver: &mut Resolver) -> Self {
+    pub fn new(resolver: &Resolver, event: usize) -> Self {
         let mut folded: BTreeMap<_, Weight> = BTreeMap::new();
-        for (task, stack, weight) in profile.stacks_of(event) {
-            let mut path = vec![Rc::new(Function::label(profile.name(task)))];
-            path.extend(stack.iter().rev().map(|&it| resolver.locate(it).function));
-            *folded.entry(path).or_default() += weight;
+        for stack in resolver.profile.stacks_of(event) {
+            let mut path = vec![Rc::new(Function::label(resolver.profile.name(stack.task)))];
+            let frames = resolver.places(stack).flat_map(Place::frames);
+            path.extend(frames.rev().map(|(function, _)| function.clone()));
+            *folded.entry(path).or_default() += stack.weight;
         }
         Folded(folded)
     }

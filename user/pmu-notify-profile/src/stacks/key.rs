@@ -16,6 +16,7 @@ pub enum Key {
     Dso,
     Symbol,
     Srcline,
+    Data,
 }
 
 impl FromStr for Key {
@@ -30,7 +31,8 @@ impl FromStr for Key {
             "dso" => Key::Dso,
             "sym" | "symbol" => Key::Symbol,
             "srcline" => Key::Srcline,
-            _ => return Err("the keys are comm, pid, tid, cpu, dso, sym (or symbol) and srcline; 'perf report' has others"),
+            "data" | "symbol_daddr" => Key::Data,
+            _ => return Err("the keys are comm, pid, tid, cpu, dso, sym (or symbol), srcline and data; 'perf report' has others"),
         })
     }
 }

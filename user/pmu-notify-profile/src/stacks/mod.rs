@@ -1,21 +1,29 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! From a recording to its stacks, their names, their rankings and their exports.
+//! From a recording to its stacks, their names and their rankings.
 
+mod annotation;
+mod files;
 mod folded;
+mod kernel;
 mod key;
+mod place;
 mod profile;
 mod resolve;
 mod sorted;
-mod source;
+mod sources;
+mod spans;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod top;
 
+pub use annotation::Annotation;
 pub use folded::Folded;
+pub use kernel::KernelNames;
 pub use key::Key;
-pub use profile::{Profile, Weight};
-pub use resolve::{Function, Resolver};
+pub use place::{Function, Place};
+pub use profile::{Profile, Stack, Wanted, Weight};
+pub use resolve::{Detail, Resolver};
 pub use sorted::{Sorted, Value};
-pub use source::LineFinder;
 pub use top::Top;

@@ -1,44 +1,18 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Follows processes through a recording, and counts each distinct stack.
+//! Counts each distinct stack of a recording.
 
 use super::key::Key;
-use crate::perf_data::record::{Mapping, Mode, Record, Sample};
-use crate::perf_data::{order::Ordered, Reader};
-use crate::symbols::kernel::owner;
+use super::sources::{Data, Frame, Interner, Sources};
+use super::tasks::{Process, Tasks};
+use crate::perf_data::record::{Loss, Record, Sample};
+use crate::perf_data::{Maker, Mode, Overflows, Reader};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, VecDeque};
-use std::hash::Hash;
 use std::io::Read;
 use std::ops::{AddAssign, Range};
 use std::rc::Rc;
-
-/// A task is still sampled as it exits, so this many are remembered after they have gone.
-const EXITED_KEPT: usize = 4096;
-
-/// Where a frame's code came from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Source {
-    Kernel,
-    Unmapped,
-    /// A virtual machine, whose addresses mean nothing here.
-    Guest,
-    NoAddress,
-    /// Anonymous memory of this process.
-    Jit(u32),
-    File {
-        path: Vec<u8>,
-        build_id: Vec<u8>,
-    },
-}
-
-/// An offset in a file, or for any other source an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
-    pub source: usize,
-    pub offset: u64,
-}
+use std::time::{Duration, SystemTime};
 
 /// How often something was sampled, and the events that those samples stand for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,205 +28,183 @@ impl AddAssign for Weight {
     }
 }
 
-/// The kernel's text or a module's, as it lay during the recording.
-pub struct KernelMap {
-    pub name: String,
-    pub range: Range<u64>,
-    pub anchor: u64,
-    pub build_id: Vec<u8>,
-}
-
-/// Numbers distinct values.
-pub struct Interner<T> {
-    pub values: Vec<T>,
-    numbers: FxHashMap<T, usize>,
-}
-
-impl<T: Clone + Eq + Hash> Interner<T> {
-    pub fn new(first: impl IntoIterator<Item = T>) -> Self {
-        let mut interner = Interner {
-            values: Vec::new(),
-            numbers: FxHashMap::default(),
-        };
-        for value in first {
-            interner.number(value);
-        }
-        interner
-    }
-
-    pub fn number(&mut self, value: T) -> usize {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() - 1
-        })
+impl Weight {
+    /// Its share of the events.
+    pub fn percent_of(self, total: Weight) -> f64 {
+        100.0 * self.events as f64 / total.events as f64
     }
 }
 
-#[derive(Clone, Copy)]
-struct Span {
-    end: u64,
-    source: usize,
-    /// Added to an address, this gives a frame's offset.
-    shift: u64,
-}
-
-#[derive(Default)]
-struct Process {
-    /// By start address, without overlaps. A child shares its parent's until either changes.
-    spans: Rc<BTreeMap<u64, Span>>,
-    /// The number of each thread's name.
-    threads: FxHashMap<u32, usize>,
-}
-
-/// Who was sampled, and where. A number is kept only to sort by it, since it multiplies the stacks.
+/// Who was sampled, and where. A number is kept only if it is wanted, since it multiplies the stacks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Task {
     name: usize,
     pub pid: Option<u32>,
     pub tid: Option<u32>,
     pub cpu: Option<u32>,
+    pub(super) data: Option<Data>,
 }
 
-/// Stacks, innermost frame first.
-pub type Stacks = FxHashMap<Box<[Frame]>, Weight>;
+/// The samples that are alike.
+pub struct Stack {
+    pub event: usize,
+    pub task: Task,
+    /// The innermost first.
+    pub(super) frames: Rc<[Frame]>,
+    pub weight: Weight,
+}
+
+/// What to keep of a recording, besides its stacks.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    /// What the samples will be sorted by, each once.
+    pub keys: Vec<Key>,
+    /// Each sample's thread and time, with which memory grows.
+    pub timeline: bool,
+}
+
+/// Where each of a task's stacks is in [`Profile::stacks`].
+type Numbers = FxHashMap<Rc<[Frame]>, usize>;
 
 /// All that a report keeps of a recording.
 pub struct Profile {
-    pub(super) sources: Interner<Source>,
+    pub(super) sources: Sources,
+    pub(super) wanted: Wanted,
+    pub stacks: Vec<Stack>,
+    /// Each sample's time and the number of its stack, if that was wanted.
+    pub timeline: Vec<(u64, usize)>,
+    /// The first and the last time of any record.
+    pub times: Range<u64>,
+    /// When the recording's clock read 0, or later, in nanoseconds since 1970.
+    pub epoch: u64,
+    /// Whether the recording may be from this machine.
+    pub(super) is_local: bool,
     thread_names: Interner<String>,
-    /// What the samples can be sorted by.
-    pub(super) keys: Vec<Key>,
-    /// By event and task.
-    pub(super) stacks: FxHashMap<(usize, Task), Stacks>,
-    pub(super) kernel_maps: Vec<KernelMap>,
-    pub lost: u64,
-    pub throttled: u64,
-    /// Records that could not be decoded.
-    pub malformed: u64,
-    processes: FxHashMap<u32, Process>,
-    exited: VecDeque<(u32, u32)>,
+    numbers: FxHashMap<(usize, Task), Numbers>,
+    /// By event: each kind of [`Loss`], and then the times that it was throttled.
+    mishaps: FxHashMap<usize, [u64; 4]>,
+    tasks: Tasks,
+    in_pid_namespace: bool,
     scratch: Vec<Frame>,
+    /// The stacks of samples since the last record of another kind, by their identities.
+    recent: FxHashMap<Vec<u8>, usize>,
+    identity: Vec<u8>,
 }
 
-const KERNEL: usize = 0;
-const UNMAPPED: usize = 1;
-const GUEST: usize = 2;
-const NO_ADDRESS: usize = 3;
-const UNNAMED: usize = 0;
-const IDLE: usize = 1;
+const THREAD_NAMES: [&str; 4] = ["[unknown]", "swapper", "[outside]", "[idle or outside]"];
+const THROTTLED: usize = 3;
+const RECENT_KEPT: usize = 1024;
+/// A file's times may be so many nanoseconds early.
+pub(super) const TICK: u64 = 10_000_000;
 
 impl Profile {
-    /// Reads a recording to its end, or to the reader's `fault`. `go_on` gets the position now and
-    /// then, and may end the reading. `keys` are those that it will be sorted by.
+    /// Reads a recording to its end, or to the reader's `fault`. `saved` is when its file was last
+    /// written. `go_on` gets the position now and then, and may end the reading.
     pub fn read<R: Read>(
         reader: &mut Reader<R>,
-        keys: &[Key],
+        wanted: &Wanted,
+        saved: Option<SystemTime>,
         go_on: impl FnMut(u64) -> bool,
     ) -> Result<Self> {
-        let (mut profile, mut order) = (Profile::new(), Ordered::default());
-        for key in keys {
-            if !profile.keys.contains(key) {
-                profile.keys.push(*key);
-            }
-        }
-        order.read(reader, |record| profile.add(record), go_on)?;
-        profile.malformed = order.malformed;
-        profile.add_build_ids(&reader.build_ids());
+        let mut profile = Profile::new(wanted);
+        profile.in_pid_namespace = reader.note.as_ref().is_some_and(|it| it.pid_namespace);
+        reader.read(|record, time| profile.add(record, time), go_on)?;
+        let (features, note) = (reader.features(), reader.note.as_ref());
+        profile.sources.add_build_ids(&features.build_ids());
+        let running = std::fs::read("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let is_running = |release| release == running.trim_ascii();
+        profile.is_local = features.release().map_or(note.is_some(), is_running);
+        let saved = saved.unwrap_or_else(SystemTime::now) + Duration::from_nanos(TICK);
+        let saved = saved
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default();
+        profile.epoch = match note.and_then(|it| it.epoch_us) {
+            Some(micros) => micros.saturating_mul(1000),
+            None => (saved.as_nanos() as u64).saturating_sub(profile.times.end),
+        };
         Ok(profile)
     }
 
-    /// Gives their build IDs to the mappings that came without.
-    fn add_build_ids(&mut self, listed: &FxHashMap<&[u8], &[u8]>) {
-        for source in &mut self.sources.values {
-            if let Source::File { path, build_id } = source {
-                if let Some(id) = listed.get(&path[..]).filter(|_| build_id.is_empty()) {
-                    *build_id = id.to_vec();
-                }
-            }
-        }
-        let by_owner = listed
-            .iter()
-            .map(|(path, id)| (owner(&String::from_utf8_lossy(path)), id));
-        let by_owner: FxHashMap<_, _> = by_owner.collect();
-        for map in self
-            .kernel_maps
-            .iter_mut()
-            .filter(|map| map.build_id.is_empty())
-        {
-            if let Some(id) = by_owner.get(&owner(&map.name)) {
-                map.build_id = id.to_vec();
-            }
+    pub(super) fn new(wanted: &Wanted) -> Self {
+        Profile {
+            sources: Sources::new(),
+            wanted: wanted.clone(),
+            stacks: Vec::new(),
+            timeline: Vec::new(),
+            times: 0..0,
+            epoch: 0,
+            is_local: false,
+            thread_names: Interner::new(THREAD_NAMES.map(String::from)),
+            numbers: FxHashMap::default(),
+            mishaps: FxHashMap::default(),
+            tasks: Tasks::default(),
+            in_pid_namespace: false,
+            scratch: Vec::new(),
+            recent: FxHashMap::default(),
+            identity: Vec::new(),
         }
     }
 
-    /// Whether an event has any sample.
-    pub fn has_samples(&self, event: usize) -> bool {
-        self.stacks_of(event).next().is_some()
-    }
-
-    /// An event's stacks, each with its task.
-    pub(super) fn stacks_of(&self, event: usize) -> impl Iterator<Item = (Task, &[Frame], Weight)> {
-        let tasks = self.stacks.iter().filter(move |(key, _)| key.0 == event);
-        tasks.flat_map(|(&(_, task), stacks)| stacks.iter().map(move |it| (task, &**it.0, *it.1)))
+    /// An event's stacks.
+    pub fn stacks_of(&self, event: usize) -> impl Iterator<Item = &Stack> {
+        self.stacks.iter().filter(move |it| it.event == event)
     }
 
     /// The name of a task's thread.
-    pub(super) fn name(&self, task: Task) -> &str {
+    pub fn name(&self, task: Task) -> &str {
         &self.thread_names.values[task.name]
     }
 
-    /// The number of the kernel map that holds an address.
-    pub(super) fn kernel_map(&self, address: u64) -> Option<usize> {
-        let maps = self.kernel_maps.iter().enumerate();
-        let holding = maps.filter(|(_, map)| map.range.contains(&address));
-        Some(holding.max_by_key(|(_, map)| map.range.start)?.0)
-    }
-
-    pub(super) fn new() -> Self {
-        Profile {
-            sources: Interner::new([
-                Source::Kernel,
-                Source::Unmapped,
-                Source::Guest,
-                Source::NoAddress,
-            ]),
-            thread_names: Interner::new(["[unknown]".into(), "swapper".into()]),
-            keys: Vec::new(),
-            stacks: FxHashMap::default(),
-            kernel_maps: Vec::new(),
-            lost: 0,
-            throttled: 0,
-            malformed: 0,
-            processes: FxHashMap::default(),
-            exited: VecDeque::new(),
-            scratch: Vec::new(),
+    /// What the records say of an event's lost and throttled samples.
+    pub fn overflows(&self, event: usize) -> Overflows {
+        let has_shares = self.mishaps.values().any(|it| it[Loss::Share as usize] > 0);
+        let [gaps, share, dropped, throttled] = *self.mishaps.get(&event).unwrap_or(&[0; 4]);
+        Overflows {
+            lost: dropped.saturating_add(if has_shares { share } else { gaps }),
+            throttled,
+            ..Overflows::default()
         }
     }
 
     /// Takes the next record in order of time.
-    pub(super) fn add(&mut self, record: Record) {
+    pub(super) fn add(&mut self, record: Record, time: u64) {
+        if self.times.start == 0 {
+            self.times.start = time;
+        }
+        self.times.end = self.times.end.max(time);
+        if !matches!(record, Record::Sample(_)) {
+            self.recent.clear();
+        }
+        let mut count = |event, kind: usize, more: u64| {
+            let sum = &mut self.mishaps.entry(event).or_default()[kind];
+            *sum = sum.saturating_add(more);
+        };
         match record {
-            Record::Sample(sample) => self.sample(&sample),
-            Record::Mapping(mapping) => self.mapping(&mapping),
+            Record::Sample(sample) => self.sample(&sample, time),
+            Record::Mapping(it) if it.kernel => self.sources.add_kernel_map(&it, time),
+            Record::Mapping(it) => self
+                .sources
+                .add_mapping(self.tasks.process(it.pid), &it, time),
+            Record::Code(code) => {
+                let jitted = match code.maker {
+                    Maker::Jit(pid) => Some(&mut self.tasks.process(pid).jitted),
+                    _ => None,
+                };
+                self.sources.add_code(jitted, &code);
+            }
             Record::Name {
                 pid,
                 tid,
                 name,
                 exec,
             } => {
+                if exec {
+                    self.tasks.exec(pid, tid);
+                }
                 let name = self
                     .thread_names
                     .number(String::from_utf8_lossy(name).into());
-                if exec {
-                    // The first thread seemed to exit if another one called exec.
-                    self.exited.retain(|&task| task != (pid, tid));
-                    self.processes.remove(&pid);
-                }
-                self.processes
-                    .entry(pid)
-                    .or_default()
-                    .threads
-                    .insert(tid, name);
+                self.tasks.process(pid).threads.insert(tid, Some(name));
             }
             Record::Fork {
                 pid,
@@ -261,125 +213,78 @@ impl Profile {
                 parent_tid,
                 shares_nothing,
             } => {
-                let parent = self.processes.get(&parent_pid);
-                let name = parent.and_then(|parent| parent.threads.get(&parent_tid).copied());
-                let spans = parent
-                    .filter(|_| !shares_nothing)
-                    .map(|parent| parent.spans.clone());
-                if pid != parent_pid {
-                    let process = Process {
-                        spans: spans.unwrap_or_default(),
-                        ..Process::default()
-                    };
-                    self.processes.insert(pid, process);
-                }
-                self.exited.retain(|&task| task != (pid, tid));
-                let threads = &mut self.processes.entry(pid).or_default().threads;
-                threads.insert(tid, name.unwrap_or(UNNAMED));
+                self.tasks
+                    .fork((pid, tid), (parent_pid, parent_tid), shares_nothing);
             }
-            Record::Exit { pid, tid } => self.exit(pid, tid),
-            Record::Lost(count) => self.lost = self.lost.saturating_add(count),
-            Record::Throttle => self.throttled += 1,
-            Record::Other => {}
+            Record::Exit { pid, tid } => self.tasks.exit(pid, tid),
+            Record::Lost(event, loss, lost) => count(event, loss as usize, lost),
+            Record::Throttle(event) => count(event, THROTTLED, 1),
         }
     }
 
-    fn exit(&mut self, pid: u32, tid: u32) {
-        self.exited.push_back((pid, tid));
-        if self.exited.len() <= EXITED_KEPT {
-            return;
-        }
-        let Some((pid, tid)) = self.exited.pop_front() else {
-            return;
-        };
-        if let Some(process) = self.processes.get_mut(&pid) {
-            process.threads.remove(&tid);
-            if process.threads.is_empty() {
-                self.processes.remove(&pid);
+    fn sample(&mut self, sample: &Sample, time: u64) {
+        let with_data = self.wanted.keys.contains(&Key::Data);
+        sample.identify(with_data, &mut self.identity);
+        let number = self.recent.get(&self.identity).copied().unwrap_or_else(|| {
+            if self.recent.len() >= RECENT_KEPT {
+                self.recent.clear();
             }
-        }
-    }
-
-    fn mapping(&mut self, mapping: &Mapping) {
-        let (start, end) = (mapping.start, mapping.start.saturating_add(mapping.length));
-        let (path, build_id) = (mapping.path.to_vec(), mapping.build_id.to_vec());
-        if mapping.kernel {
-            let name = String::from_utf8_lossy(&path).into();
-            let (range, anchor) = (start..end, mapping.offset);
-            return self.kernel_maps.push(KernelMap {
-                name,
-                range,
-                anchor,
-                build_id,
-            });
-        }
-        if start == end {
-            return;
-        }
-        let anonymous = [&b"//anon"[..], b"[anon", b"[heap]", b"/memfd:"];
-        let (source, shift) = if anonymous.iter().any(|prefix| path.starts_with(prefix)) {
-            (Source::Jit(mapping.pid), 0)
-        } else {
-            (
-                Source::File { path, build_id },
-                mapping.offset.wrapping_sub(start),
-            )
-        };
-        let source = self.sources.number(source);
-        let spans = Rc::make_mut(&mut self.processes.entry(mapping.pid).or_default().spans);
-        let covered = spans
-            .range(..end)
-            .rev()
-            .take_while(|(_, old)| old.end > start);
-        for (old_start, old) in covered.map(|(&at, &old)| (at, old)).collect::<Vec<_>>() {
-            spans.remove(&old_start);
-            if old_start < start {
-                spans.insert(old_start, Span { end: start, ..old });
-            }
-            if old.end > end {
-                spans.insert(end, old);
-            }
-        }
-        spans.insert(start, Span { end, source, shift });
-    }
-
-    fn sample(&mut self, sample: &Sample) {
-        let process = self.processes.get(&sample.pid);
-        let name =
-            process.and_then(|it| it.threads.get(&sample.tid).or(it.threads.get(&sample.pid)));
-        let name = name
-            .copied()
-            .unwrap_or(if sample.tid == 0 { IDLE } else { UNNAMED });
-        self.scratch.clear();
-        sample.frames(|address, mode| {
-            let span = process.and_then(|process| process.spans.range(..=address).next_back());
-            let (source, offset) = match span {
-                _ if mode == Mode::Kernel => (KERNEL, address),
-                _ if mode == Mode::Guest => (GUEST, address),
-                _ if mode == Mode::Unknown && address == 0 => (NO_ADDRESS, 0),
-                _ if mode == Mode::Unknown => (UNMAPPED, address),
-                Some((_, span)) if address < span.end => {
-                    (span.source, address.wrapping_add(span.shift))
-                }
-                _ => (UNMAPPED, address),
-            };
-            self.scratch.push(Frame { source, offset });
+            let number = self.stack_of(sample);
+            self.recent.insert(self.identity.clone(), number);
+            number
         });
-        let weight = Weight {
+        self.stacks[number].weight += Weight {
             samples: 1,
             events: sample.period.max(1),
         };
-        let wanted = |key| self.keys.contains(&key);
-        let task = Task {
-            name,
-            pid: wanted(Key::Pid).then_some(sample.pid),
-            tid: wanted(Key::Tid).then_some(sample.tid),
-            cpu: sample.cpu.filter(|_| wanted(Key::Cpu)),
-        };
-        let stacks = self.stacks.entry((sample.event, task)).or_default();
-        match stacks.get_mut(&self.scratch[..]) {
-            Some(total) => *total += weight,
-            None => drop(stacks.insert(self.scratch[..].into(), weight)),
+        if self.wanted.timeline {
+            self.timeline.push((time, number));
         }
+    }
+
+    /// The number of a sample's stack, which is added if it is new.
+    fn stack_of(&mut self, sample: &Sample) -> usize {
+        let process = self.tasks.get(sample.pid);
+        let (mut last, mut is_user) = (None, false);
+        self.scratch.clear();
+        sample.frames(|address, mode, is_link| {
+            let frame = self.sources.frame(process, (address, mode), &mut last);
+            self.scratch.push(Frame { is_link, ..frame });
+            is_user |= mode == Mode::User;
+        });
+        let known = |it: &Process| {
+            *it.threads
+                .get(&sample.tid)
+                .or(it.threads.get(&sample.pid))?
+        };
+        // One of `THREAD_NAMES`. The idle task has the id 0 too, but is never in user mode.
+        let otherwise = match (sample.pid, is_user, self.in_pid_namespace) {
+            (1.., ..) => 0,
+            (0, false, false) => 1,
+            (0, true, _) => 2,
+            (0, false, true) => 3,
+        };
+        let Wanted { keys, timeline } = &self.wanted;
+        let task = Task {
+            name: process.and_then(known).unwrap_or(otherwise),
+            pid: (*timeline || keys.contains(&Key::Pid)).then_some(sample.pid),
+            tid: (*timeline || keys.contains(&Key::Tid)).then_some(sample.tid),
+            cpu: sample.cpu.filter(|_| keys.contains(&Key::Cpu)),
+            data: (keys.contains(&Key::Data))
+                .then(|| self.sources.data(process, sample.data_address)),
+        };
+        let numbers = self.numbers.entry((sample.event, task)).or_default();
+        numbers.get(&self.scratch[..]).copied().unwrap_or_else(|| {
+            let frames: Rc<[Frame]> = self.scratch[..].into();
+            numbers.insert(frames.clone(), self.stacks.len());
+            let (event, weight) = (sample.event, Weight::default());
+            self.stacks.push(Stack {
+                event,
+                task,
+                frames,
+                weight,
+            });
+            self.stacks.len() - 1
+        })
     }
 }

@@ -1,201 +1,285 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! Gives frames their names, reading each file once and only if it is needed.
+//! Gives frames their names and lines, a file at a time.
 
-use super::profile::{Frame, KernelMap, Profile, Source};
+use super::files::{Files, Opened};
+use super::kernel::KernelNames;
+use super::place::{Found, Function, Owner, Place, KERNEL, UNKNOWN};
+use super::profile::{Profile, Stack};
+use super::sources::{Data, Frame, Interner, Source};
 use crate::perf_data::format::{GUEST, KERNEL_MAP, NO_ADDRESS};
-use crate::symbols::kernel::{self, owner, Kallsyms};
-use crate::symbols::{elf::Elf, table::SymbolTable};
-use anyhow::{ensure, Context, Result};
-use rustc_hash::FxHashMap;
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use crate::perf_data::Maker;
+use crate::symbols::table::{demangle, SymbolTable};
+use crate::symbols::{jit::JitMap, kernel::owner};
+use anyhow::anyhow;
+use pmu_notify_debuginfo::Spot;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-const UNKNOWN: &str = "[unknown]";
-const KERNEL: &str = "[kernel]";
+const ANONYMOUS: &str = "[anonymous]";
+const NO_MAP: &str =
+    "the recording does not say where it lay; record as root, with kernel.kptr_restrict below 2";
 
-/// A function, or all that has no name in one file.
-#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Function {
-    pub name: String,
-    pub file: String,
-    pub kernel: bool,
+/// Which of a profile's kernel maps, or else of its sources, a frame is in.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    KernelMap(usize),
+    Source(usize),
 }
 
-impl Function {
-    /// What stands in a stack but is no code, such as a thread's name.
-    pub fn label(name: &str) -> Self {
-        Function {
-            name: name.into(),
-            file: String::new(),
-            kernel: false,
-        }
-    }
+/// By address in a file, and what to say of its other addresses.
+type Spots = (BTreeMap<u64, Spot>, Rc<str>);
+
+/// How much is read of a file's DWARF.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Symbols,
+    Lines,
+    Inlines,
 }
 
-/// A frame with its name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Location {
-    pub function: Rc<Function>,
-    /// As `addr2line` takes it for a file; otherwise as it was in memory.
-    pub address: u64,
-    pub offset: Option<u64>,
-}
-
-/// Names the frames of one profile.
+/// The names of one profile's frames.
 pub struct Resolver<'a> {
-    profile: &'a Profile,
-    /// Whether the user chose the symbols, which then need not be the running kernel's.
-    given: bool,
-    kallsyms: Option<Kallsyms>,
-    /// For each of the profile's kernel maps: its owner in kallsyms, and how far it has moved.
-    moves: FxHashMap<usize, Option<(String, u64)>>,
-    files: FxHashMap<usize, Option<Elf>>,
-    jits: FxHashMap<u32, SymbolTable>,
-    known: FxHashMap<Frame, Location>,
-    /// Each file or module that has been found to have no symbols, and why.
-    pub failures: Vec<(String, anyhow::Error)>,
+    pub profile: &'a Profile,
+    kernel: KernelNames,
+    detail: Detail,
+    files: Files<'a>,
+    pub(super) functions: Interner<Rc<Function>>,
+    places: FxHashMap<Frame, Place>,
+    /// The link registers that hold a caller, each after the frame of its leaf.
+    links: FxHashSet<(Frame, Frame)>,
+    variables: FxHashMap<Frame, String>,
+    /// Each file or module that has no symbols, and why.
+    pub failures: BTreeMap<String, String>,
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(profile: &'a Profile, kallsyms: Option<Kallsyms>) -> Self {
-        Resolver {
+    /// Names the stacks of these events. `progress` is told each file.
+    pub fn new(
+        profile: &'a Profile,
+        events: &[usize],
+        kernel: KernelNames,
+        detail: Detail,
+        mut progress: impl FnMut(&str),
+    ) -> Self {
+        let mut resolver = Resolver {
             profile,
-            given: kallsyms.is_some(),
-            kallsyms,
-            moves: FxHashMap::default(),
-            files: FxHashMap::default(),
-            jits: FxHashMap::default(),
-            known: FxHashMap::default(),
-            failures: Vec::new(),
+            kernel,
+            detail,
+            files: Files::new(profile),
+            functions: Interner::new([]),
+            places: FxHashMap::default(),
+            links: FxHashSet::default(),
+            variables: FxHashMap::default(),
+            failures: BTreeMap::new(),
+        };
+        let (mut frames, mut variables) = (FxHashSet::default(), FxHashSet::default());
+        for stack in events.iter().flat_map(|&event| profile.stacks_of(event)) {
+            variables.extend(stack.task.data.and_then(|it| it.variable));
+            for pair in stack.frames.windows(2).filter(|pair| pair[1].is_link) {
+                if resolver.files.holds_caller(pair[0], pair[1]) == Some(true) {
+                    resolver.links.insert((pair[0], pair[1]));
+                }
+            }
+            frames.extend(resolver.frames(stack));
         }
+        let origins = resolver.by_origin(frames);
+        let is_module =
+            |it: &Origin| matches!(it, Origin::KernelMap(_)) && resolver.file(it) != KERNEL;
+        resolver.kernel.needs_modules = origins.keys().any(is_module);
+        resolver.kernel.needs_variables = !variables.is_empty();
+        for (origin, frames) in origins {
+            progress(&resolver.file(&origin));
+            resolver.name(&origin, &frames);
+        }
+        for (origin, frames) in resolver.by_origin(variables) {
+            resolver.name_variables(&origin, &frames);
+        }
+        resolver
     }
 
-    pub(super) fn locate(&mut self, frame: Frame) -> Location {
-        if let Some(location) = self.known.get(&frame) {
-            return location.clone();
-        }
-        let source = &self.profile.sources.values[frame.source];
-        let mut address = frame.offset;
-        let (file, symbol) = match source {
-            Source::Kernel => self.in_kernel(address),
-            Source::Unmapped | Source::NoAddress => (UNKNOWN.into(), None),
-            Source::Guest => (GUEST.into(), None),
-            Source::Jit(pid) => {
-                let table = self.jits.entry(*pid).or_insert_with(|| jit_symbols(*pid));
-                ("[anonymous]".into(), table.find(address))
-            }
-            Source::File { path, build_id } => {
-                let kernel = self.profile.kernel_maps.first();
-                let file = String::from_utf8_lossy(path).into_owned();
-                let elf = self.files.entry(frame.source).or_insert_with(|| {
-                    let failed = |error| self.failures.push((file.clone(), error));
-                    load(path, build_id, kernel)?.map_err(failed).ok()
-                });
-                let symbol = elf.as_ref().and_then(|elf| {
-                    address = elf.address(frame.offset)?;
-                    elf.find(address)
-                });
-                (file, symbol)
-            }
+    fn frames<'s>(&'s self, stack: &'s Stack) -> impl DoubleEndedIterator<Item = Frame> + 's {
+        let is_real = |(index, it): &(usize, Frame)| {
+            !it.is_link || self.links.contains(&(stack.frames[index - 1], *it))
         };
-        let (name, offset) = symbol.unzip();
-        let name = name.unwrap_or_else(|| match source {
-            Source::Guest => GUEST.into(),
+        stack
+            .frames
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(is_real)
+            .map(|it| it.1)
+    }
+
+    /// A stack's places, the innermost first.
+    pub fn places<'s>(&'s self, stack: &'s Stack) -> impl DoubleEndedIterator<Item = &'s Place> {
+        self.frames(stack).map(|frame| &self.places[&frame])
+    }
+
+    /// Where a stack's samples fell.
+    pub fn leaf(&self, stack: &Stack) -> &Place {
+        &self.places[&stack.frames[0]]
+    }
+
+    /// The variable at a data address, or else its mapping.
+    pub(super) fn data(&self, data: Data) -> String {
+        let variable = data
+            .variable
+            .and_then(|it| self.variables.get(&it).cloned());
+        variable.unwrap_or_else(|| match &self.profile.sources.all.values[data.source] {
+            Source::Anonymous(_, name) if name != "//anon" => name.clone(),
             Source::NoAddress => NO_ADDRESS.into(),
-            _ => UNKNOWN.into(),
-        });
-        let function = Rc::new(Function {
-            name,
-            file,
-            kernel: *source == Source::Kernel,
-        });
-        let location = Location {
-            function,
-            address,
-            offset,
-        };
-        self.known.insert(frame, location.clone());
-        location
+            Source::Unmapped => "[unmapped]".into(),
+            _ => self.file(&Origin::Source(data.source)),
+        })
     }
 
-    fn in_kernel(&mut self, address: u64) -> (String, Option<(String, u64)>) {
-        let Some(index) = self.profile.kernel_map(address) else {
-            return (KERNEL.into(), None);
-        };
-        let map = &self.profile.kernel_maps[index];
-        let file = Some(owner(&map.name))
-            .filter(|owner| owner != KERNEL_MAP)
-            .unwrap_or(KERNEL.into());
-        // An entry would borrow `self` while `movement` needs it.
-        #[allow(clippy::map_entry)]
-        if !self.moves.contains_key(&index) {
-            let moved = self
-                .movement(map)
-                .map(|distance| (owner(&map.name), distance));
-            let moved = moved.map_err(|error| self.failures.push((file.clone(), error)));
-            self.moves.insert(index, moved.ok());
+    fn by_origin(&self, frames: FxHashSet<Frame>) -> BTreeMap<Origin, Vec<Frame>> {
+        let mut origins: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for frame in frames {
+            let map = self.profile.sources.kernel_map(frame);
+            let origin = map.map_or(Origin::Source(frame.source), Origin::KernelMap);
+            origins.entry(origin).or_default().push(frame);
         }
-        let found = self.moves[&index].as_ref().zip(self.kallsyms.as_ref());
-        let find = |((owner, distance), symbols): (&(String, u64), &Kallsyms)| {
-            symbols.find(owner, address.wrapping_add(*distance))
-        };
-        (file, found.and_then(find))
+        origins
     }
 
-    /// The symbol of a kernel address that has been located, as its file spells it, and the offset.
-    pub(super) fn kernel_symbol(&self, address: u64) -> Option<(&str, u64)> {
-        let moved = self.moves.get(&self.profile.kernel_map(address)?)?;
-        let ((owner, distance), symbols) = moved.as_ref().zip(self.kallsyms.as_ref())?;
-        symbols.find_mangled(owner, address.wrapping_add(*distance))
+    /// What a report gives as the file.
+    fn file(&self, origin: &Origin) -> String {
+        let sources = &self.profile.sources;
+        match *origin {
+            Origin::KernelMap(at) => {
+                owner(&sources.kernel_maps[at].name).replace(KERNEL_MAP, KERNEL)
+            }
+            Origin::Source(at) => match &sources.all.values[at] {
+                Source::File(file) => String::from_utf8_lossy(&file.path).into(),
+                Source::Unmapped | Source::NoAddress => UNKNOWN.into(),
+                Source::Guest => GUEST.into(),
+                Source::Anonymous(..) | Source::Made(Maker::Jit(_), ..) => ANONYMOUS.into(),
+                Source::Made(Maker::Bpf, ..) => "[bpf]".into(),
+                _ => KERNEL.into(),
+            },
+        }
     }
 
-    /// How far some kernel code lies now from where it was recorded, as after a reboot.
-    fn movement(&mut self, map: &KernelMap) -> Result<u64> {
-        ensure!(
-            self.given || is_running(map),
-            "the recorded build is not loaded now; give --kallsyms a copy of /proc/kallsyms from then"
+    /// The symbols of a source's frames, and the file that has their lines.
+    fn find(&mut self, source: usize, frames: &[Frame]) -> (Vec<Found>, Opened) {
+        let (binary, kind) = (
+            self.files.binary(source),
+            &self.profile.sources.all.values[source],
         );
-        let symbols = match &mut self.kallsyms {
-            Some(symbols) => symbols,
-            absent => absent.insert(Kallsyms::load(Path::new(kernel::KALLSYMS))?),
+        let table = binary
+            .as_ref()
+            .ok()
+            .map(|it| SymbolTable::of_file(&it.symbols(), true));
+        let jit = match kind {
+            Source::Anonymous(pid, _) if self.profile.is_local => JitMap::of(*pid),
+            _ => JitMap::default(),
         };
-        if let Some(anchor) = map.name.strip_prefix(KERNEL_MAP) {
-            let now = symbols
-                .anchor(anchor)
-                .with_context(|| format!("kallsyms has no {anchor}"))?;
-            return Ok(now.wrapping_sub(map.anchor));
-        }
-        if self.given {
-            return Ok(0);
-        }
-        let module = kernel::modules()
-            .into_iter()
-            .find(|(name, _)| *name == owner(&map.name));
-        let (_, range) = module.context("it is not loaded now")?;
-        Ok(range.start.wrapping_sub(map.range.start))
+        let find = |frame: &Frame| {
+            let in_file = binary.as_ref().ok().and_then(|it| it.address(frame.offset));
+            let symbol = match kind {
+                Source::Made(_, start, name) => Some((demangle(name), frame.offset - start)),
+                Source::Anonymous(..) => jit.find(frame.offset),
+                _ => table.as_ref().zip(in_file).and_then(|(it, at)| it.find(at)),
+            };
+            let address = in_file.unwrap_or(frame.offset);
+            Found {
+                address,
+                symbol,
+                in_file,
+            }
+        };
+        (frames.iter().map(find).collect(), binary)
     }
-}
 
-/// False if the map's build ID shows that other code is running now.
-fn is_running(map: &KernelMap) -> bool {
-    map.build_id.is_empty() || map.build_id == kernel::build_id(&owner(&map.name))
-}
-
-/// `None` for a mapping that has no file to read.
-fn load(path: &[u8], build_id: &[u8], kernel: Option<&KernelMap>) -> Option<Result<Elf>> {
-    match path {
-        b"[vdso]" if kernel.is_none_or(is_running) => Some(Elf::vdso()),
-        [b'/', ..] => Some(Elf::load(Path::new(OsStr::from_bytes(path)), build_id)),
-        _ => None,
+    fn name(&mut self, origin: &Origin, frames: &[Frame]) {
+        let (file, sources) = (self.file(origin), &self.profile.sources);
+        let source = &sources.all.values[frames[0].source];
+        let (found, binary, failure, base) = match *origin {
+            Origin::KernelMap(at) => {
+                let map = &sources.kernel_maps[at];
+                let (image, addresses) =
+                    (self.kernel.image(map), frames.iter().map(|it| it.offset));
+                let (found, failure) = self.kernel.find(map, image.as_ref().ok(), addresses);
+                let image = image.map(Rc::new).map_err(|it| it.to_string().into());
+                (found, image, failure, map.range.start)
+            }
+            Origin::Source(at) => {
+                let (found, binary) = self.find(at, frames);
+                let failure = match (source, &binary) {
+                    (Source::Kernel, _) if sources.kernel_maps.is_empty() => Some(anyhow!(NO_MAP)),
+                    (Source::File(_), Err(why)) => Some(anyhow!("{why}")),
+                    _ => None,
+                };
+                (found, binary, failure, 0)
+            }
+        };
+        self.failures
+            .extend(failure.map(|it| (file.clone(), format!("{it:#}"))));
+        let (spots, no_line) = self
+            .spots(binary, &found)
+            .unwrap_or_else(|why| (BTreeMap::new(), why));
+        let owner = Owner {
+            file,
+            source,
+            base,
+            no_line,
+        };
+        for (&frame, found) in frames.iter().zip(found) {
+            let mut spot = found
+                .in_file
+                .and_then(|it| spots.get(&it).cloned())
+                .unwrap_or_default();
+            spot.inlined.retain(|_| self.detail == Detail::Inlines);
+            self.places
+                .insert(frame, owner.place(found, spot, &mut self.functions));
+        }
     }
-}
 
-fn jit_symbols(pid: u32) -> SymbolTable {
-    let path = format!("/tmp/perf-{pid}.map");
-    let text = Path::new(&path).is_file().then(|| fs::read(&path).ok());
-    SymbolTable::from_jit_map(String::from_utf8_lossy(&text.flatten().unwrap_or_default()).trim())
+    fn spots(&self, binary: Opened, found: &[Found]) -> Result<Spots, Rc<str>> {
+        const CAUSES: &str =
+            "the compiler made up, built without -g or gave a name that others have";
+        let (binary, found) = (
+            binary?,
+            found.iter().filter(|_| self.detail != Detail::Symbols),
+        );
+        let wanted = BTreeSet::from_iter(found.filter_map(|it| it.in_file));
+        let spots = (!wanted.is_empty()).then(|| binary.at(&wanted)).transpose();
+        let path = binary.path().display();
+        let why = format!("{path} has no line for some of its code, which {CAUSES}");
+        Ok((
+            spots.map_err(|it| it.to_string())?.unwrap_or_default(),
+            why.into(),
+        ))
+    }
+
+    fn name_variables(&mut self, origin: &Origin, frames: &[Frame]) -> Option<()> {
+        let names: Vec<_> = match *origin {
+            Origin::KernelMap(at) => {
+                let map = &self.profile.sources.kernel_maps[at];
+                let map = Some(map).filter(|it| it.name.starts_with(KERNEL_MAP))?;
+                let (symbols, distance) = self.kernel.symbols(map).ok()?;
+                frames
+                    .iter()
+                    .map(|it| symbols.variable(it.offset.wrapping_add(distance)))
+                    .collect()
+            }
+            Origin::Source(at) => {
+                let binary = self.files.binary(at).ok()?;
+                let table = SymbolTable::of_file(&binary.symbols(), false);
+                frames
+                    .iter()
+                    .map(|it| table.find(binary.address(it.offset)?))
+                    .collect()
+            }
+        };
+        let named = frames
+            .iter()
+            .zip(names)
+            .filter_map(|(&it, name)| Some((it, name?.0)));
+        self.variables.extend(named);
+        Some(())
+    }
 }

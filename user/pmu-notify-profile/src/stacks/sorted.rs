@@ -3,9 +3,9 @@
 //! Samples, summed by the keys that the user chose.
 
 use super::key::Key;
-use super::profile::{Profile, Weight};
-use super::resolve::{Function, Location, Resolver};
-use super::source::LineFinder;
+use super::place::{Function, Location};
+use super::profile::Weight;
+use super::resolve::Resolver;
 use super::top::ranked;
 use pmu_notify_debuginfo::SourceLine;
 use rustc_hash::FxHashMap;
@@ -72,41 +72,35 @@ pub struct Sorted {
 
 impl Sorted {
     /// Sums an event's samples by where each fell, and keeps `limit` rows.
-    pub fn new(
-        profile: &Profile,
-        event: usize,
-        resolver: &mut Resolver,
-        lines: &LineFinder,
-        limit: usize,
-    ) -> Self {
+    pub fn new(resolver: &Resolver, event: usize, limit: usize) -> Self {
+        let (profile, keys) = (resolver.profile, &resolver.profile.wanted.keys);
         let mut weights: FxHashMap<Vec<Value>, Weight> = FxHashMap::default();
         let mut total = Weight::default();
-        for (task, stack, weight) in profile.stacks_of(event) {
-            let leaf = resolver.locate(stack[0]);
+        for stack in profile.stacks_of(event) {
+            let (task, leaf) = (stack.task, resolver.leaf(stack));
             let value = |key: &Key| match key {
                 Key::Comm => Value::Name(profile.name(task).into()),
                 Key::Pid => Value::Number(task.pid),
                 Key::Tid => Value::Number(task.tid),
                 Key::Cpu => Value::Number(task.cpu),
-                Key::Dso => Value::File(leaf.function.file.clone()),
-                Key::Symbol => Value::Function(leaf.function.clone()),
-                Key::Srcline => match lines.line(stack[0]).cloned().transpose() {
-                    Ok(Some(line)) => Value::Line(line),
-                    other => Value::Place(leaf.clone(), other.err()),
+                Key::Dso => Value::File(leaf.location.function.file.clone()),
+                Key::Symbol => Value::Function(leaf.levels[0].function.clone()),
+                Key::Srcline => match leaf.line() {
+                    Some(line) => Value::Line(line.clone()),
+                    None => Value::Place(leaf.location.clone(), leaf.no_line.clone()),
                 },
+                Key::Data => Value::Name(task.data.map(|it| resolver.data(it)).unwrap_or_default()),
             };
-            *weights
-                .entry(profile.keys.iter().map(value).collect())
-                .or_default() += weight;
-            total += weight;
+            *weights.entry(keys.iter().map(value).collect()).or_default() += stack.weight;
+            total += stack.weight;
         }
         let rows = ranked(weights, limit).map(|(values, weight)| SortedRow {
-            values: profile.keys.iter().copied().zip(values).collect(),
+            values: keys.iter().copied().zip(values).collect(),
             samples: weight.samples,
-            percent: 100.0 * weight.events as f64 / total.events as f64,
+            percent: weight.percent_of(total),
         });
         Sorted {
-            keys: profile.keys.clone(),
+            keys: keys.clone(),
             rows: rows.collect(),
         }
     }

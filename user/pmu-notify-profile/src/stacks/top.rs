@@ -2,12 +2,13 @@
 
 //! The functions, addresses and threads with the most samples.
 
-use super::profile::{Profile, Weight};
-use super::resolve::{Function, Location, Resolver};
-use rustc_hash::{FxHashMap, FxHashSet};
+use super::place::{Function, Location};
+use super::profile::Weight;
+use super::resolve::Resolver;
+use pmu_notify_debuginfo::SourceLine;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::rc::Rc;
 
 #[derive(Serialize)]
 pub struct FunctionRow {
@@ -24,6 +25,8 @@ pub struct AddressRow {
     pub function: String,
     pub offset: Option<u64>,
     pub file: String,
+    pub source_file: Option<String>,
+    pub line: Option<u32>,
     pub samples: u64,
     pub percent: f64,
 }
@@ -59,38 +62,47 @@ pub(super) fn ranked<K: Ord>(
 
 impl Top {
     /// Ranks an event's samples, and keeps `limit` rows of each kind.
-    pub fn new(profile: &Profile, event: usize, resolver: &mut Resolver, limit: usize) -> Self {
-        let mut own: FxHashMap<Rc<Function>, Weight> = FxHashMap::default();
-        let mut inclusive = own.clone();
-        let mut addresses: FxHashMap<Location, Weight> = FxHashMap::default();
+    pub fn new(resolver: &Resolver, event: usize, limit: usize) -> Self {
+        let mut own: FxHashMap<(&Function, usize), Weight> = FxHashMap::default();
+        // By function: its weight with its callees, and the last stack that has added to that.
+        let mut inclusive = vec![(Weight::default(), usize::MAX); resolver.functions.values.len()];
+        let mut addresses: FxHashMap<(&Location, Option<&SourceLine>), Weight> =
+            FxHashMap::default();
         let mut threads: FxHashMap<&str, Weight> = FxHashMap::default();
         let (mut total, mut has_stacks) = (Weight::default(), false);
-        for (task, stack, weight) in profile.stacks_of(event) {
+        for (index, stack) in resolver.profile.stacks_of(event).enumerate() {
+            let (weight, leaf) = (stack.weight, resolver.leaf(stack));
             total += weight;
-            has_stacks |= stack.len() > 1;
-            *threads.entry(profile.name(task)).or_default() += weight;
-            let leaf = resolver.locate(stack[0]);
-            *own.entry(leaf.function.clone()).or_default() += weight;
-            *addresses.entry(leaf).or_default() += weight;
-            // A function that recurses is counted once.
-            let functions = stack.iter().map(|&frame| resolver.locate(frame).function);
-            for function in functions.collect::<FxHashSet<_>>() {
-                *inclusive.entry(function).or_default() += weight;
+            has_stacks |= stack.frames.len() > 1;
+            *threads
+                .entry(resolver.profile.name(stack.task))
+                .or_default() += weight;
+            *own.entry((&leaf.levels[0].function, leaf.levels[0].number))
+                .or_default() += weight;
+            *addresses.entry((&leaf.location, leaf.line())).or_default() += weight;
+            for level in resolver.places(stack).flat_map(|place| &place.levels) {
+                // A function that recurses is counted once.
+                let (sum, last) = &mut inclusive[level.number];
+                if std::mem::replace(last, index) != index {
+                    *sum += weight;
+                }
             }
         }
-        let percent = |weight: Weight| 100.0 * weight.events as f64 / total.events as f64;
-        let functions = ranked(own, limit).map(|(function, weight)| FunctionRow {
+        let percent = |weight: Weight| weight.percent_of(total);
+        let functions = ranked(own, limit).map(|((function, number), weight)| FunctionRow {
             name: function.name.clone(),
             file: function.file.clone(),
             samples: weight.samples,
             percent: percent(weight),
-            percent_with_callees: percent(inclusive[&function]),
+            percent_with_callees: percent(inclusive[number].0),
         });
-        let addresses = ranked(addresses, limit).map(|(location, weight)| AddressRow {
+        let addresses = ranked(addresses, limit).map(|((location, line), weight)| AddressRow {
             address: format!("{:#x}", location.address),
             function: location.function.name.clone(),
             offset: location.offset,
             file: location.function.file.clone(),
+            source_file: line.map(|it| it.file.clone()),
+            line: line.map(|it| it.line),
             samples: weight.samples,
             percent: percent(weight),
         });

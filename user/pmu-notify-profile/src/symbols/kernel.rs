@@ -5,40 +5,96 @@
 use super::table::{obscurity, SymbolTable};
 use crate::perf_data::format::KERNEL_MAP;
 use anyhow::{ensure, Result};
+use memchr::memmem;
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
 pub const KALLSYMS: &str = "/proc/kallsyms";
-const ANCHORS: [&str; 2] = ["_text", "_stext"];
 
 /// The kernel's symbols.
 #[derive(Default)]
 pub struct Kallsyms {
     /// By owner: [`KERNEL_MAP`], or a module's name in brackets.
     tables: FxHashMap<String, SymbolTable>,
+    /// The kernel's own, if it lists them.
+    variables: SymbolTable,
     /// The symbols by which a recording says where the kernel lay.
     anchors: FxHashMap<String, u64>,
 }
 
-/// A line of kallsyms: address, type, name and owner.
-fn parse_line(line: &str) -> Option<(u64, &str, &str, &str)> {
-    let mut words = line.split_ascii_whitespace();
-    let address = u64::from_str_radix(words.next()?, 16).ok()?;
-    Some((
-        address,
-        words.next()?,
-        words.next()?,
-        words.next().unwrap_or(KERNEL_MAP),
-    ))
+struct Line<'a> {
+    address: u64,
+    kind: u8,
+    name: &'a [u8],
+    /// Empty for the kernel itself.
+    owner: &'a [u8],
+}
+
+/// This runs for every symbol, and is much of a short report's cost.
+fn parse_line(line: &[u8]) -> Option<Line<'_>> {
+    let line = line.trim_ascii_start();
+    let (digits, rest) = line.split_at(memchr::memchr2(b' ', b'\t', line)?);
+    let digit = |high: u64, &byte: &u8| Some((high << 4) | u64::from((byte as char).to_digit(16)?));
+    let (&kind, rest) = rest.trim_ascii_start().split_first()?;
+    let rest = rest.trim_ascii();
+    let (name, owner) = rest.split_at(memchr::memchr2(b' ', b'\t', rest).unwrap_or(rest.len()));
+    Some(Line {
+        address: digits.iter().try_fold(0, digit)?,
+        kind,
+        name,
+        owner: owner.trim_ascii_start(),
+    })
+}
+
+/// Appends a file's text through `last`, or a little further, and returns where that ends.
+fn read_through(file: &File, last: &str, text: &mut Vec<u8>) -> io::Result<usize> {
+    loop {
+        let from = text.len().saturating_sub(last.len());
+        let length = file.take(4096).read_to_end(text)?;
+        match memmem::find(&text[from..], last.as_bytes()) {
+            Some(at) => return Ok(from + at + last.len()),
+            None if length == 0 => return Ok(text.len()),
+            None => {}
+        }
+    }
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    let mut start = if text.starts_with("\u{feff}".as_bytes()) {
+        3
+    } else {
+        0
+    };
+    let ends = memchr::memchr_iter(b'\n', text).chain([text.len()]);
+    ends.filter_map(move |end| parse_line(&text[std::mem::replace(&mut start, end + 1)..end]))
 }
 
 impl Kallsyms {
     /// Reads `/proc/kallsyms` or a copy of it.
     pub fn load(path: &Path) -> Result<Self> {
-        let symbols = Self::parse(&String::from_utf8_lossy(&fs::read(path)?));
+        Self::of_text(&fs::read(path)?, path)
+    }
+
+    /// Only the running kernel's functions, which come first; on request its modules' too, which
+    /// come after its variables.
+    pub(crate) fn functions(with_modules: bool) -> Result<Self> {
+        let (mut file, mut text) = (File::open(KALLSYMS)?, Vec::new());
+        let end = read_through(&file, " _etext\n", &mut text)?;
+        if with_modules {
+            file.read_to_end(&mut text)?;
+        }
+        let owned = memmem::find(&text[end..], b"\t[").filter(|_| with_modules);
+        let line = owned.map(|at| memchr::memrchr(b'\n', &text[..end + at]).map_or(0, |it| it + 1));
+        text.drain(end..line.unwrap_or(text.len()));
+        Self::of_text(&text, KALLSYMS.as_ref())
+    }
+
+    fn of_text(text: &[u8], path: &Path) -> Result<Self> {
+        let symbols = Self::parse(text);
         ensure!(
             !symbols.tables.is_empty(),
             "{} shows no addresses; run as root, with kernel.kptr_restrict below 2",
@@ -47,37 +103,42 @@ impl Kallsyms {
         Ok(symbols)
     }
 
-    fn parse(text: &str) -> Self {
-        let mut lines: Vec<_> = text.lines().filter_map(parse_line).collect();
-        lines.retain(|&(address, _, name, _)| address != 0 && !name.starts_with(['$', '.']));
-        lines.sort_by_key(|&(address, kind, name, _)| {
+    fn parse(text: &[u8]) -> Self {
+        let is_symbol = |it: &Line| it.address != 0 && !matches!(it.name, [b'$' | b'.', ..]);
+        let mut lines: Vec<_> = lines(text).filter(is_symbol).collect();
+        lines.sort_by_key(|it| it.address);
+        let (mut own, mut symbols) = (SymbolTable::default(), Kallsyms::default());
+        let rank = |it: &&Line| {
             (
-                address,
-                !matches!(kind, "t" | "T"),
-                obscurity(name, kind == "T"),
+                !matches!(it.kind, b't' | b'T'),
+                obscurity(it.name, it.kind == b'T'),
             )
-        });
-        let mut owners: FxHashMap<&str, Vec<_>> = FxHashMap::default();
-        let mut end = u64::MAX;
-        // Backwards, because a symbol ends where the next one starts.
-        for aliases in lines.chunk_by(|a, b| a.0 == b.0).rev() {
-            let (address, kind, name, owner) = aliases[0];
-            if matches!(kind, "t" | "T" | "w" | "W") {
-                owners
-                    .entry(owner)
-                    .or_default()
-                    .push((address..end, name.into()));
-            }
-            end = address;
+        };
+        let best = lines
+            .chunk_by(|a, b| a.address == b.address)
+            .filter_map(|it| it.iter().min_by_key(rank));
+        let mut best = best.peekable();
+        while let Some(line) = best.next() {
+            let table = match (line.kind, line.owner, best.peek()) {
+                // What follows the kernel's last symbol is not the kernel's.
+                (_, [], next) if next.is_none_or(|it| !it.owner.is_empty()) => continue,
+                (b't' | b'T' | b'w' | b'W', [], _) => &mut own,
+                (b't' | b'T' | b'w' | b'W', owner, _) => symbols
+                    .tables
+                    .entry(String::from_utf8_lossy(owner).into())
+                    .or_default(),
+                (_, [], _) => &mut symbols.variables,
+                _ => continue,
+            };
+            // A symbol ends where the next one starts.
+            let end = best.peek().map_or(u64::MAX, |it| it.address);
+            table.push(line.address..end, line.name);
         }
-        let tables = owners.into_iter();
-        let anchors = lines.iter().filter(|line| ANCHORS.contains(&line.2));
-        Kallsyms {
-            tables: tables
-                .map(|(owner, symbols)| (owner.into(), SymbolTable::new(symbols)))
-                .collect(),
-            anchors: anchors.map(|line| (line.2.into(), line.0)).collect(),
-        }
+        symbols
+            .tables
+            .extend(lines.first().map(|_| (KERNEL_MAP.into(), own)));
+        symbols.anchors = lines.iter().filter_map(anchor).collect();
+        symbols
     }
 
     /// The address of `_text` or `_stext`.
@@ -85,13 +146,13 @@ impl Kallsyms {
         self.anchors.get(name).copied()
     }
 
-    /// The function of `owner` at an address, and the offset in it.
-    pub(crate) fn find(&self, owner: &str, address: u64) -> Option<(String, u64)> {
-        self.tables.get(owner)?.find(address)
+    /// The kernel's variable at an address.
+    pub(crate) fn variable(&self, address: u64) -> Option<(String, u64)> {
+        self.variables.find(address)
     }
 
-    /// The same, with the name that the owner's file has for it.
-    pub(crate) fn find_mangled(&self, owner: &str, address: u64) -> Option<(&str, u64)> {
+    /// The function of `owner` at an address, as the owner's file spells it, and the offset in it.
+    pub(crate) fn find(&self, owner: &str, address: u64) -> Option<(Cow<'_, str>, u64)> {
         self.tables.get(owner)?.find_mangled(address)
     }
 
@@ -101,13 +162,16 @@ impl Kallsyms {
     }
 }
 
+fn anchor(line: &Line) -> Option<(String, u64)> {
+    matches!(line.name, b"_text" | b"_stext")
+        .then(|| (String::from_utf8_lossy(line.name).into(), line.address))
+}
+
 /// The name of the symbol that starts the running kernel's text, and its address.
 pub fn text_start() -> Option<(String, u64)> {
-    let lines = BufReader::new(File::open(KALLSYMS).ok()?).lines();
-    let start = lines.map_while(Result::ok).find_map(|line| {
-        let (address, _, name, _) = parse_line(&line)?;
-        ANCHORS.contains(&name).then(|| (name.to_owned(), address))
-    });
+    let mut text = Vec::new();
+    let end = read_through(&File::open(KALLSYMS).ok()?, " _stext\n", &mut text).ok()?;
+    let start = lines(&text[..end]).find_map(|line| anchor(&line));
     start.filter(|&(_, address)| address != 0)
 }
 
@@ -153,8 +217,9 @@ mod tests {
     #[test]
     fn kallsyms_are_split_by_owner_and_end_at_the_next_symbol() {
         let symbols = Kallsyms::parse(
-            "1000 T _text\n1000 T start\n1100 t __alias\n1100 T vfs_read\n1108 t $x\n\
-             1200 D data\n2000 t probe\t[demo]\n0000 T hidden\n",
+            "\u{feff}1000 T _text\r\n1000 T start\n1100 t __alias\n1100 T vfs_read\n1108 t $x\n\
+             1200 D data\n1300 T _einittext\n2000 t probe\t[demo]\n0000 T hidden\n"
+                .as_bytes(),
         );
         assert_eq!(symbols.anchor("_text"), Some(0x1000));
         assert_eq!(
@@ -162,6 +227,8 @@ mod tests {
             Some(("vfs_read".into(), 0x10))
         );
         assert_eq!(symbols.find(KERNEL_MAP, 0x1200), None);
+        assert_eq!(symbols.variable(0x1208), Some(("data".into(), 8)));
+        assert_eq!(symbols.find(KERNEL_MAP, 0x1800), None);
         assert_eq!(symbols.find("[demo]", 0x2004), Some(("probe".into(), 4)));
         assert_eq!(symbols.find("[other]", 0x2004), None);
     }

@@ -2,9 +2,10 @@
 
 //! Names for addresses: in programs, in the kernel, and in code that a JIT made.
 
-pub(crate) mod elf;
+pub mod jit;
 pub(crate) mod kernel;
+pub(crate) mod program;
 pub(crate) mod table;
 
-pub use elf::{has_function, is_static};
 pub use kernel::{Kallsyms, KALLSYMS};
+pub use program::{has_function, is_static};

@@ -2,48 +2,62 @@
 
 //! A table of functions, and their names as people write them.
 
+use pmu_notify_debuginfo::Symbol;
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// Symbols, sorted by address.
 #[derive(Default)]
-pub struct SymbolTable(Vec<(Range<u64>, Box<str>)>);
+pub struct SymbolTable {
+    /// Each with the place of its name in `names`.
+    symbols: Vec<(Range<u64>, Range<usize>)>,
+    names: Vec<u8>,
+}
 
 impl SymbolTable {
-    /// Of several symbols at one address, the first one given is kept.
-    pub fn new(mut symbols: Vec<(Range<u64>, Box<str>)>) -> Self {
-        symbols.sort_by_key(|(range, _)| range.start);
-        symbols.dedup_by_key(|(range, _)| range.start);
-        SymbolTable(symbols)
+    /// Adds a symbol that starts after the others.
+    pub fn push(&mut self, range: Range<u64>, name: &[u8]) {
+        let start = self.names.len();
+        self.names.extend(name);
+        self.symbols.push((range, start..self.names.len()));
     }
 
-    /// Parses the `START SIZE NAME` lines that JITs leave in `/tmp/perf-PID.map`.
-    pub fn from_jit_map(text: &str) -> Self {
-        let hex = |word: &str| u64::from_str_radix(word.trim_start_matches("0x"), 16).ok();
-        let symbol = |line: &str| {
-            let mut words = line.splitn(3, ' ');
-            let (start, size) = (hex(words.next()?)?, hex(words.next()?)?);
-            Some((start..start.checked_add(size)?, words.next()?.into()))
-        };
-        Self::new(text.lines().rev().filter_map(symbol).collect())
+    /// A file's functions, or its variables, each under the best of its names.
+    pub fn of_file(symbols: &[Symbol], is_code: bool) -> Self {
+        let mut kept: Vec<_> = symbols.iter().filter(|it| it.is_code == is_code).collect();
+        kept.sort_by_key(|it| it.range.start);
+        let rank = |it: &&&Symbol| (!it.is_sized, it.is_weak, obscurity(&it.name, it.is_global));
+        let mut table = Self::default();
+        for aliases in kept.chunk_by(|a, b| a.range.start == b.range.start) {
+            let best = aliases.iter().min_by_key(rank).unwrap_or(&aliases[0]);
+            table.push(best.range.clone(), &best.name);
+        }
+        table
     }
 
-    /// The name of the function that holds an address, and the offset in it.
+    /// The name of the symbol that holds an address, and the offset in it.
     pub fn find(&self, address: u64) -> Option<(String, u64)> {
         let (name, offset) = self.find_mangled(address)?;
-        Some((demangle(name), offset))
+        Some((demangle(&name), offset))
     }
 
     /// The same, with the name as the linker has it.
-    pub fn find_mangled(&self, address: u64) -> Option<(&str, u64)> {
-        let after = self.0.partition_point(|(range, _)| range.start <= address);
-        let (range, name) = &self.0[after.checked_sub(1)?];
+    pub fn find_mangled(&self, address: u64) -> Option<(Cow<'_, str>, u64)> {
+        let after = self
+            .symbols
+            .partition_point(|(range, _)| range.start <= address);
+        let (range, name) = &self.symbols[after.checked_sub(1)?];
+        let name = || String::from_utf8_lossy(&self.names[name.clone()]);
         range
             .contains(&address)
-            .then(|| (&**name, address - range.start))
+            .then(|| (name(), address - range.start))
     }
 }
 
-fn demangle(name: &str) -> String {
+pub fn demangle(name: &str) -> String {
+    if let Some(target) = name.strip_suffix("@plt") {
+        return demangle(target) + "@plt";
+    }
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}");
     }
@@ -61,10 +75,10 @@ fn demangle(name: &str) -> String {
 }
 
 /// Among aliases, the name that a programmer would write sorts first.
-pub fn obscurity(name: &str, global: bool) -> (bool, usize) {
+pub fn obscurity(name: &[u8], global: bool) -> (bool, usize) {
     (
         !global,
-        name.bytes().take_while(|&byte| byte == b'_').count(),
+        name.iter().take_while(|&&byte| byte == b'_').count(),
     )
 }
 
@@ -74,9 +88,11 @@ mod tests {
 
     #[test]
     fn an_address_between_symbols_has_no_name() {
-        let table = SymbolTable::from_jit_map("10 8 old\njunk\n0x10 8 a b\n20 4 _ZN1n1fEi\n");
+        let mut table = SymbolTable::default();
+        table.push(0x10..0x18, b"a b");
+        table.push(0x20..0x24, b"_ZN1n1fEi@plt");
         assert_eq!(table.find(0x17), Some(("a b".into(), 7)));
-        assert_eq!(table.find(0x20), Some(("n::f".into(), 0)));
+        assert_eq!(table.find(0x20), Some(("n::f@plt".into(), 0)));
         assert_eq!((table.find(0xf), table.find(0x18)), (None, None));
     }
 }

@@ -10,6 +10,7 @@ use crate::run::session::{Session, Timeout};
 use crate::run::{child::find_program, output::warn, target};
 use anyhow::{anyhow, ensure, Result};
 use pmu_notify::{Builder, By, ErrorKind, Event, Monitor, Region, Regions, Target};
+use pmu_notify_profile::procfs;
 use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
@@ -221,7 +222,7 @@ impl Args {
             return explain(error);
         };
         let program = match (self.pid, self.command.first()) {
-            (Some(pid), _) => fs::read_link(format!("/proc/{pid}/exe")).ok(),
+            (Some(pid), _) => procfs::folder(pid).and_then(|it| fs::read_link(it.join("exe")).ok()),
             (None, command) => command.and_then(|it| find_program(it)).map(|found| found.0),
         };
         match user_space::owner(name, program.as_deref()) {

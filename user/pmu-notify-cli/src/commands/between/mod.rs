@@ -315,7 +315,7 @@ pub fn run(args: Args) -> Result<u8> {
     let saved = destination.map_or(Ok(()), |file| file.save(&json));
     let drawn = drawing
         .zip(results.regions.first())
-        .map_or(Ok(()), |(file, region)| file.save(&picture(region)));
+        .map_or(Ok(()), |(file, region)| file.save(picture(region)));
     let printed = output::print(if args.json {
         json
     } else {

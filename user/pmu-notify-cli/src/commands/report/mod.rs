@@ -2,77 +2,30 @@
 
 //! `report`: what a recording holds.
 
+mod args;
 #[cfg(test)]
 mod tests;
 
-use crate::number::{self, grouped, quantity};
-use crate::render::{self, flame, top};
+pub use args::Args;
+
+use crate::number::grouped;
+use crate::render::{self, annotation, firefox, flame, pprof, top};
 use crate::results::accounting;
 use crate::run::destination::{self, Destination};
 use crate::run::output::{self, cannot_read, warn, Progress};
 use crate::run::signals::Signals;
-use anyhow::{bail, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use pmu_notify_profile::perf_data::{Note, Overflows, Reader};
 use pmu_notify_profile::saved::{Doubt, Doubts};
-use pmu_notify_profile::stacks::{Folded, Key, LineFinder, Profile, Resolver, Sorted, Top};
+use pmu_notify_profile::stacks::{Annotation, Folded, KernelNames, Key};
+use pmu_notify_profile::stacks::{Profile, Resolver, Sorted, Top};
 use pmu_notify_profile::{printable, symbols::Kallsyms};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
-use std::path::PathBuf;
-
-const DEFAULT_ROWS: u64 = 15;
-
-/// Show the top functions and addresses of a recording, its stacks, or a flame graph
-#[derive(clap::Args)]
-#[command(after_help = "\
-Examples:
-  pmu-notify report
-  pmu-notify report -i old.data --top 5
-  pmu-notify report --sort comm,srcline
-  pmu-notify report --flame-graph profile.svg")]
-pub struct Args {
-    /// The recording, ours or perf's
-    #[arg(value_name = "FILE", conflicts_with = "input")]
-    file: Option<PathBuf>,
-    /// The same, as perf spells it
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
-    input: PathBuf,
-    /// Show only this event of the recording
-    #[arg(short, long)]
-    event: Option<String>,
-    /// Rows in each table [default: 15, or all with --json]
-    #[arg(short = 'n', long, value_name = "ROWS", value_parser = number::positive)]
-    top: Option<u64>,
-    /// Show one table, by these keys: comm, pid, tid, cpu, dso, sym, srcline
-    #[arg(
-        short,
-        long,
-        value_name = "KEY,...",
-        value_delimiter = ',',
-        conflicts_with = "folded"
-    )]
-    sort: Vec<Key>,
-    /// Print a line for each stack: "thread;outer;inner SAMPLES"
-    #[arg(long, conflicts_with_all = ["json", "top"])]
-    folded: bool,
-    /// Also draw a flame graph
-    #[arg(long, alias = "flamegraph", alias = "svg", value_name = "FILE.svg")]
-    flame_graph: Option<PathBuf>,
-    /// Take the kernel's symbols from this copy of /proc/kallsyms
-    #[arg(long, value_name = "FILE")]
-    kallsyms: Option<PathBuf>,
-    /// For srcline, take lines from this vmlinux or module; may be repeated
-    #[arg(short = 'k', long, value_name = "FILE")]
-    vmlinux: Vec<PathBuf>,
-    /// Accepted as in perf; the report is always plain text
-    #[arg(long = "stdio")]
-    _stdio: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
+use std::io::{self, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::path::Path;
 
 #[derive(Serialize)]
 struct EventReport {
@@ -84,6 +37,8 @@ struct EventReport {
     top: Top,
     #[serde(skip_serializing_if = "Option::is_none")]
     sorted: Option<Sorted>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    annotation: Option<Annotation>,
 }
 
 #[derive(Serialize)]
@@ -105,45 +60,29 @@ impl EventReport {
         format!("{}: {}", printable(&self.name), self.summary())
     }
 
-    fn text(&self) -> String {
-        let tables = match &self.sorted {
-            Some(sorted) => top::sorted(sorted),
-            None => top::tables(&self.top),
+    fn text(&self, args: &Args) -> String {
+        let tables = match (&self.sorted, &self.annotation) {
+            (Some(sorted), _) => top::sorted(sorted),
+            (_, Some(it)) => annotation::text(it, &mut warn),
+            _ if args.annotate.is_some() => String::new(),
+            _ => top::tables(&self.top),
         };
         format!("{}\n{tables}", self.heading())
     }
 }
 
-/// Reads a whole recording. What can be read of a damaged one is kept, and its `fault` set.
-fn load<R: Read>(
-    reader: &mut Reader<R>,
-    keys: &[Key],
-    go_on: impl FnMut(u64) -> bool,
-) -> Result<Profile> {
-    let profile = Profile::read(reader, keys, go_on)?;
-    if profile.malformed > 0 {
-        let records = quantity(profile.malformed, "record", "records");
-        reader
-            .fault
-            .get_or_insert(format!("it is damaged: {records} made no sense"));
-    }
-    if reader.is_unfinished() {
-        reader
-            .fault
-            .get_or_insert("its recorder did not finish".into());
-    }
-    Ok(profile)
-}
-
 /// Those that the recorder saved, or that follow from the records if it saved none.
-fn doubts(note: Option<&Note>, fault: Option<&str>, profile: &Profile) -> Doubts {
+fn doubts(reader: &Reader<impl Read>, profile: &Profile) -> Doubts {
     let mut doubts = Doubts::default();
+    let fault = reader.fault.as_ref();
     doubts.extend(fault.map(|it| Doubt::new("unread", format!("{it}; showing what was read"))));
-    let mut note = note.cloned().unwrap_or_default();
+    doubts.extend(reader.omissions());
+    let mut note = reader.note.clone().unwrap_or_default();
     if !note.has_ended() {
-        let found = accounting::doubts("the recording", &overall(profile), &[]);
-        note.doubts
-            .extend(found.into_iter().map(|it| Doubt { event: None, ..it }));
+        for (index, name) in reader.event_names().iter().enumerate() {
+            note.doubts
+                .extend(accounting::doubts(name, &profile.overflows(index), &[]));
+        }
     } else if note.exit_status.is_none() {
         // The first release saved only the figures.
         accounting::find_doubts(&mut note);
@@ -152,111 +91,174 @@ fn doubts(note: Option<&Note>, fault: Option<&str>, profile: &Profile) -> Doubts
     doubts
 }
 
-/// Without the note, only the sums over all events are known.
-fn overall(profile: &Profile) -> Overflows {
-    Overflows {
-        lost: profile.lost,
-        throttled: profile.throttled,
-        ..Overflows::default()
+fn open(path: &Path) -> Result<File> {
+    if path == Path::new("-") {
+        ensure!(
+            !io::stdin().is_terminal(),
+            "it is a terminal; pipe a recording in, or name its file"
+        );
+        return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
     }
+    ensure!(
+        !path.is_dir(),
+        "it is a folder; name the file, or give 'perf record' no --threads or --kcore"
+    );
+    Ok(File::open(path)?)
+}
+
+/// Reads a whole recording. What can be read of a damaged one is kept, and its `fault` set.
+fn load(
+    reader: &mut Reader<&File>,
+    file: &File,
+    args: &Args,
+    progress: &mut Progress,
+) -> Result<Profile> {
+    ensure!(
+        reader.has_data_addresses() || !args.sort.contains(&Key::Data),
+        "it has no data addresses to sort by; record with -d"
+    );
+    let saved = Some(file.metadata()?).filter(|it| it.is_file());
+    // A pipe may block for ever, so there Ctrl-C keeps its usual meaning.
+    let signals = saved.is_some().then(Signals::catch).transpose()?;
+    crate::system::need_spare_files(1)?;
+    let saved = saved.and_then(|it| it.modified().ok());
+    Profile::read(reader, &args.wanted(), saved, |position| {
+        progress.show(|| format!("read {} MB", grouped(position / 1_000_000)));
+        signals.iter().all(|it| it.interruption().is_none())
+    })
+}
+
+fn describe(
+    args: &Args,
+    note: Option<&Note>,
+    resolver: &Resolver,
+    (index, name): (usize, &str),
+) -> Result<EventReport> {
+    let top = Top::new(resolver, index, args.rows());
+    let noted = note.map(|note| &note.events[index]);
+    let mut overflows = match noted {
+        Some(event) if note.is_some_and(Note::has_ended) => event.overflows,
+        _ => resolver.profile.overflows(index),
+    };
+    overflows.samples = top.samples;
+    let annotation = args
+        .annotate
+        .as_ref()
+        .map(|it| Annotation::new(resolver, index, it));
+    Ok(EventReport {
+        name: name.into(),
+        period: noted.map(|event| event.period),
+        overflows,
+        top,
+        sorted: (!args.sort.is_empty()).then(|| Sorted::new(resolver, index, args.rows())),
+        annotation: annotation.transpose()?.flatten(),
+    })
+}
+
+/// Says which functions the user may have meant.
+fn not_sampled(function: &str, events: &[EventReport]) -> anyhow::Error {
+    let sampled = events.iter().flat_map(|event| &event.top.functions);
+    let mut names = Vec::from_iter(
+        sampled
+            .map(|row| &*row.name)
+            .filter(|it| !it.starts_with('[')),
+    );
+    names.sort_by_key(|name| !name.contains(function));
+    names.truncate(5);
+    let hint = (!names.is_empty()).then(|| format!("; try {}", names.join(", ")));
+    anyhow::anyhow!(
+        "no sample fell in a function named '{function}'{}",
+        hint.unwrap_or_default()
+    )
 }
 
 pub fn run(args: Args) -> Result<u8> {
     let path = args.file.as_ref().unwrap_or(&args.input);
+    let name = if path == Path::new("-") {
+        Path::new("standard input")
+    } else {
+        path
+    };
     let kallsyms = args.kallsyms.as_ref();
     let kallsyms = kallsyms.map(|path| Kallsyms::load(path).with_context(|| cannot_read(path)));
-    let kallsyms = kallsyms.transpose()?;
-    let by_line = args.sort.contains(&Key::Srcline);
-    for image in &args.vmlinux {
-        LineFinder::check_image(image)?;
+    let kernel = KernelNames::new(kallsyms.transpose()?, &args.vmlinux)?;
+    let file = open(path).with_context(|| cannot_read(name))?;
+    let mut reader = Reader::new(&file).with_context(|| cannot_read(name))?;
+    let exports = [&args.flame_graph, &args.firefox, &args.pprof];
+    for (index, export) in exports.iter().enumerate() {
+        let Some(export) = export else { continue };
+        let input = if name == path {
+            path
+        } else {
+            Path::new("/dev/stdin")
+        };
+        destination::refuse_to_overwrite(export, input)?;
+        let is_taken = exports[..index]
+            .iter()
+            .any(|it| it.as_ref() == Some(export));
+        ensure!(
+            !is_taken,
+            "{} is named for two exports; give each its own file",
+            export.display()
+        );
     }
-    if !by_line && !args.vmlinux.is_empty() {
-        warn("--vmlinux gives only lines, so it has no effect without --sort srcline");
-    }
-    let file = File::open(path).with_context(|| cannot_read(path))?;
-    let size = file.metadata()?.len();
-    let mut reader = Reader::new(file).with_context(|| cannot_read(path))?;
-    if let Some(graph) = &args.flame_graph {
-        destination::refuse_to_overwrite(graph, path)?;
-    }
-    let graph = Destination::open(args.flame_graph.as_deref())?;
+    let [graph, for_firefox, for_pprof] = exports.map(|it| Destination::open(it.as_deref()));
+    let (graph, for_firefox, for_pprof) = (graph?, for_firefox?, for_pprof?);
 
-    // A pipe, which has no size, may block for ever, so there Ctrl-C keeps its usual meaning.
-    let signals = (size > 0).then(Signals::catch).transpose()?;
-    crate::system::need_spare_files(1)?;
     let mut progress = Progress::new();
-    let profile = load(&mut reader, &args.sort, |position| {
-        progress.show(|| format!("read {} MB", grouped(position / 1_000_000)));
-        signals
-            .as_ref()
-            .is_none_or(|signals| signals.interruption().is_none())
-    });
-    drop((progress, signals));
-    let profile = profile.with_context(|| cannot_read(path))?;
-    let doubts = doubts(reader.note.as_ref(), reader.fault.as_deref(), &profile);
+    let profile =
+        load(&mut reader, &file, &args, &mut progress).with_context(|| cannot_read(name))?;
+    let doubts = doubts(&reader, &profile);
     for doubt in doubts.iter() {
-        warn(format_args!("{}: {}", path.display(), doubt.message));
+        warn(format_args!("{}: {}", name.display(), doubt.message));
     }
-
     let names = reader.event_names();
     let chosen = choose(&names, &profile, args.event.as_deref())?;
-    let mut resolver = Resolver::new(&profile, kallsyms);
-    let lines = match by_line {
-        true => LineFinder::new(&profile, &chosen, &mut resolver, &args.vmlinux),
-        false => LineFinder::default(),
-    };
-    let rows = args.top.or((!args.json).then_some(DEFAULT_ROWS));
-    let rows = rows.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX);
+    ensure!(
+        chosen.len() == 1 || !args.folded && graph.is_none(),
+        "stacks are of one event; choose with -e from: {}",
+        names.join(", ")
+    );
+    let resolver = Resolver::new(&profile, &chosen, kernel, args.detail(), |file| {
+        progress.show(|| format!("naming {}", printable(file)));
+    });
+    drop(progress);
+    for (file, why) in &resolver.failures {
+        warn(format_args!("no symbols for {file}: {why}"));
+    }
+
+    let chosen = Vec::from_iter(chosen.into_iter().map(|index| (index, &*names[index])));
     let note = reader.note.as_ref();
-    let describe = |&index: &usize| {
-        let top = Top::new(&profile, index, &mut resolver, rows);
-        let sort = || Sorted::new(&profile, index, &mut resolver, &lines, rows);
-        let sorted = (!args.sort.is_empty()).then(sort);
-        let noted = note.map(|note| &note.events[index]);
-        let mut overflows = match noted {
-            Some(event) if note.is_some_and(Note::has_ended) => event.overflows,
-            _ => overall(&profile),
-        };
-        overflows.samples = top.samples;
-        let (name, period) = (names[index].clone(), noted.map(|event| event.period));
-        EventReport {
-            name,
-            period,
-            overflows,
-            top,
-            sorted,
-        }
-    };
+    let events = chosen
+        .iter()
+        .map(|&event| describe(&args, note, &resolver, event));
     let report = Report {
         complete: reader.fault.is_none(),
         lost_mappings: note.map_or(0, |note| note.lost_mappings),
         mapping_gaps: note.map_or(0, |note| note.mapping_gaps),
         doubts,
-        events: chosen.iter().map(describe).collect(),
+        events: events.collect::<Result<_>>()?,
     };
-    for (file, error) in &resolver.failures {
-        warn(format_args!("no symbols for {file}: {error:#}"));
+    let is_annotated = report.events.iter().any(|it| it.annotation.is_some());
+    if let Some(function) = args.annotate.as_ref().filter(|_| !is_annotated) {
+        return Err(not_sampled(function, &report.events));
     }
     let sorted = report.events.iter().flat_map(|event| &event.sorted);
     BTreeSet::from_iter(sorted.flat_map(Sorted::notes))
         .iter()
         .for_each(warn);
 
+    if let Some(file) = for_firefox {
+        file.save(firefox::profile(&resolver, &chosen)?)?;
+    }
+    if let Some(file) = for_pprof {
+        file.save(pprof::profile(&resolver, &chosen)?)?;
+    }
     if args.folded || graph.is_some() {
-        let [event] = &report.events[..] else {
-            bail!(
-                "stacks are of one event; choose with -e from: {}",
-                names.join(", ")
-            );
-        };
-        let folded = Folded::new(&profile, chosen[0], &mut resolver);
+        let (event, folded) = (&report.events[0], Folded::new(&resolver, chosen[0].0));
         if let Some(graph) = graph {
-            graph.save(&flame::graph(
-                &folded,
-                &event.name,
-                &event.summary(),
-                ["sample", "samples"],
-            ))?;
+            let unit = ["sample", "samples"];
+            graph.save(flame::graph(&folded, &event.name, &event.summary(), unit))?;
         }
         if args.folded {
             output::say(event.heading());
@@ -266,7 +268,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.json {
         output::print(render::json(&report)?)?;
     } else if !args.folded {
-        output::print(Vec::from_iter(report.events.iter().map(EventReport::text)).join("\n"))?;
+        output::print(Vec::from_iter(report.events.iter().map(|it| it.text(&args))).join("\n"))?;
     }
     Ok(u8::from(!report.complete))
 }
@@ -280,7 +282,7 @@ fn choose(names: &[String], profile: &Profile, wanted: Option<&str>) -> Result<V
     };
     let Some(wanted) = wanted else {
         return Ok(matching(&|index, name| {
-            index == 0 || profile.has_samples(index) || !name.starts_with("dummy")
+            index == 0 || profile.stacks_of(index).next().is_some() || !name.starts_with("dummy")
         }));
     };
     let mut found = matching(&|_, name| name.eq_ignore_ascii_case(wanted));

@@ -2,11 +2,12 @@
 
 use super::*;
 use pmu_notify_profile::perf_data::{field, flag, Attr, Mapping, NotedEvent, SampleOut, Writer};
+use pmu_notify_profile::stacks::{Detail, Wanted};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 const HOSTILE: &str = "<script>\";=a\nb&]]>";
-const EVERY_KEY: [Key; 7] = [
+const EVERY_KEY: [Key; 8] = [
     Key::Comm,
     Key::Pid,
     Key::Tid,
@@ -14,6 +15,7 @@ const EVERY_KEY: [Key; 7] = [
     Key::Dso,
     Key::Symbol,
     Key::Srcline,
+    Key::Data,
 ];
 
 /// A finished recording of two events with stacks, whose records `fill` writes.
@@ -41,8 +43,19 @@ fn recording(fill: impl FnOnce(&mut Writer)) -> Vec<u8> {
     std::fs::read(file.path()).unwrap()
 }
 
-fn profile_of(file: &[u8]) -> Result<Profile> {
-    load(&mut Reader::new(file)?, &EVERY_KEY, |_| true)
+fn profile_of(reader: &mut Reader<&[u8]>) -> Result<Profile> {
+    let (keys, timeline) = (EVERY_KEY.into(), true);
+    Profile::read(reader, &Wanted { keys, timeline }, None, |_| true)
+}
+
+fn names(profile: &Profile) -> Resolver<'_> {
+    Resolver::new(
+        profile,
+        &[0],
+        KernelNames::default(),
+        Detail::Inlines,
+        |_| {},
+    )
 }
 
 fn mapping(pid: u32, start: u64, length: u64, path: &str) -> Mapping<'_> {
@@ -74,22 +87,22 @@ fn hostile_thread_names_stay_text() {
         sample(writer, 1, &[110, 120]);
         sample(writer, 2, &[110]);
     });
-    let profile = profile_of(&file).unwrap();
-    let mut resolver = Resolver::new(&profile, None);
-    let top = Top::new(&profile, 0, &mut resolver, 10);
+    let profile = profile_of(&mut Reader::new(&file[..]).unwrap()).unwrap();
+    let resolver = names(&profile);
+    let top = Top::new(&resolver, 0, 10);
     let json = serde_json::to_value(&top).unwrap();
     assert_eq!(json["threads"][0]["name"], HOSTILE);
     assert!(
         top::tables(&top).contains(&*printable(HOSTILE)) && !top::tables(&top).contains(HOSTILE)
     );
 
-    let sorted = Sorted::new(&profile, 0, &mut resolver, &LineFinder::default(), 10);
+    let sorted = Sorted::new(&resolver, 0, 10);
     assert_eq!(serde_json::to_value(&sorted).unwrap()[0]["comm"], HOSTILE);
     assert_eq!(top::sorted(&sorted).lines().count(), 4);
 
-    let folded = Folded::new(&profile, 0, &mut resolver);
+    let folded = Folded::new(&resolver, 0);
     let expected = format!(
-        "{};[unknown];[unknown] 1\n[unknown];[unknown] 1\n",
+        "{0};{0}+0x13;{0}+0xa 1\n[unknown];[unknown] 1\n",
         r#"<script>"\x3b=a\nb&]]>"#
     );
     assert_eq!(folded.lines(), expected);
@@ -132,13 +145,14 @@ proptest! {
             file[at..].iter_mut().take(length).for_each(|old| *old = byte);
         }
         let Ok(mut reader) = Reader::new(&file[..]) else { return Ok(()) };
-        let Ok(profile) = load(&mut reader, &EVERY_KEY, |_| true) else { return Ok(()) };
+        let Ok(profile) = profile_of(&mut reader) else { return Ok(()) };
         prop_assert!(!reader.event_names().is_empty());
-        let mut resolver = Resolver::new(&profile, None);
-        top::tables(&Top::new(&profile, 0, &mut resolver, 10));
-        let lines = LineFinder::new(&profile, &[0], &mut resolver, &[]);
-        top::sorted(&Sorted::new(&profile, 0, &mut resolver, &lines, 10));
-        let svg = flame::graph(&Folded::new(&profile, 0, &mut resolver), "", "", [""; 2]);
+        let resolver = names(&profile);
+        top::tables(&Top::new(&resolver, 0, 10));
+        top::sorted(&Sorted::new(&resolver, 0, 10));
+        firefox::profile(&resolver, &[(0, "")]).unwrap();
+        pprof::profile(&resolver, &[(0, "")]).unwrap();
+        let svg = flame::graph(&Folded::new(&resolver, 0), "", "", [""; 2]);
         prop_assert!(roxmltree::Document::parse(&svg).is_ok());
     }
 }
