@@ -6,6 +6,9 @@
 ODD_NAME='<";=
 '
 
+# perf keeps copies of programs there, and report finds them.
+export HOME="$PWD"
+
 # json FILTER [FILE]: a value from the JSON that assert_status has kept.
 json() { jq -r "$1" "${2:-stdout}"; }
 

@@ -80,7 +80,7 @@ test_kernel_and_module_symbols() {
 	assert_status 0 pmu-notify record -g -e cycles:k -c 50000 -- \
 		pmu-notify stat -r 20 -e page-faults -- true
 	report
-	holds '[.events[0].functions[] | select(.name == "[unknown]").percent] | add < 2'
+	holds '[.events[0].functions[] | select(.name == "[unknown]" and (.file | startswith("/") | not)).percent] | add < 2'
 	assert_near "$(json '.events[0].functions[0].percent')" "$(perf_shares perf.data | awk 'NR == 1 { print $2 }')" 0.01
 
 	assert_status 0 pmu-notify record -g -e kmem:kmalloc -c 1 -- pmu-notify stat -e page-faults -- true

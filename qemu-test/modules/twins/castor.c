@@ -1,0 +1,3 @@
+// SPDX-License-Identifier: GPL-2.0
+#define SPIN castor_spin
+#include "twin.h"
