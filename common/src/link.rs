@@ -7,8 +7,15 @@
 //! stale. The code that is about to run tells which: if it returns or makes a frame before it calls
 //! or restores anything, the register is live. Every path gives the same answer, so one will do.
 
-/// Code, as it lies at an address that is a multiple of its size.
-pub type Block = [u8; 32];
+/// Code, as it lies at an address that is a multiple of its size. The kernel's strict alignment
+/// would have an array of bytes moved one by one.
+pub type Block = [u64; 4];
+
+/// The block that these bytes start with.
+pub fn block(bytes: &[u8]) -> Option<Block> {
+    let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    Some([word(0)?, word(8)?, word(16)?, word(24)?])
+}
 
 /// The most instructions on one path. It bounds the time spent in an NMI.
 const STEPS: usize = 512;
@@ -49,6 +56,7 @@ enum Effect {
 }
 
 /// A signed number whose bits are scattered: each piece is (from, length, to), the sign's first.
+#[inline(always)]
 fn immediate(word: u32, pieces: &[(u32, u32, u32)]) -> i32 {
     let (mut value, mut top) = (0, 0);
     for &(from, length, to) in pieces {
@@ -59,11 +67,20 @@ fn immediate(word: u32, pieces: &[(u32, u32, u32)]) -> i32 {
     (value.wrapping_shl(spare) as i32).wrapping_shr(spare)
 }
 
+#[inline(always)]
 fn arm64(word: u32) -> Effect {
     let is = |mask: u32, bits: u32| word & mask == bits;
     let offset = |from, length| immediate(word, &[(from, length, 2)]);
     let is_saved = |register: u32| matches!(register & 31, 29 | 30);
     match word {
+        // Most are no branch, load or store, and do not write x29.
+        0x1_0000..
+            if !is(0x1c00_0000, 0x1400_0000)
+                && !is(0x0a00_0000, 0x0800_0000)
+                && word & 31 != 29 =>
+        {
+            Effect::Nothing
+        }
         0xd65f_03c0 | 0xd65f_0bff | 0xd65f_0fff => Effect::Returns,
         _ if is(0xfc00_0000, 0x9400_0000) => Effect::Calls(Some(offset(0, 26))),
         _ if is(0xfeff_0000, 0xd63f_0000) => Effect::Calls(None),
@@ -138,37 +155,39 @@ enum End {
 }
 
 impl<F: FnMut(u64) -> Option<Block>> Code<F> {
-    fn half(&mut self, address: u64) -> Option<u32> {
+    /// The bits from an address on, as far as it is aligned.
+    #[inline(always)]
+    fn bits(&mut self, address: u64) -> Option<u32> {
         let within = address as usize % size_of::<Block>();
         let start = address.wrapping_sub(within as u64);
         if self.held.as_ref().is_none_or(|(held, _)| *held != start) {
             self.held = Some((start, (self.fetch)(start)?));
         }
-        let bytes = self.held.as_ref()?.1.get(within..)?.first_chunk()?;
-        Some(u16::from_le_bytes(*bytes).into())
+        let word = self.held.as_ref()?.1.get(within / 8)?;
+        Some(word.wrapping_shr((within as u32 % 8) << 3) as u32)
     }
 
     /// What an instruction does, and its length.
+    #[inline(always)]
     fn decode(&mut self, address: u64) -> Option<(Effect, u64)> {
-        let low = self.half(address)?;
-        if self.isa == Isa::Riscv && low & 3 != 3 {
-            return Some((riscv_compressed(low), 2));
+        if self.isa == Isa::Arm64 {
+            let mut word = |at| self.bits(at);
+            let effect = match word(address)? {
+                // A PLT stub ends "add x16, x16, #n; br x17", and leaves the register as a return would.
+                0xd61f_0220 if word(address.wrapping_sub(4))? & 0x3ff == 0x210 => Effect::Returns,
+                other => arm64(other),
+            };
+            return Some((effect, 4));
         }
-        let word = low | (self.half(address.wrapping_add(2))? << 16);
-        let isa = self.isa;
-        Some(match isa {
-            // A PLT stub ends "add x16, x16, #n; br x17", and leaves the register as a return would.
-            Isa::Arm64
-                if word == 0xd61f_0220 && self.half(address.wrapping_sub(4))? & 0x3ff == 0x210 =>
-            {
-                (Effect::Returns, 4)
-            }
-            Isa::Arm64 => (arm64(word), 4),
-            Isa::Riscv => (riscv(word), 4),
+        let mut half = |at| self.bits(at).map(|it| it & 0xffff);
+        Some(match half(address)? {
+            low if low & 3 != 3 => (riscv_compressed(low), 2),
+            low => (riscv(low | (half(address.wrapping_add(2))? << 16)), 4),
         })
     }
 
     /// If a call ends at this address: what it calls, if it says.
+    #[inline(always)]
     fn call_before(&mut self, address: u64) -> Option<Option<u64>> {
         [4, 2].into_iter().find_map(|length| {
             let start = address.wrapping_sub(length);
@@ -181,6 +200,8 @@ impl<F: FnMut(u64) -> Option<Block>> Code<F> {
         })
     }
 
+    /// Inlined with its steps: an interrupt of 2.5 µs makes perf lower the rate for everyone.
+    #[inline(always)]
     fn follow(&mut self, mut at: u64, goal: Option<u64>) -> End {
         // Branches fall through until the path has turned back. From then on these bits choose,
         // which leads out of any nest of loops.
@@ -223,6 +244,7 @@ impl Isa {
     };
 
     /// Judges `link` for a task that is about to run the instruction at `ip`. In doubt it is stale.
+    #[inline(always)]
     pub fn judge(self, ip: u64, link: u64, fetch: impl FnMut(u64) -> Option<Block>) -> Link {
         // The registers of a tracepoint have none.
         if link < PAGE {
@@ -235,7 +257,7 @@ impl Isa {
         };
         // A stale register may hold anything, even the address of a device. So what it points to is
         // read only once it is known to be live, or on the page that holds `ip`.
-        let verdict = match code.follow(ip, None) {
+        match code.follow(ip, None) {
             End::At(Effect::Returns | Effect::MakesFrame, true) => Link::CallerWithFrame,
             End::At(Effect::Returns, false) => Link::Caller,
             // Without frame pointers, that may follow a call from this very function.
@@ -252,11 +274,12 @@ impl Isa {
                 }
             }
             _ => Link::Stale,
-        };
-        // A probe on the return, or a signal, leaves the address of a trampoline.
-        match verdict != Link::Stale && code.call_before(link).is_some() {
-            true => verdict,
-            false => Link::Stale,
         }
+    }
+
+    /// Whether a call ends where a live link register points, which a trampoline's address does not.
+    pub fn follows_call(self, link: u64, fetch: impl FnMut(u64) -> Option<Block>) -> bool {
+        let (isa, held) = (self, None);
+        Code { isa, fetch, held }.call_before(link).is_some()
     }
 }

@@ -2,7 +2,7 @@
 
 //! The link register at each instruction of functions that clang assembles.
 
-use pmu_notify_common::link::{Isa, Link};
+use pmu_notify_common::link::{block, Isa, Link};
 use std::process::Command;
 
 /// Each line of `function` starts with what is expected there: `+` the caller, `=` the caller
@@ -45,12 +45,10 @@ fn check(isa: Isa, call: &str, function: &str) {
     let address = |bytes: &[u8]| (0x1040 + i32::from_le_bytes(bytes.try_into().unwrap())) as u64;
     let places: Vec<_> = places.chunks(4).map(address).collect();
     assert_eq!(places.len(), expected.len() + 1);
+    let fetch = |at: u64| block(code.get((at as usize).checked_sub(0x1000)?..)?);
+    assert_eq!(isa.follows_call(places[0], fetch), call != "nop");
     for ((&ip, expected), line) in places[1..].iter().zip(expected).zip(function.lines()) {
-        let found = isa.judge(ip, places[0], |at| {
-            code.get((at as usize).checked_sub(0x1000)?..)?
-                .first_chunk()
-                .copied()
-        });
+        let found = isa.judge(ip, places[0], fetch);
         assert_eq!(found, expected.unwrap_or(found), "{line}");
     }
 }
@@ -70,7 +68,7 @@ fn arm64() {
     check(Isa::Arm64, "bl f", "+ldr x17, [x16]\n+br x17");
     check(Isa::Arm64, "blr x8", "+add x16, x16, 8\n+br x17");
     check(Isa::Arm64, "bl f", "+mov x29, sp\n-1: nop\n-b 1b");
-    check(Isa::Arm64, "nop", "-ret");
+    check(Isa::Arm64, "nop", "+ret");
 }
 
 #[test]
@@ -91,7 +89,7 @@ fn riscv() {
         "=ld s0, 8(sp)\n+j 1f\n+1: addi s0, sp, 16",
     );
     check(Isa::Riscv, "jalr a5", "+jalr t1, t3");
-    check(Isa::Riscv, "nop", "-ret");
+    check(Isa::Riscv, "nop", "+ret");
 }
 
 #[test]
@@ -101,7 +99,7 @@ fn nothing_is_read_where_a_stale_register_points() {
     for word in [0x9400_0001u32, 0xa8c1_7bfd, 0xd61f_0020, 0x1400_0000] {
         let verdict = Isa::Arm64.judge(IP, 0x10_2000, |at| {
             assert_eq!(at, IP);
-            word.to_le_bytes().repeat(8).try_into().ok()
+            block(&word.to_le_bytes().repeat(8))
         });
         assert_eq!(verdict, Link::Stale);
     }

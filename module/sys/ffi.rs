@@ -307,6 +307,7 @@ unsafe extern "C" {
     pub(crate) safe fn pmn_user_regs() -> pmn_user_regs;
     pub(crate) safe fn pmn_strip_signature(return_address: u64) -> u64;
     pub(crate) safe fn pmn_is_user_address(address: u64) -> bool;
+    pub(crate) fn pmn_peek_words(to: *mut u64, from: *const u64, words: usize) -> bool;
     pub(crate) safe fn pmn_current_if_staying() -> *mut task_struct;
     pub(crate) fn pmn_signals_pending() -> usize;
     pub(crate) fn pmn_signal_queued(

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::abi;
 use crate::common::link::{Block, Isa, Link};
-use core::{ffi::c_void, ops::Deref};
+use core::{ffi::c_void, mem::size_of, ops::Deref};
 
 /// What an event calls back.
 pub(crate) trait OverflowHandler: Send + Sync + 'static {
@@ -97,7 +97,12 @@ impl Overflow {
         let mut whole = stack::from(self.ip, 0, interrupted, frames);
         // SAFETY: The registers last as long as the callback.
         let link = || unsafe { ffi::pmn_link_register(self.regs) };
-        if Isa::NATIVE.is_some_and(|isa| isa.judge(self.ip, link(), kernel_code) == Link::Caller) {
+        // The unwinder hides the trampolines of probes on returns, so this must too.
+        let is_caller = |isa: Isa| {
+            isa.judge(self.ip, link(), kernel_code) == Link::Caller
+                && isa.follows_call(link(), kernel_code)
+        };
+        if Isa::NATIVE.is_some_and(is_caller) {
             whole &= frames.push(0);
             if let Some(callers @ [_, ..]) = frames.get_mut(1..) {
                 // Each moves outwards by one.
@@ -134,12 +139,12 @@ impl Overflow {
             return true;
         }
         let (mut frame, mut floor) = (regs.frame, 0);
-        let code = |address| User::new(address).peek();
+        let code = |address| User::new(address).peek_words();
         let leafs_caller = Isa::NATIVE.and_then(|isa| match isa.judge(regs.ip, regs.link, code) {
             Link::Stale => None,
             Link::Caller => Some(regs.link),
             Link::CallerWithFrame => {
-                let [_, above] = User::new(frame.wrapping_sub(OFFSET)).peek()?;
+                let [_, above] = User::new(frame.wrapping_sub(OFFSET)).peek_words()?;
                 // Otherwise it is a whole frame, which the function has begun to undo.
                 (above != regs.link).then(|| {
                     frame = above;
@@ -151,7 +156,7 @@ impl Overflow {
             if frame <= floor || frame % 8 != 0 {
                 return None;
             }
-            let [above, ip] = User::new(frame.wrapping_sub(OFFSET)).peek()?;
+            let [above, ip] = User::new(frame.wrapping_sub(OFFSET)).peek_words()?;
             (floor, frame) = (frame, above);
             #[cfg(CONFIG_ARM64)]
             let ip = ffi::pmn_strip_signature(ip);
@@ -167,8 +172,9 @@ impl Overflow {
 fn kernel_code(address: u64) -> Option<Block> {
     let (mut block, address) = (Block::default(), address as *const c_void);
     // SAFETY: The kernel catches a fault at the address, and `block` has that size.
-    let status =
-        unsafe { ffi::copy_from_kernel_nofault(block.as_mut_ptr().cast(), address, block.len()) };
+    let status = unsafe {
+        ffi::copy_from_kernel_nofault(block.as_mut_ptr().cast(), address, size_of::<Block>())
+    };
     (status == 0).then_some(block)
 }
 

@@ -85,6 +85,14 @@ impl User {
         (status == 0).then_some(items)
     }
 
+    /// The same for words, which is cheaper.
+    #[inline]
+    pub(super) fn peek_words<const N: usize>(self) -> Option<[u64; N]> {
+        let mut words = [0; N];
+        // SAFETY: The shim checks the address, and writes at most `N` words.
+        unsafe { ffi::pmn_peek_words(words.as_mut_ptr(), self.pointer(), N) }.then_some(words)
+    }
+
     /// Gives 0 for a word that cannot be read.
     #[inline]
     pub(crate) fn word_or_zero(self) -> u64 {

@@ -3,6 +3,7 @@
 #include <linux/compat.h>
 #include <linux/sched/task_stack.h>
 #include <linux/stacktrace.h>
+#include <linux/uaccess.h>
 #include <asm/syscall.h>
 #ifdef CONFIG_X86
 #include <asm/unwind.h>
@@ -115,4 +116,25 @@ __rust_safe bool pmn_is_user_address(u64 address)
 {
 	/* riscv looks in the mm for the length of a tag. */
 	return current->mm && untagged_addr(address) < TASK_SIZE_MAX;
+}
+
+/* Without a fault. On arm64 the general copy is dear for so little. */
+bool pmn_peek_words(u64 *to, const u64 __user *from, size_t words)
+{
+#ifdef CONFIG_ARM64
+	bool done = false;
+
+	if (!user_read_access_begin(from, words * sizeof(*from)))
+		return false;
+	pagefault_disable();
+	while (words--)
+		unsafe_get_user(to[words], &from[words], out);
+	done = true;
+out:
+	pagefault_enable();
+	user_read_access_end();
+	return done;
+#else
+	return !copy_from_user_nofault(to, from, words * sizeof(*from));
+#endif
 }

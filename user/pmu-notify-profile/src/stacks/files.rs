@@ -7,7 +7,7 @@ use super::profile::{Profile, TICK};
 use super::sources::{Frame, Source};
 use crate::symbols::program::{self, Evidence, MappedFile};
 use anyhow::{ensure, Result};
-use pmu_notify_common::link::{Isa, Link};
+use pmu_notify_common::link::{block, Isa, Link};
 use pmu_notify_debuginfo::Binary;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -77,7 +77,7 @@ impl<'a> Files<'a> {
         let base = if leaf.source == link.source { 0 } else { APART };
         let code = |at: u64| {
             let file = files.get((at / APART) as usize)?.bytes();
-            file.get((at % APART) as usize..)?.first_chunk().copied()
+            block(file.get((at % APART) as usize..)?)
         };
         Some(Isa::Arm64.judge(leaf.offset, base + link.offset % APART + 1, code) == Link::Caller)
     }

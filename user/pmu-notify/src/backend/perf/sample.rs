@@ -106,7 +106,7 @@ fn leafs_caller(thread: libc::pid_t, ip: u64, link: u64) -> Option<u64> {
             });
         // SAFETY: `ours` is the whole of `block`, and the kernel checks `theirs`.
         let read = unsafe { libc::process_vm_readv(thread, &ours, 1, &theirs, 1, 0) };
-        (read == block.len() as isize).then_some(block)
+        (read == size_of::<Block>() as isize).then_some(block)
     };
     // The bits above an address hold its signature.
     let link = link & (u64::MAX >> 16);
