@@ -246,9 +246,17 @@ TEST_ALONE(the_systems_sample_rate_falls_no_further_than_with_stock_perf)
 	stock_disable(fd);
 	rate = read_number(MAX_SAMPLE_RATE);
 
-	catch_signal(SIGPROF, NULL);
-	m = MONITOR(EVENTS(event_cycles(50000)), BY_SIGNAL(SIGPROF), .ring_size = MEGABYTE,
+	m = MONITOR(EVENTS(event_cycles(50000)), .ring_size = MEGABYTE,
 		    .fields = PMU_NOTIFY_FIELD_USER_STACK);
+	monitor_start(&m);
+	spin(50000000);
+	monitor_stop(&m);
+	CHECK_GE(monitor_check_identity(&m).overflows, 1000);
+	monitor_close(&m);
+
+	/* Without the stack: perf sent no signal, and on arm64 both together pass the limit. */
+	catch_signal(SIGPROF, NULL);
+	m = MONITOR(EVENTS(event_cycles(50000)), BY_SIGNAL(SIGPROF), .ring_size = MEGABYTE);
 	monitor_start(&m);
 	spin(50000000);
 	monitor_stop(&m);
