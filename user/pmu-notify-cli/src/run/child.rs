@@ -11,8 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-use std::{env, fmt, fs, ptr};
+use std::{env, fmt, fs, mem, ptr};
 
 /// How long a command gets to act on a signal.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -66,6 +67,25 @@ pub fn find_program(program: &OsStr) -> Option<(PathBuf, fs::Metadata)> {
     })
 }
 
+/// What this program was started with, and changes for itself. Every run's command gets the same.
+struct Inheritance {
+    on_child: libc::sighandler_t,
+    open_files: libc::rlimit,
+}
+
+static INHERITANCE: LazyLock<Inheritance> = LazyLock::new(|| {
+    // SAFETY: zeros are a valid limit, and the pointer is to that local.
+    unsafe {
+        let mut open_files = mem::zeroed();
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut open_files);
+        Inheritance {
+            // If SIGCHLD were ignored, the status would be thrown away.
+            on_child: libc::signal(libc::SIGCHLD, libc::SIG_DFL),
+            open_files,
+        }
+    }
+});
+
 /// A child process. Dropping it asks it to end.
 pub struct Child {
     pid: libc::pid_t,
@@ -89,12 +109,11 @@ impl Child {
             .chain([ptr::null()])
             .collect();
         let (gate, inside) = UnixStream::pair().context("cannot start the command")?;
+        let inheritance = &*INHERITANCE;
 
         // SAFETY: this program has one thread. The pointers are to locals, and `argv` is a list of
         // strings that ends with null. The child never returns.
         let pid = unsafe {
-            // If SIGCHLD were ignored, the status would be thrown away.
-            let on_child = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             let pid = libc::fork();
             if pid == 0 {
                 drop(gate);
@@ -110,7 +129,8 @@ impl Child {
                     if divert {
                         libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
                     }
-                    libc::signal(libc::SIGCHLD, on_child);
+                    libc::setrlimit(libc::RLIMIT_NOFILE, &inheritance.open_files);
+                    libc::signal(libc::SIGCHLD, inheritance.on_child);
                     libc::signal(libc::SIGPIPE, libc::SIG_DFL);
                     signals.restore();
                     libc::execvp(argv[0], argv.as_ptr());

@@ -142,7 +142,7 @@ impl<'a> Session<'a> {
         let target = chosen
             .or(self.command_pid().map(Target::Process))
             .context("there is no target")?;
-        // Without the module, each thread takes descriptors. A command has its own limit by now.
+        // Without the module, each thread takes descriptors. A command keeps the earlier limit.
         system::allow_many_files();
         let builder = builder
             .children(matches!(target, Target::Process(_)))
