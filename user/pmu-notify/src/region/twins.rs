@@ -60,7 +60,14 @@ pub(super) fn like(code: [u8; 16]) -> Twins {
         [0xf3, 0x0f, 0x1e, 0xfa, ..] => twins!("endbr", ".byte 0xf3, 0x0f, 0x1e, 0xfa"),
         [0x90, ..] => twins!("nop", "nop"),
         [0x0f, 0x1f, 0x44, 0, 0, ..] => twins!("nop5", ".byte 0x0f, 0x1f, 0x44, 0, 0"),
-        [0x0f, 0x1f, ..] | [0x66, 0x0f, 0x1f, ..] | [0x66, 0x90, ..] => {
+        // Linux 7.3 turns a probe on this one into a call.
+        [0x66, 0x2e, 0x0f, 0x1f, 0x84, ..] => {
+            twins!("nop10", ".byte 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0")
+        }
+        [0x0f, 0x1f, ..]
+        | [0x66, 0x0f, 0x1f, ..]
+        | [0x66, 0x90, ..]
+        | [0x66, 0x66, 0x2e, 0x0f, 0x1f, ..] => {
             twins!("nop3", ".byte 0x0f, 0x1f, 0")
         }
         [0xe8 | 0xe9 | 0xeb | 0x70..=0x7f, ..] | [0x0f, 0x80..=0x8f, ..] => {
@@ -98,5 +105,22 @@ pub(super) fn like(code: [u8; 16]) -> Twins {
             twins!("branch", "j 2f; 2:")
         }
         _ => twins!("plain", "mv t1, t1"),
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nop_that_the_kernel_may_turn_into_a_call_has_twins_that_start_with_it() {
+        let nop5 = [0x0f, 0x1f, 0x44, 0, 0];
+        let nop10 = [0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0];
+        for nop in [&nop5[..], &nop10] {
+            let twins = like(std::array::from_fn(|at| *nop.get(at).unwrap_or(&0xc3)));
+            // SAFETY: code can be read, and each twin starts 16 aligned bytes of it.
+            let code = unsafe { (twins.short as *const [u8; 16]).read() };
+            assert!(code.starts_with(nop), "{code:x?}");
+        }
     }
 }
