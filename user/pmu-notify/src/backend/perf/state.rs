@@ -60,7 +60,7 @@ pub(super) struct State {
     pub(super) may_allocate: bool,
     phase: Phase,
     set: Set,
-    /// Whether `set` has ever been on.
+    /// Whether `set` has ever been on, or an exec may have turned it on.
     is_used: bool,
     /// What earlier sets have counted.
     kept: Totals,
@@ -189,7 +189,7 @@ impl State {
         self.set.disable()?;
         self.kept = self.totals()?;
         self.epoch.has_gap |= self.set.doubtful_threads != 0 && self.is_used;
-        (self.set, self.is_used) = (new, false);
+        (self.set, self.is_used) = (new, on_exec);
         Ok(())
     }
 
@@ -215,7 +215,7 @@ impl State {
         Reason::RUNNING.unless(!self.is_running())?;
         Reason::TARGET.unless(self.parts.tasks.is_process() && self.parts.manner.trap.is_none())?;
         self.renew(true)?;
-        (self.phase, self.is_used) = (Phase::FromExec, true);
+        self.phase = Phase::FromExec;
         Ok(())
     }
 
@@ -365,7 +365,8 @@ impl State {
         Ok(())
     }
 
-    /// Whether the target has exited, with all that inherited its events.
+    /// Whether the target has exited, with all that inherited an event with a period. Perf cannot tell
+    /// that of the others: an event without a ring always polls as hung up.
     pub(super) fn is_hung_up(&self) -> bool {
         let is_over = |(_, event): &(_, super::event::Event)| {
             let events = os::poll([Some(event.as_fd())], Some(Duration::ZERO));
