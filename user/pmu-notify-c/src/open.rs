@@ -9,7 +9,7 @@ use std::slice;
 use std::time::Duration;
 
 use pmu_notify::private::{
-    close, event_from_attr, invalid, open_batched_for_c, ATTR_SIZE_IF_UNSET,
+    close, event_from_attr, invalid, open_batched_for_c, ATTR_SIZE_IF_UNSET, DEFAULT_RING_SIZE,
 };
 use pmu_notify::{BackendKind, Builder, Event, Monitor, Result, Target};
 
@@ -29,8 +29,6 @@ const MODE_SIGNAL: u32 = 7;
 const BACKEND_ANY: u32 = 0;
 pub const BACKEND_MODULE: u32 = 1;
 pub const BACKEND_PERF: u32 = 2;
-
-const DEFAULT_RING_SIZE: u32 = 256 << 10;
 
 const SCOPE_PROCESS: u32 = 0;
 const SCOPE_THREAD: u32 = 1;

@@ -82,7 +82,7 @@ pub fn measure<T>(
 /// What the project's C libraries and tests need. It is no part of the API, and may change.
 #[doc(hidden)]
 pub mod private {
-    pub use crate::builder::open_batched_for_c;
+    pub use crate::builder::{open_batched_for_c, DEFAULT_RING_SIZE};
     pub use crate::counts::words_of;
     pub use crate::error::invalid;
     pub use crate::event::attr::{event_from_attr, ATTR_SIZE_IF_UNSET};

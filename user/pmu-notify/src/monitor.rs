@@ -330,7 +330,7 @@ impl Monitor {
     /// marks are recorded only if it has rings: see [`Builder::ring_size`](crate::Builder::ring_size).
     pub fn attach(&self, regions: &Regions) -> Result<()> {
         let inner = self.own()?;
-        regions.attach(inner.backend.device()?, &inner.layout)
+        regions.attach(inner.backend.device()?, &inner.layout, false)
     }
 
     /// What a region has gathered of an event. It is exact once the monitor has stopped.

@@ -71,9 +71,7 @@ pub fn parse(lists: &[String]) -> Result<Vec<Event>> {
 fn check_group(group: &[Event]) -> Result<()> {
     for event in group {
         for kind in event.missing_from() {
-            // One that names its PMU has a single encoding, and lacks nothing.
-            let spans = |it: &Event| it.encodings().len() + it.missing_from().len() > 1;
-            let is_there = |it: &&Event| spans(it) && !it.missing_from().contains(kind);
+            let is_there = |it: &&Event| fit::spans_cores(it) && !it.missing_from().contains(kind);
             if let Some(other) = group.iter().find(is_there) {
                 bail!(
                     "{event} and {other} cannot be a group: the cores of {kind} have no {event}; \

@@ -29,10 +29,14 @@ pub fn at_once(events: &[Event]) -> Result<bool> {
     trial(events, Target::CurrentThread)
 }
 
-/// The same for every kind of core, since one may have fewer counters than another.
+/// Whether it is meant for several kinds of core. One that names its PMU is not.
+pub fn spans_cores(event: &Event) -> bool {
+    event.encodings().len() + event.missing_from().len() > 1
+}
+
+/// As [`at_once`], for every kind of core, since one may have fewer counters than another.
 pub fn on_any_core(events: &[Event]) -> Result<bool> {
-    let is_hybrid = |it: &Event| it.encodings().len() + it.missing_from().len() > 1;
-    match events.iter().any(is_hybrid) {
+    match events.iter().any(spans_cores) {
         true => trial(events, Target::AllCpus),
         false => at_once(events),
     }

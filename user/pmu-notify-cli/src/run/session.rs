@@ -114,10 +114,9 @@ impl<'a> Session<'a> {
 
     /// Makes the run end when a process or a thread does.
     pub fn end_with(&mut self, target: &Target) -> Result<()> {
-        const PIDFD_THREAD: i32 = libc::O_EXCL;
         let (id, flags) = match *target {
             Target::Process(pid) => (pid, 0),
-            Target::Thread(tid) => (tid, PIDFD_THREAD),
+            Target::Thread(tid) => (tid, libc::PIDFD_THREAD),
             _ => return Ok(()),
         };
         // SAFETY: the call takes no pointer.

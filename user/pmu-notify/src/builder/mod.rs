@@ -5,6 +5,7 @@
 mod opening;
 mod trial;
 
+pub use opening::DEFAULT_RING_SIZE;
 pub use trial::Support;
 
 use std::os::fd::OwnedFd;

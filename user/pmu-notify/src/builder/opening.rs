@@ -15,7 +15,8 @@ use crate::layout::Layout;
 use crate::monitor::{free_deferred, Inner, Monitor};
 use crate::reasons::{self, Refusal};
 
-const DEFAULT_RING_SIZE: u32 = 256 << 10;
+/// The bytes in each ring, unless the caller chooses.
+pub const DEFAULT_RING_SIZE: u32 = 256 << 10;
 /// The default shrinks as far as this to fit under `RLIMIT_MEMLOCK`.
 const SMALLEST_DEFAULT_RING: u32 = 4 << 10;
 
@@ -232,7 +233,7 @@ impl Builder {
         }
         layout.counters.get_or_init(|| counters);
         if let Some(regions) = &self.within {
-            regions.attach_within(backend.device()?, &layout)?;
+            regions.attach(backend.device()?, &layout, true)?;
         }
         let inner = Inner {
             backend: Arc::new(backend),

@@ -185,16 +185,11 @@ impl Regions {
         self.regions.iter().map(span).collect()
     }
 
-    pub(crate) fn attach(&self, device: &Device, layout: &Layout) -> Result<()> {
-        let terms = self.terms()?;
-        let attached = device.attach(&self.spans(Some(layout))?, terms, layout.joined());
-        attached.map_err(|why| self.explain(why).unwrap_or_else(|| layout.explain(why)))
-    }
-
-    /// For a monitor whose overflows they limit.
-    pub(crate) fn attach_within(&self, device: &Device, layout: &Layout) -> Result<()> {
-        let terms = self.terms()?;
-        let attached = device.attach(&self.spans(None)?, terms, 0);
+    /// Regions that only limit a monitor's overflows, `within`, measure none of its counters.
+    pub(crate) fn attach(&self, device: &Device, layout: &Layout, within: bool) -> Result<()> {
+        let (terms, measured) = (self.terms()?, (!within).then_some(layout));
+        let joined = measured.map_or(0, Layout::joined);
+        let attached = device.attach(&self.spans(measured)?, terms, joined);
         attached.map_err(|why| self.explain(why).unwrap_or_else(|| layout.explain(why)))
     }
 

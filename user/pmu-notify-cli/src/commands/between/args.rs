@@ -9,14 +9,13 @@ use crate::run::events::{explain, Buffer};
 use crate::run::session::{Session, Timeout};
 use crate::run::{child::find_program, output::warn, target};
 use anyhow::{anyhow, ensure, Result};
+use pmu_notify::private::DEFAULT_RING_SIZE;
 use pmu_notify::{Builder, By, ErrorKind, Event, Monitor, Region, Regions, Target};
 use pmu_notify_profile::procfs;
 use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
-
-const DEFAULT_RING_SIZE: u32 = 256 << 10;
 
 /// Measure each pass through functions, a marked region, or from one point to another
 #[derive(clap::Args)]

@@ -12,7 +12,7 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use pmu_notify_common::refusal::Refusal as Reason;
 use pmu_notify_common::spec::{Kind, Spec};
 
-use super::event::{self, Event, ANY_CPU};
+use super::event::{self, Event, Reading, ANY_CPU};
 use super::feed::Feed;
 use super::tasks::Tasks;
 use crate::layout::MAX_COUNTERS;
@@ -35,16 +35,8 @@ pub(super) struct Manner {
     pub(super) at_once: bool,
 }
 
-/// What one counter's events add up to.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Total {
-    pub(super) count: u64,
-    pub(super) enabled: u64,
-    pub(super) running: u64,
-    pub(super) lost: u64,
-}
-
-pub(super) type Totals = [Total; MAX_COUNTERS];
+/// What each counter's events add up to.
+pub(super) type Totals = [Reading; MAX_COUNTERS];
 
 #[derive(Default)]
 pub(super) struct Set {
