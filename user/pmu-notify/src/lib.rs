@@ -89,7 +89,7 @@ pub mod private {
     pub use crate::layout::MAX_COUNTERS;
     pub use crate::meter::{bench_section, section_with};
     pub use crate::monitor::{close, descriptors, from_raw, into_raw, read_quickly, start_quickly};
-    pub use crate::saved::{buckets, deltas, named, origin, ratios};
+    pub use crate::saved::{buckets, deltas, named, origin, ratios, tally};
     pub use crate::signal::{block_until_return, would_wait, AllBlocked, TimerSignal};
     pub use crate::thread::{thread_id, thread_of};
     pub use pmu_notify_common::checks::MAX_RING_SIZE;

@@ -65,9 +65,9 @@ pub fn regions(regions: &[RegionResult]) -> String {
         table.row(
             [it.name.clone()]
                 .into_iter()
-                .chain(cells(it.passes, &it.events))
+                .chain(cells(it.tally.passes, &it.events))
                 .chain(ratios)
-                .chain([grouped(it.missed)]),
+                .chain([grouped(it.tally.missed)]),
         );
     }
     table.to_string()

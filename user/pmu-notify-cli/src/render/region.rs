@@ -31,20 +31,21 @@ fn overhead(calibration: Calibration) -> Option<String> {
 
 /// "100 passes, 2 missed (2 no end)".
 pub fn summary(region: &RegionResult) -> String {
-    let mut text = quantity(region.passes, "pass", "passes");
+    let tally = &region.tally;
+    let mut text = quantity(tally.passes, "pass", "passes");
     if !region.runs.is_empty() {
         text += &format!(" in {} runs", grouped(region.runs.len() as u64));
     }
-    text += &format!(", {} missed", grouped(region.missed));
-    let causes = region.missed_by_cause.0.iter().filter(|it| it.1 > 0);
+    text += &format!(", {} missed", grouped(tally.missed));
+    let causes = tally.missed_by_cause.0.iter().filter(|it| it.1 > 0);
     let causes: Vec<String> = causes
         .map(|(cause, count)| format!("{} {}", grouped(*count), cause.replace('_', " ")))
         .collect();
     if !causes.is_empty() {
         text += &format!(" ({})", causes.join(", "));
     }
-    if region.marks > 0 {
-        text += &format!(", {}", quantity(region.marks, "mark", "marks"));
+    if tally.marks > 0 {
+        text += &format!(", {}", quantity(tally.marks, "mark", "marks"));
     }
     let mut events = region.events.0.iter();
     if events.any(|(_, it)| it.calibration.overhead_moved) {

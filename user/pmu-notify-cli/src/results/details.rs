@@ -116,12 +116,9 @@ impl Group {
                 .push(group);
         }
         let join = |((other, key), parts): ((bool, Key), Vec<Group>)| {
-            let event = |(index, (name, _)): (usize, &(String, Deltas))| {
-                let all = Vec::from_iter(parts.iter().map(|part| &part.events.0[index].1));
-                (name.clone(), Deltas::sum(&all))
-            };
             let (key_max, passes) = (parts[0].key_max, parts.iter().map(|part| part.passes).sum());
-            let events = parts[0].events.0.iter().enumerate().map(event).collect();
+            let events = Vec::from_iter(parts.iter().map(|part| &part.events));
+            let events = Named::join(&events, Deltas::sum);
             Group {
                 key,
                 key_max,

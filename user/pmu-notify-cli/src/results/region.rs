@@ -10,8 +10,9 @@ use pmu_notify::private::{
     deltas::{ratios_of, Deltas},
     named::Named,
     origin::Origin,
+    tally::Tally,
 };
-use pmu_notify::{Event, Miss, Monitor, NoSlot, Part};
+use pmu_notify::{Event, Monitor, Part};
 use pmu_notify_profile::saved::{Doubt, Doubts};
 use serde::Serialize;
 
@@ -48,12 +49,8 @@ pub struct Unprobed {
 #[derive(Serialize)]
 pub struct RegionResult {
     pub name: String,
-    pub passes: u64,
-    pub missed: u64,
-    pub missed_by_cause: Named<u64>,
-    no_slot_by_cause: Named<u64>,
-    pub marks: u64,
-    detached: bool,
+    #[serde(flatten)]
+    pub tally: Tally,
     pub events: Named<Deltas>,
     pub ratios: Ratios,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,17 +97,7 @@ impl RegionResult {
     ) -> Result<Self> {
         let all = (0..events.len()).map(|event| monitor.distribution(region, event));
         let all = all.collect::<Result<Vec<_>, _>>()?;
-        // One counter can miss a pass that another measures. The totals are those of the worst.
-        let worst = all
-            .iter()
-            .max_by_key(|values| values.missed())
-            .context("there is no event")?;
-        let causes = Miss::ALL
-            .iter()
-            .map(|&cause| (cause.name().into(), worst.missed_by(cause)));
-        let no_slot = NoSlot::ALL
-            .iter()
-            .map(|&cause| (cause.name().into(), worst.no_slot_by(cause)));
+        let tally = Tally::of_worst(&all).context("there is no event")?;
         let deltas = events
             .iter()
             .map(Event::to_string)
@@ -127,12 +114,7 @@ impl RegionResult {
             worst: wishes.worst.map(|_| worst_passes()).transpose()?,
             tree: wishes.tree.then(tree).transpose()?,
             name,
-            passes: worst.passes(),
-            missed: worst.missed(),
-            missed_by_cause: causes.collect(),
-            no_slot_by_cause: no_slot.collect(),
-            marks: worst.marks(),
-            detached: worst.is_detached(),
+            tally,
             events: deltas,
             runs: Vec::new(),
         })
@@ -147,18 +129,8 @@ impl RegionResult {
         let groups = Vec::from_iter(runs.iter_mut().filter_map(|run| run.groups.take()));
         let worst = Vec::from_iter(runs.iter_mut().filter_map(|run| run.worst.take()));
         let first = runs.first()?;
-        let total = |count: &dyn Fn(&Self) -> u64| runs.iter().map(count).sum::<u64>();
-        let by_cause = |causes: fn(&Self) -> &Named<u64>| {
-            let names = causes(first).0.iter().enumerate();
-            names
-                .map(|(index, (name, _))| (name.clone(), total(&|run| causes(run).0[index].1)))
-                .collect()
-        };
-        let event = |(index, (name, _)): (usize, &(String, Deltas))| {
-            let parts: Vec<_> = runs.iter().map(|run| &run.events.0[index].1).collect();
-            (name.clone(), Deltas::sum(&parts))
-        };
-        let events = first.events.0.iter().enumerate().map(event).collect();
+        let events = Vec::from_iter(runs.iter().map(|run| &run.events));
+        let events = Named::join(&events, Deltas::sum);
         Some(RegionResult {
             ratios: ratios_of(&events),
             parts: None,
@@ -169,12 +141,7 @@ impl RegionResult {
                 .filter_map(|run| run.tree.clone())
                 .reduce(Node::plus),
             name: first.name.clone(),
-            passes: total(&|run| run.passes),
-            missed: total(&|run| run.missed),
-            missed_by_cause: by_cause(|run| &run.missed_by_cause),
-            no_slot_by_cause: by_cause(|run| &run.no_slot_by_cause),
-            marks: total(&|run| run.marks),
-            detached: runs.iter().any(|run| run.detached),
+            tally: Tally::sum(&Vec::from_iter(runs.iter().map(|run| &run.tally))),
             events,
             runs,
         })
@@ -186,16 +153,17 @@ impl RegionResult {
     }
 
     pub fn was_reached(&self) -> bool {
-        self.passes | self.missed | self.marks != 0
+        self.tally.passes | self.tally.missed | self.tally.marks != 0
     }
 
     /// Whatever makes the figures doubtful.
     pub fn doubts(&self) -> Vec<Doubt> {
-        let (causes, no_slot) = (&self.missed_by_cause.0, &self.no_slot_by_cause.0);
-        let mut all = doubts::of_misses(&self.name, self.passes, causes, no_slot);
+        let tally = &self.tally;
+        let (causes, no_slot) = (&tally.missed_by_cause.0, &tally.no_slot_by_cause.0);
+        let mut all = doubts::of_misses(&self.name, tally.passes, causes, no_slot);
         let other = self.groups.iter().flatten().find(|group| group.other);
         all.extend(other.map(|group| doubts::of_full_groups(&self.name, group.passes)));
-        all.extend(self.detached.then(|| doubts::of_detachment(&self.name)));
+        all.extend(tally.detached.then(|| doubts::of_detachment(&self.name)));
         for (index, (event, it)) in self.events.0.iter().enumerate() {
             if it.calibration.overhead.is_none() && it.passes > 0 {
                 all.push(doubts::of_no_calibration(&self.name, event));

@@ -6,7 +6,8 @@ use super::{events::explain, output::say, session::Session, target::TargetArgs};
 use crate::number::quantity;
 use crate::results::region_doubts::of_misses;
 use anyhow::Result;
-use pmu_notify::{Builder, Miss, Monitor, Region, Regions, Target};
+use pmu_notify::private::tally::Tally;
+use pmu_notify::{Builder, Monitor, Region, Regions, Target};
 use pmu_notify_profile::{printable, saved::Doubt, saved::Doubts};
 use std::path::PathBuf;
 
@@ -72,19 +73,10 @@ impl Limit {
     pub fn review(&self, monitor: &Monitor, doubts: &mut Doubts) -> Result<()> {
         let all = (0..self.count).map(|region| monitor.distribution(region, 0));
         let all = all.collect::<Result<Vec<_>, _>>()?;
-        let passes = all.iter().map(|it| it.passes()).sum();
-        let missed = |cause: &Miss| {
-            (
-                cause.name().into(),
-                all.iter().map(|it| it.missed_by(*cause)).sum(),
-            )
-        };
-        doubts.extend(of_misses(
-            &self.name,
-            passes,
-            &Vec::from_iter(Miss::ALL.iter().map(missed)),
-            &[],
-        ));
+        let tallies = Vec::from_iter(all.iter().map(Tally::read));
+        let tally = Tally::sum(&Vec::from_iter(&tallies));
+        let passes = tally.passes;
+        doubts.extend(of_misses(&self.name, passes, &tally.missed_by_cause.0, &[]));
         let unprobed = all.iter().filter(|it| it.refusal().is_some()).count() as u64;
         if unprobed > 0 {
             let count = quantity(unprobed, "function", "functions");

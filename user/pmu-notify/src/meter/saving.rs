@@ -8,19 +8,14 @@ use serde_json::{json, Value};
 use super::counters::Counters;
 use super::section::Section;
 use crate::error::{Error, Result};
-use crate::region::{Miss, NoSlot};
 use crate::saved::deltas::{ratios_of, Deltas};
-use crate::saved::{named::Named, origin::Origin, ratios::Ratios};
+use crate::saved::{named::Named, origin::Origin, ratios::Ratios, tally::Tally};
 
 #[derive(Serialize)]
 struct Region {
     name: String,
-    passes: u64,
-    missed: u64,
-    missed_by_cause: Named<u64>,
-    no_slot_by_cause: Named<u64>,
-    marks: u64,
-    detached: bool,
+    #[serde(flatten)]
+    tally: Tally,
     ratios: Ratios,
     events: Named<Deltas>,
 }
@@ -37,7 +32,6 @@ struct Run<'a> {
 impl Region {
     fn of(section: &Section, names: &[String]) -> Option<Self> {
         let all = section.distributions();
-        let worst = all.iter().max_by_key(|values| values.missed())?;
         let events = names
             .iter()
             .cloned()
@@ -45,15 +39,7 @@ impl Region {
             .collect();
         Some(Self {
             name: section.name().into(),
-            passes: worst.passes(),
-            missed: worst.missed(),
-            missed_by_cause: Miss::ALL
-                .iter()
-                .map(|&it| (it.name().into(), worst.missed_by(it)))
-                .collect(),
-            no_slot_by_cause: NoSlot::ALL.iter().map(|it| (it.name().into(), 0)).collect(),
-            marks: 0,
-            detached: false,
+            tally: Tally::of_worst(&all)?,
             ratios: ratios_of(&events),
             events,
         })

@@ -10,3 +10,4 @@ pub mod deltas;
 pub mod named;
 pub mod origin;
 pub mod ratios;
+pub mod tally;

@@ -10,6 +10,18 @@ use std::marker::PhantomData;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Named<T>(pub Vec<(String, T)>);
 
+impl<T> Named<T> {
+    /// Makes one of several that have the same keys in the same order.
+    pub fn join(parts: &[&Self], join: impl Fn(&[&T]) -> T) -> Self {
+        let entry = |(index, (name, _)): (usize, &(String, T))| {
+            let values = Vec::from_iter(parts.iter().map(|part| &part.0[index].1));
+            (name.clone(), join(&values))
+        };
+        let first = parts.first().map_or(&[][..], |part| &part.0);
+        first.iter().enumerate().map(entry).collect()
+    }
+}
+
 impl<T> FromIterator<(String, T)> for Named<T> {
     fn from_iter<I: IntoIterator<Item = (String, T)>>(entries: I) -> Self {
         Named(entries.into_iter().collect())

@@ -166,7 +166,11 @@ impl Runner<'_> {
             let message = "a CPU came online meanwhile, and its first passes may be in no figure";
             doubts.add(Doubt::new("cpu_online", message));
         }
-        let calls = |it: &RegionResult| it.tree.as_ref().map_or(it.passes, |tree| tree.all_calls());
+        let calls = |it: &RegionResult| {
+            it.tree
+                .as_ref()
+                .map_or(it.tally.passes, |tree| tree.all_calls())
+        };
         doubts.extend(region_doubts::of_unseen_calls(
             all.unseen_calls,
             all.regions.iter().map(calls).sum(),
