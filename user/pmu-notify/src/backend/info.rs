@@ -18,8 +18,6 @@ pub struct Info {
     pub kernel_stacks: bool,
     /// Whether regions can be attached to functions and instructions.
     pub probes: bool,
-    /// Whether there can be trees of callees, and more than 256 regions.
-    pub trees: bool,
     /// The most counters in a monitor.
     pub max_counters: u32,
     /// The most monitors for a user without `CAP_PERFMON`.
@@ -43,7 +41,6 @@ impl Info {
             breakpoints: info.features & abi::PMU_NOTIFY_FEATURE_BREAKPOINTS != 0,
             kernel_stacks: info.features & abi::PMU_NOTIFY_FEATURE_KERNEL_STACK != 0,
             probes: info.features & abi::PMU_NOTIFY_FEATURE_PROBES != 0,
-            trees: info.features & abi::PMU_NOTIFY_FEATURE_FPROBES != 0,
             max_counters: info.max_counters,
             max_monitors: info.max_monitors,
             max_threads: info.max_threads,

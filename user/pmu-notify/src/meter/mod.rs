@@ -15,7 +15,6 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
-use crate::backend::BackendKind;
 use crate::error::{invalid, Error, Result};
 use crate::event::Event;
 use crate::saved::origin::Origin;
@@ -52,11 +51,6 @@ impl Meter {
             sections: RefCell::default(),
             opened: Instant::now(),
         })
-    }
-
-    /// What it runs on.
-    pub fn backend(&self) -> BackendKind {
-        self.counters.monitor.backend()
     }
 
     /// Adds a section, with a name that no other has, and calibrates it.

@@ -135,8 +135,7 @@ impl Section {
         trials.iter_mut().enumerate().map(find).collect()
     }
 
-    /// Its name.
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         &self.0.name
     }
 

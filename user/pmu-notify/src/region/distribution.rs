@@ -228,7 +228,7 @@ impl Distribution {
         self.total.state & abi::PMU_NOTIFY_RESULT_DETACHED != 0
     }
 
-    /// Why an [optional](crate::Region::optional) region has no probe, and so no passes.
+    /// Why a region [of a list or a pattern](crate::Region::find) has no probe, and so no passes.
     pub fn refusal(&self) -> Option<Error> {
         (self.total.refusal != 0).then(|| reasons::explain(self.total.refusal, libc::EINVAL))
     }

@@ -20,8 +20,8 @@ impl Region {
     /// An item is what [`named`](Self::named) takes, or a pattern of kernel functions such as
     /// `vfs_*`, `ext4:*` or `syscall:p*`. A function that exists only as several copies, such as
     /// `f.isra.0` and `f.constprop.0`, gives each. Of several functions with one name, the second is
-    /// shown as `name#2`. Unless the list is of one name, the regions are
-    /// [optional](Self::optional).
+    /// shown as `name#2`. Unless the list is of one name, a region that allows no probe does not
+    /// fail the others: its [distribution](crate::Distribution::refusal) says why it has none.
     pub fn find(list: &str) -> Result<Vec<Self>> {
         find(list, &Marker::list()?, &Symbols::default())
     }
@@ -42,7 +42,7 @@ fn find(list: &str, markers: &[Marker], symbols: &Symbols) -> Result<Vec<Region>
     match &regions[..] {
         [] => Ok(vec![Region::function(list.trim())]),
         [one] if !matches!(one.shape, Shape::Found(..)) => Ok(regions),
-        _ => Ok(regions.into_iter().map(|it| it.optional(true)).collect()),
+        _ => Ok(regions.into_iter().map(Region::optional).collect()),
     }
 }
 

@@ -119,8 +119,8 @@ impl Region {
 
     /// Accepts that the kernel allows no probe there. Its
     /// [distribution](crate::Distribution::refusal) then says why.
-    pub fn optional(self, optional: bool) -> Self {
-        self.flag(abi::PMU_NOTIFY_REGION_OPTIONAL, optional)
+    pub(super) fn optional(self) -> Self {
+        self.flag(abi::PMU_NOTIFY_REGION_OPTIONAL, true)
     }
 
     fn flag(mut self, flag: u32, on: bool) -> Self {
