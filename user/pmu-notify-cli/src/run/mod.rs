@@ -13,6 +13,7 @@ pub mod interval;
 mod jits;
 pub mod output;
 pub mod repeat;
+mod ring;
 pub mod session;
 pub mod sideband;
 pub mod signals;

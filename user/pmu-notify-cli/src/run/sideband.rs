@@ -6,95 +6,16 @@
 
 use super::hotplug::{incarnation, Hotplug, CPUS};
 use super::output::warn;
+use super::ring::{Ring, DATA_SIZE, FORMAT_LOST};
 use super::stock;
-use crate::system::{self, page_size};
+use crate::system;
 use anyhow::{bail, ensure, Context, Result};
 use pmu_notify::Target;
 use pmu_notify_profile::perf_data::{field, flag, kind, Attr, Writer};
 use pmu_notify_profile::{existing, procfs};
 use rustc_hash::FxHashMap;
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::ptr;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-/// Within what the kernel lets any user lock for each CPU.
-const DATA_SIZE: usize = 256 << 10;
-/// Words from the start of `struct perf_event_mmap_page`.
-const DATA_HEAD: usize = 128;
-const DATA_TAIL: usize = 129;
-const FORMAT_LOST: u64 = 1 << 4;
-
-struct Ring {
-    file: File,
-    /// The events of other threads, which write to it too.
-    others: Vec<File>,
-    start: *mut libc::c_void,
-    size: usize,
-}
-
-impl Ring {
-    fn map(file: File) -> io::Result<Self> {
-        let (size, protection) = (page_size() + DATA_SIZE, libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: the kernel chooses a free address.
-        let start = unsafe {
-            libc::mmap(
-                ptr::null_mut(),
-                size,
-                protection,
-                libc::MAP_SHARED,
-                file.as_raw_fd(),
-                0,
-            )
-        };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(Ring {
-            file,
-            others: Vec::new(),
-            start,
-            size,
-        })
-    }
-
-    /// The records that found it full.
-    fn lost(&self) -> io::Result<u64> {
-        let lost = |mut file: &File| {
-            let mut count_and_lost = [0; 16];
-            file.read_exact(&mut count_and_lost)?;
-            Ok((u128::from_le_bytes(count_and_lost) >> 64) as u64)
-        };
-        self.others.iter().chain([&self.file]).map(lost).sum()
-    }
-
-    fn drain(&self, mut visit: impl FnMut(&[u64])) {
-        // SAFETY: the mapping is aligned, has this size, and lives as long as `self`.
-        let words =
-            unsafe { std::slice::from_raw_parts(self.start.cast::<AtomicU64>(), self.size / 8) };
-        let data = &words[(self.size - DATA_SIZE) / 8..];
-        let word = |at: u64| data[(at / 8) as usize % data.len()].load(Ordering::Relaxed);
-        let head = words[DATA_HEAD].load(Ordering::Acquire);
-        let mut tail = words[DATA_TAIL].load(Ordering::Relaxed);
-        let mut record = Vec::new();
-        while tail < head {
-            let end = tail + (word(tail) >> 48).max(8);
-            record.clear();
-            record.extend((tail..end).step_by(8).map(word));
-            visit(&record);
-            tail = end;
-        }
-        words[DATA_TAIL].store(tail, Ordering::Release);
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing borrows from it.
-        unsafe { libc::munmap(self.start, self.size) };
-    }
-}
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 
 struct Cpu {
     number: u32,
@@ -224,9 +145,8 @@ impl Sideband {
                     );
                 }
                 (Ok(file), Some(ring)) => {
-                    stock::share_ring(&file, &ring.file)
+                    ring.share_with(file)
                         .context("cannot follow a thread's mappings")?;
-                    ring.others.push(file);
                 }
                 (Err(error), _) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 (Err(error), _) => return refusal(error),
@@ -235,9 +155,8 @@ impl Sideband {
         if let Some(ring) = ring.as_mut().filter(|_| self.in_kernel) {
             // Any task may load a program that ours then runs. Not all users may follow that.
             let flags = flag::KSYMBOL | flag::SAMPLE_ID_ALL | flag::USE_CLOCKID;
-            let file = stock::open(Attr { flags, ..self.attr }, -1, cpu as i32).ok();
-            let is_shared = |file: &File| stock::share_ring(file, &ring.file).is_ok();
-            ring.others.extend(file.filter(is_shared));
+            let event = stock::open(Attr { flags, ..self.attr }, -1, cpu as i32);
+            let _ = event.and_then(|event| ring.share_with(event));
         }
         Ok(ring)
     }
@@ -248,7 +167,7 @@ impl Sideband {
 
     pub fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         let news = self.hotplug.as_ref().and_then(Hotplug::source);
-        self.rings().map(|ring| ring.file.as_fd()).chain(news)
+        self.rings().map(AsFd::as_fd).chain(news)
     }
 
     /// Copies the records, and tells `seen` the process and the time of each.

@@ -6,7 +6,7 @@
 use pmu_notify_profile::perf_data::Attr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::FromRawFd;
 
 /// Opens an event on a task (or -1) and a CPU (or -1).
 pub fn open(attr: Attr, pid: i32, cpu: i32) -> io::Result<File> {
@@ -20,14 +20,4 @@ pub fn open(attr: Attr, pid: i32, cpu: i32) -> io::Result<File> {
     }
     // SAFETY: the call has just made this descriptor, and nothing else owns it.
     Ok(unsafe { File::from_raw_fd(fd as i32) })
-}
-
-/// Sends an event's records to the ring of another on the same CPU.
-pub fn share_ring(event: &File, owner: &File) -> io::Result<()> {
-    const SET_OUTPUT: u32 = 0x2405;
-    // SAFETY: the request takes a descriptor, and no address.
-    match unsafe { libc::ioctl(event.as_raw_fd(), SET_OUTPUT as _, owner.as_raw_fd()) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
 }

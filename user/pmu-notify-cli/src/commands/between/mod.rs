@@ -5,13 +5,13 @@
 mod args;
 mod intervals;
 mod lines;
+mod text;
 mod user_space;
 
 pub use args::Args;
 
 use crate::number::{grouped, quantity};
-use crate::render::region::{figures, summary};
-use crate::render::{self, details, histogram, tree};
+use crate::render;
 use crate::results::region::{BetweenResults, Parts, RegionResult, Unprobed};
 use crate::results::{names::Names, region_doubts};
 use crate::run::output::{self, warn, Progress};
@@ -24,10 +24,10 @@ use intervals::Intervals;
 use lines::Lines;
 use pmu_notify::private::origin::Origin;
 use pmu_notify::{Count, Event, Monitor, Region};
-use pmu_notify_profile::printable;
 use pmu_notify_profile::saved::{Doubt, Doubts};
 use std::cmp::Reverse;
 use std::os::fd::AsFd;
+use text::{picture, text};
 
 /// Of many regions' doubts, so many go to the terminal.
 const WARNINGS: usize = 20;
@@ -227,73 +227,6 @@ impl Runner<'_> {
         };
         Ok((results, runs.outcome))
     }
-}
-
-/// The paragraphs on a region, besides its figures.
-fn paragraphs(args: &Args, region: &RegionResult) -> Vec<String> {
-    let mut all = Vec::from_iter(
-        region
-            .parts
-            .as_ref()
-            .map(|parts| details::parts(&region.name, parts)),
-    );
-    if region.events.0.iter().any(|(_, it)| it.min.is_some()) {
-        let events = region.events.0.iter().filter(|_| args.histogram);
-        all.extend(events.map(|(event, deltas)| histogram::table(event, deltas).to_string()));
-        all.extend(
-            args.by
-                .as_ref()
-                .zip(region.groups.as_ref())
-                .map(|((by, _), groups)| details::groups(by, groups)),
-        );
-        all.extend(region.worst.as_deref().map(details::worst));
-        all.extend(region.tree.as_ref().map(tree::table));
-    }
-    all
-}
-
-fn text(args: &Args, results: &BetweenResults, is_alone: bool) -> String {
-    let mut blocks = Vec::new();
-    if !is_alone {
-        let called = quantity(results.regions.len() as u64, "region", "regions");
-        blocks.push(format!(
-            "{called} had passes, and {} had none\n",
-            grouped(results.never_called)
-        ));
-        blocks.push(details::regions(&results.regions));
-    }
-    for region in &results.regions {
-        let rest = paragraphs(args, region);
-        if is_alone || !rest.is_empty() {
-            blocks.push(format!(
-                "{}: {}\n",
-                printable(&region.name),
-                summary(region)
-            ));
-        }
-        if is_alone && region.events.0.iter().any(|(_, it)| it.min.is_some()) {
-            blocks.push(figures(region));
-        }
-        blocks.extend(rest);
-    }
-    blocks.retain(|block| !block.is_empty());
-    let gap = if args.prints_passes() || args.interval.is_some() {
-        "\n"
-    } else {
-        ""
-    };
-    format!(
-        "{gap}{}{}",
-        blocks.join("\n"),
-        details::unprobed(&results.unprobed)
-    )
-}
-
-fn picture(region: &RegionResult) -> String {
-    region
-        .tree
-        .as_ref()
-        .map_or_else(|| histogram::picture(region), tree::picture)
 }
 
 pub fn run(args: Args) -> Result<u8> {
