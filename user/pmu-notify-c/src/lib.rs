@@ -19,3 +19,4 @@ mod meter;
 mod open;
 mod region;
 mod sample;
+mod summary;

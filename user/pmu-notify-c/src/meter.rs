@@ -11,7 +11,7 @@ use pmu_notify::private::{bench_section, invalid, section_with};
 use pmu_notify::{Meter, Result, Section};
 
 use crate::boundary::{guard, text, write_grown};
-use crate::region::{summary, FIRST_SUMMARY_WORDS};
+use crate::summary::{summary, FIRST_SUMMARY_WORDS};
 
 /// `struct pmu_notify_meter`.
 pub struct CMeter {
