@@ -166,7 +166,8 @@ pub struct Stats {
     pub recorded: u64,
     /// Samples that found their ring full.
     pub dropped: u64,
-    /// Periods that a spent budget or a quiet alarm window held back.
+    /// Periods that a spent budget or a quiet alarm window held back, or that ended outside the
+    /// regions of [`Builder::within`](crate::Builder::within).
     pub suppressed: u64,
     /// Whole periods that a thread or CPU counted with no interrupt. Without the module it is
     /// known only of a thread, and is 0 for a process.
