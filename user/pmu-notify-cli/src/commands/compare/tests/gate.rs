@@ -157,7 +157,7 @@ fn the_released_keys_tell_of_doubts() {
     ] {
         let comparison = ask(
             &question(&[]),
-            &[fast.clone()],
+            std::slice::from_ref(&fast),
             &[with(slow.clone(), path, value)],
         );
         assert_eq!(comparison.status, expected, "{path}");

@@ -72,5 +72,10 @@ fn ask(question: &Question, before: &[Value], after: &[Value]) -> Comparison {
 
 /// The status at a threshold of 5%, with one file a side.
 fn status(before: &Value, after: &Value, judge: &[Statistic]) -> u8 {
-    ask(&question(judge), &[before.clone()], &[after.clone()]).status
+    ask(
+        &question(judge),
+        std::slice::from_ref(before),
+        std::slice::from_ref(after),
+    )
+    .status
 }
