@@ -43,7 +43,9 @@ test_lines_of_the_kernel_and_a_module() {
 	echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate
 	assert_status 0 pmu-notify record -a -e cycles:k -c 20011 -- \
 		sh -c 'for _ in $(seq 200); do echo 10000 >/sys/module/builtin_marker/parameters/run; done'
-	perf_rows sym >stock
+	# perf names no module's samples that come before the kernel's first, so go by their addresses.
+	perf script -F ip,sym | awk '{ count[$1]++ } $2 != "[unknown]" { name[$1] = $2 }
+		END { for (ip in name) sum[name[ip]] += count[ip]; for (symbol in sum) print sum[symbol], symbol }' >stock
 
 	sorted sym,srcline --vmlinux "$MODULES/vmlinux" --vmlinux "$MODULES/subject.ko"
 	# Each function is all but a few instructions of one line: PASS(10000), and the LOOP.
