@@ -106,6 +106,7 @@ struct PmuNotify {
 impl kernel::Module for PmuNotify {
     fn init(_module: &'static ThisModule) -> Result<Self> {
         sys::check_bindings()?;
+        sys::identify_pmu();
         let _reclaimer = sys::Reclaimer;
         let _registry = registry::Installed::new()?;
         let _hotplug = sys::Hotplug::register()?;

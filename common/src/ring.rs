@@ -36,6 +36,12 @@ pub trait Memory {
     fn tail(&self) -> &AtomicU64;
     /// The records. The length is a power of two.
     fn data(&self) -> &[AtomicU64];
+
+    /// A compare-and-swap of one of the writer's own words, for which only its CPU's NMIs compete.
+    #[inline]
+    fn exchange(word: &AtomicU64, old: u64, new: u64) -> bool {
+        word.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
+    }
 }
 
 /// Joins two 32-bit fields into the word that holds them in that order.
@@ -220,8 +226,7 @@ impl<M: Memory> Writer<M> {
         let limit = self.memory.tail().load(Acquire).wrapping_add(size);
         let end = head.wrapping_add(words.wrapping_mul(WORD) as u64);
         let fits = end.wrapping_add(slack.wrapping_mul(WORD) as u64) <= limit;
-        let swap = || self.reserved.compare_exchange(head, end, Relaxed, Relaxed);
-        fits.then(|| swap().is_ok())
+        fits.then(|| M::exchange(&self.reserved, head, end))
     }
 
     /// Claims `words` contiguous words, if `slack` more are free behind them.

@@ -32,16 +32,19 @@ const VALUES: usize = offset_of!(pmu_notify_counts, values);
 #[inline]
 pub(super) fn dispatch(monitor: &Shared<Monitor>, command: u32, user: User) -> isize {
     // What these three cost ends up in the user's numbers, so they have small frames of their own.
-    let outcome = match command {
-        abi::PMU_NOTIFY_IOC_READ => read(monitor, user),
-        abi::PMU_NOTIFY_IOC_START => start(monitor, user),
-        abi::PMU_NOTIFY_IOC_STOP => stop(monitor, user),
-        _ => other(monitor, command, user),
-    };
-    outcome.map_or_else(|refusal| refuse(user, refusal), |()| 0)
+    match command {
+        abi::PMU_NOTIFY_IOC_READ => answer(monitor, user, read),
+        abi::PMU_NOTIFY_IOC_START => answer(monitor, user, start),
+        abi::PMU_NOTIFY_IOC_STOP => answer(monitor, user, stop),
+        _ => answer(monitor, user, |_, _| other(monitor, command, user)),
+    }
 }
 
 #[inline(never)]
+fn answer(monitor: &Monitor, user: User, call: impl FnOnce(&Monitor, User) -> Outcome) -> isize {
+    call(monitor, user).map_or_else(|refusal| refuse(user, refusal), |()| 0)
+}
+
 fn other(monitor: &Shared<Monitor>, command: u32, user: User) -> Outcome {
     let bare = || check::<pmu_notify_call>(user, 0);
     match command {
@@ -163,14 +166,14 @@ fn configure(monitor: &Shared<Monitor>, user: User) -> Outcome {
     })
 }
 
-#[inline(never)]
+#[inline]
 fn start(monitor: &Monitor, user: User) -> Outcome {
     use abi::{PMU_NOTIFY_START_ON_EXEC as ON_EXEC, PMU_NOTIFY_START_RESET as RESET};
     let flags = check::<pmu_notify_call>(user, RESET | ON_EXEC)?;
     monitor.control(|control| control.start(flags & RESET != 0, flags & ON_EXEC != 0))
 }
 
-#[inline(never)]
+#[inline]
 fn stop(monitor: &Monitor, user: User) -> Outcome {
     check::<pmu_notify_counts>(user, 0)?;
     // A stop cannot be undone, so see first that the pages for its result are writable.
@@ -181,7 +184,7 @@ fn stop(monitor: &Monitor, user: User) -> Outcome {
     report_values(monitor, user, &values)
 }
 
-#[inline(never)]
+#[inline]
 fn read(monitor: &Monitor, user: User) -> Outcome {
     check::<pmu_notify_counts>(user, 0)?;
     let mut values = Values::new();

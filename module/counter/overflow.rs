@@ -23,7 +23,7 @@ use crate::{
         waker::Waker,
     },
     support::{accumulate, presence::Presence},
-    sys::{self, Instance, IrqOff, Overflow},
+    sys::{self, local::increment as count, Instance, IrqOff, Overflow},
 };
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc};
@@ -53,10 +53,6 @@ struct Tallies {
     penalty: AtomicU64,
 }
 
-fn count(tally: &AtomicU64) {
-    tally.fetch_add(1, Relaxed);
-}
-
 impl Tallies {
     fn count_stored(&self, stored: bool) {
         match stored {
@@ -79,7 +75,6 @@ pub(crate) struct Counter {
     unusual: u32,
     /// Turns a CPU into its lane.
     lane_mask: u32,
-    period: AtomicU64,
     /// Empty if it only counts.
     lanes: KVVec<Tallies>,
     sampler: Sampler,
@@ -145,7 +140,6 @@ impl Counter {
             } else {
                 u32::MAX
             },
-            period: AtomicU64::new(spec.period()),
             lanes: sys::table(lanes, |lane| {
                 let ring = parts
                     .rings
@@ -187,6 +181,26 @@ impl Counter {
         (overflow.cpu & self.lane_mask) as usize
     }
 
+    /// Records the overflow and tells of it, as the owner has asked. `hit` is a function, so that
+    /// the usual one takes no registers until it is needed.
+    #[inline(always)]
+    fn deliver(
+        &self,
+        lane: &Tallies,
+        overflow: &Overflow,
+        hit: impl Fn() -> Hit + Copy,
+        irq_off: &IrqOff,
+    ) {
+        match &lane.ring {
+            Some(ring) => lane.count_stored(self.sampler.write(ring, hit, overflow, irq_off)),
+            None if self.signaller.is_some() => count(&lane.stored),
+            None => return self.pass_on(lane, overflow, hit(), irq_off),
+        }
+        if let Some(signaller) = &self.signaller {
+            signaller.notify(overflow, hit(), self.lane_of(overflow));
+        }
+    }
+
     /// In place of a record: calls the kernel's handler, or counts the overflow for `read`.
     #[inline(never)]
     fn pass_on(&self, lane: &Tallies, overflow: &Overflow, hit: Hit, irq_off: &IrqOff) {
@@ -200,30 +214,25 @@ impl Counter {
         }
     }
 
-    /// Gives the overflow as the owner is to hear of it, or else accounts for it.
+    /// Delivers an overflow that needs a closer look, or else accounts for it.
     #[cold]
     #[inline(never)]
-    fn screen(
-        &self,
-        lane: &Tallies,
-        overflow: &Overflow,
-        mut hit: Hit,
-        irq_off: &IrqOff,
-    ) -> Option<Hit> {
+    fn screen(&self, lane: &Tallies, overflow: &Overflow, irq_off: &IrqOff) {
+        let mut hit = Hit::of(overflow);
         if !self.attend(lane, overflow, &mut hit) || self.gate.load(Relaxed) == CLOSED {
-            self.gaps.retire(overflow.instance(), self.period(), 1);
-            return None;
+            return self.gaps.retire(overflow.instance(), self.period(), 1);
         }
         let fires = match &self.alarm {
             Some(alarm) => alarm.close_window(self.lane_of(overflow), self.period(), irq_off),
             None => Some(true),
         };
         match fires {
-            Some(true) if self.is_within(overflow) && self.budget.take() => return Some(hit),
+            Some(true) if self.is_within(overflow) && self.budget.take() => {
+                self.deliver(lane, overflow, || hit, irq_off)
+            }
             Some(_) => count(&lane.suppressed),
             None => count(&lane.blind),
         }
-        None
     }
 
     /// The probes at a region's two ends are no part of it.
@@ -244,7 +253,7 @@ impl Counter {
             self.gaps.begin_pause(overflow.instance());
             count(&lane.throttled);
             self.throttled.add(self.index);
-            count(&self.epoch);
+            self.epoch.fetch_add(1, Relaxed);
             if self.needs_limiter {
                 self.limit(lane, overflow);
             }
@@ -277,11 +286,7 @@ impl Counter {
         };
         let penalty = last.saturating_mul(4).max(LEAST);
         lane.penalty.store(penalty, Relaxed);
-        overflow.postpone(
-            penalty
-                .saturating_mul(self.period.load(Relaxed))
-                .min(MOST_EVENTS),
-        );
+        overflow.postpone(penalty.saturating_mul(self.period()).min(MOST_EVENTS));
     }
 
     /// Lets overflows through. Call it again when the budget has changed.
@@ -297,7 +302,7 @@ impl Counter {
 
     /// 0 if it only counts.
     pub(crate) fn period(&self) -> u64 {
-        self.period.load(Relaxed)
+        self.sampler.period.load(Relaxed)
     }
 
     pub(crate) fn gaps(&self) -> &Gaps {
@@ -305,7 +310,7 @@ impl Counter {
     }
 
     pub(crate) fn set_period(&self, period: u64) {
-        self.period.store(period, Relaxed);
+        self.sampler.period.store(period, Relaxed);
     }
 
     pub(crate) fn alarm(&self) -> Option<&Alarm> {
@@ -378,29 +383,10 @@ impl sys::OverflowHandler for Counter {
         let Some(lane) = self.lanes.get(self.lane_of(overflow)) else {
             return;
         };
-        let mut hit = Hit {
-            ip: overflow.ip,
-            flags: overflow.flags & !Overflow::PRIVATE,
-        };
         if overflow.flags & self.unusual != 0 || self.gate.load(Relaxed) != OPEN {
-            match self.screen(lane, overflow, hit, irq_off) {
-                Some(screened) => hit = screened,
-                None => return,
-            }
+            return self.screen(lane, overflow, irq_off);
         }
-
-        match &lane.ring {
-            Some(ring) => {
-                lane.count_stored(
-                    self.sampler
-                        .write(ring, hit, self.period(), overflow, irq_off),
-                )
-            }
-            None => self.pass_on(lane, overflow, hit, irq_off),
-        }
-        if let Some(signaller) = &self.signaller {
-            signaller.notify(overflow, hit, self.lane_of(overflow));
-        }
+        self.deliver(lane, overflow, || Hit::of(overflow), irq_off);
     }
 
     /// Keeps what perf forgets about a thread's event when the thread leaves, or `execs`.

@@ -23,7 +23,7 @@ pub(crate) fn notice(counter: u32, overflow: &Overflow, hit: Hit) -> Notice {
         overflows: 1,
         counter,
         cpu: overflow.cpu,
-        pid: overflow.pid,
+        pid: overflow.task().process_id(),
         flags: hit.flags,
     }
 }

@@ -50,6 +50,11 @@ impl ring::Memory for Memory {
     fn data(&self) -> &[AtomicU64] {
         &self.data
     }
+
+    #[inline]
+    fn exchange(word: &AtomicU64, old: u64, new: u64) -> bool {
+        sys::local::exchange(word, old, new)
+    }
 }
 
 /// The ring of one lane. Aligned, because each CPU writes its own.

@@ -9,7 +9,10 @@ use crate::{
     delivery::rings::Ring,
     sys::{self, Buffer, IrqOff, Overflow, Peeks, PidNamespace},
 };
-use core::mem::size_of;
+use core::{
+    mem::size_of,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 use kernel::sync::Arc;
 
 /// Kernel and user frames together.
@@ -27,6 +30,14 @@ pub(crate) struct Hit {
 }
 
 impl Hit {
+    #[inline]
+    pub(crate) fn of(overflow: &Overflow) -> Self {
+        Self {
+            ip: overflow.ip,
+            flags: overflow.flags & !Overflow::PRIVATE,
+        }
+    }
+
     /// Gives it an IP in user mode, or none, in place of the one that was interrupted.
     pub(crate) fn move_to(&mut self, ip: Option<u64>) {
         self.ip = ip.unwrap_or(0);
@@ -41,6 +52,8 @@ impl Hit {
 pub(crate) struct Sampler {
     /// The first word of a sample, with the flags that all have.
     header: u64,
+    /// 0 if the counter only counts.
+    pub(crate) period: AtomicU64,
     fields: u32,
     namespace: Option<PidNamespace>,
     peeks: Arc<Peeks>,
@@ -57,6 +70,7 @@ impl Sampler {
         let spec = config.specs.get(usize::from(index));
         Self {
             header: ring::header(abi::PMU_NOTIFY_RECORD_SAMPLE, 0, flags, index),
+            period: AtomicU64::new(spec.map_or(0, |spec| spec.period())),
             fields: config.fields,
             is_plain: config.fields == 0 && namespace.is_none(),
             namespace,
@@ -72,18 +86,26 @@ impl Sampler {
     pub(crate) fn write(
         &self,
         ring: &Ring,
-        hit: Hit,
-        period: u64,
+        hit: impl Fn() -> Hit,
         overflow: &Overflow,
         irq_off: &IrqOff,
     ) -> bool {
         if !self.is_plain {
-            return self.write_with_parts(ring, hit, period, overflow, irq_off);
+            return self.write_with_parts(ring, hit(), overflow, irq_off);
         }
-        let start = self.start(WORDS, hit, period, overflow, None);
+        let time = self.time();
         ring.write(WORDS, irq_off, |record| {
-            ring::fill(record, &start);
+            ring::fill(record, &self.start(WORDS, hit(), time, overflow, None));
         })
+    }
+
+    #[inline]
+    fn time(&self) -> u64 {
+        if self.sample_times {
+            sys::now()
+        } else {
+            0
+        }
     }
 
     /// What every sample starts with, for one of `words` words.
@@ -92,16 +114,17 @@ impl Sampler {
         &self,
         words: usize,
         hit: Hit,
-        period: u64,
+        time: u64,
         overflow: &Overflow,
         namespace: Option<&PidNamespace>,
     ) -> [u64; WORDS] {
-        let time = if self.sample_times { sys::now() } else { 0 };
-        let (pid, tid) = namespace.map_or((overflow.pid, overflow.tid), PidNamespace::current_ids);
+        let task = overflow.task();
+        let own = (task.process_id(), task.thread_id());
+        let (pid, tid) = namespace.map_or(own, PidNamespace::current_ids);
         [
             self.header | ring::header(0, words, hit.flags, 0),
             hit.ip,
-            period,
+            self.period.load(Relaxed),
             time,
             ring::pair(pid, tid),
             ring::pair(overflow.cpu, self.fields),
@@ -114,7 +137,6 @@ impl Sampler {
         &self,
         ring: &Ring,
         mut hit: Hit,
-        period: u64,
         overflow: &Overflow,
         irq_off: &IrqOff,
     ) -> bool {
@@ -165,7 +187,7 @@ impl Sampler {
             words.wrapping_add(list.len()).wrapping_add(1)
         });
 
-        let start = self.start(words, hit, period, overflow, self.namespace.as_ref());
+        let start = self.start(words, hit, self.time(), overflow, self.namespace.as_ref());
         ring.write(words, irq_off, |record| {
             let mut rest = ring::fill(ring::fill(record, &start), address);
             for list in lists() {

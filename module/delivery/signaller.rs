@@ -70,7 +70,7 @@ impl Sender {
     }
 
     /// `is_current` says that `task` cannot take the signal before this returns.
-    #[inline]
+    #[inline(always)]
     fn send(&self, recipient: &Recipient, task: &Task, ip: u64, flags: u32, is_current: bool) {
         let mut earlier = 0;
         if recipient.owed.load(Relaxed) != 0 {
@@ -185,7 +185,7 @@ impl Signaller {
     }
 
     /// Safe in NMI.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn notify(&self, overflow: &Overflow, mut hit: Hit, lane: usize) {
         let (sender, task) = (&*self.sender, overflow.task());
         let Some(recipient) = sender.recipient(task) else {
@@ -200,19 +200,17 @@ impl Signaller {
         hit.flags |= self.flags;
         let may_lock = overflow.may_lock();
         let pending = outlook == Outlook::Pending;
-        if may_lock && signal.is_real_time() {
-            if pending && signal.is_queued(task) {
-                return sender.owe(recipient, 0);
+        let is_futile = if may_lock && signal.is_real_time() {
+            pending && signal.is_queued(task)
+        } else {
+            // An irq_work is an event too, so one that cannot end in a signal must not be queued.
+            if !pending {
+                recipient.seen_queued.store(false, Relaxed);
             }
-            return sender.send(recipient, task, hit.ip, hit.flags, true);
-        }
-
-        // An irq_work is an event too, so one that cannot end in a signal must not be queued.
-        if !pending {
-            recipient.seen_queued.store(false, Relaxed);
-        }
-        let coalesces = pending && (!signal.is_real_time() || recipient.seen_queued.load(Relaxed));
-        if coalesces || overflow.signal_queue_is_full() {
+            let coalesces = !signal.is_real_time() || recipient.seen_queued.load(Relaxed);
+            (pending && coalesces) || overflow.signal_queue_is_full()
+        };
+        if is_futile {
             return sender.owe(recipient, 0);
         }
         if may_lock {

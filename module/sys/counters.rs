@@ -18,6 +18,12 @@ const MAX_COUNTERS: usize = PMU_NOTIFY_MAX_COUNTERS as usize;
 /// To take nothing from a reading.
 pub(crate) static NO_COUNTS: Counts = [const { AtomicU64::new(0) }; MAX_COUNTERS];
 
+/// Finds out how this machine's counters are read by their registers. May sleep.
+pub(crate) fn identify_pmu() {
+    #[cfg(not(CONFIG_RISCV))]
+    ffi::pmn_pmu_identify();
+}
+
 /// One CPU's cells in a table of events. Away from that CPU, every counter is absent.
 ///
 /// # Invariants
@@ -35,10 +41,8 @@ unsafe impl Send for CpuCounters {}
 unsafe impl Sync for CpuCounters {}
 
 impl CpuCounters {
-    /// `peeks` holds `width` events for each CPU. May sleep.
+    /// `peeks` holds `width` events for each CPU.
     pub(crate) fn new(peeks: &Arc<Peeks>, cpu: usize, width: usize) -> Result<Self> {
-        #[cfg(not(CONFIG_RISCV))]
-        ffi::pmn_pmu_identify();
         let fits = (1..=MAX_COUNTERS).contains(&width);
         let cells = fits.then(|| peeks.cells().chunks_exact(width).nth(cpu));
         // INVARIANT: The width fits, and the chunk has that many cells.
@@ -57,6 +61,12 @@ impl CpuCounters {
         self.width
     }
 
+    #[inline]
+    fn cells(&self) -> &[Cell] {
+        // SAFETY: By the invariant of `CpuCounters`, these are cells of the table that we hold.
+        unsafe { NonNull::slice_from_raw_parts(self.cells, self.width()).as_ref() }
+    }
+
     /// Sets `to` to the counts minus `less`. Every call runs the same code, and so costs the same.
     #[inline(never)]
     pub(crate) fn read(&self, to: &Counts, less: &Counts, here: Here<'_>) -> Missing {
@@ -72,58 +82,49 @@ impl CpuCounters {
         less: &Counts,
         here: Here<'_>,
     ) -> Missing {
-        // SAFETY: By the invariant of `CpuCounters`, these are cells of the table that we hold.
-        let cells = unsafe { NonNull::slice_from_raw_parts(self.cells, self.width()).as_ref() };
         let mut all = Missing::NONE;
-        for counter in 0..width.min(cells.len()) {
-            let (count, missing) = match cells[counter].load() {
-                // SAFETY: By the invariant of `Cell` the event lasts while interrupts are off,
-                // which `here` shows that they are.
-                Some(event) => unsafe { read_event(event.as_ptr(), here) },
-                None => (0, Missing::ABSENT),
+        for counter in 0..width.min(self.width()) {
+            let (count, missing) = match read_quickly(&self.cells()[counter], here) {
+                Some(count) => (count, Missing::NONE),
+                None => self.read_slowly(counter, here),
             };
             to[counter].store(count.wrapping_sub(less[counter].load(Relaxed)), Relaxed);
             all = all | missing.at(counter);
         }
         all
     }
+
+    /// The count, and its bits of a [`Missing`] as if it were the first counter. It finds the event
+    /// again, so that the quick way need not keep it.
+    #[cold]
+    #[inline(never)]
+    fn read_slowly(&self, counter: usize, here: Here<'_>) -> (u64, Missing) {
+        let Some(event) = self.cells().get(counter).and_then(Cell::load) else {
+            return (0, Missing::ABSENT);
+        };
+        let event = event.as_ptr();
+        // SAFETY: A cell's event lasts while interrupts are off, which `here` shows that they are.
+        let mut count = unsafe { ffi::pmn_count_even_if_paused(event) } as u64;
+        ffi::pmn_order_reads();
+        let found = match count {
+            // SAFETY: As above.
+            u64::MAX => unsafe { ffi::pmn_event_peek(event, &mut count) },
+            _ => ffi::pmn_peek::Live,
+        };
+        ffi::pmn_order_reads();
+        // SAFETY: As above, and it is asked only of an event that is active on this CPU.
+        let is_paused = || unsafe { ffi::pmn_pmu_paused(event, here.level) };
+        match found {
+            ffi::pmn_peek::Live if !is_paused() => (count, Missing::NONE),
+            ffi::pmn_peek::Live | ffi::pmn_peek::Paused => (count, Missing::PAUSED),
+            ffi::pmn_peek::Absent => (0, Missing::ABSENT),
+        }
+    }
 }
 
-/// The count, and its bits of a [`Missing`] as if it were the first counter.
-///
-/// # Safety
-///
-/// `event` must last while interrupts are off.
 #[inline(always)]
-unsafe fn read_event(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missing) {
-    // SAFETY: `here` shows that interrupts are off, so the caller's event lasts.
-    if let Ok(count) = unsafe { ffi::pmn_count_by_register(event, here.level) }.try_into() {
-        return (count, Missing::NONE);
-    }
-    // SAFETY: It asks for the same as this function.
-    unsafe { read_slowly(event, here) }
-}
-
-/// # Safety
-///
-/// As for [`read_event`].
-#[cold]
-#[inline(never)]
-unsafe fn read_slowly(event: *mut ffi::perf_event, here: Here<'_>) -> (u64, Missing) {
-    // SAFETY: `here` shows that interrupts are off, so the caller's event lasts.
-    let mut count = unsafe { ffi::pmn_count_even_if_paused(event) } as u64;
-    ffi::pmn_order_reads();
-    let found = match count {
-        // SAFETY: As above.
-        u64::MAX => unsafe { ffi::pmn_event_peek(event, &mut count) },
-        _ => ffi::pmn_peek::Live,
-    };
-    ffi::pmn_order_reads();
-    // SAFETY: As above, and it is asked only of an event that is active on this CPU.
-    let is_paused = || unsafe { ffi::pmn_pmu_paused(event, here.level) };
-    match found {
-        ffi::pmn_peek::Live if !is_paused() => (count, Missing::NONE),
-        ffi::pmn_peek::Live | ffi::pmn_peek::Paused => (count, Missing::PAUSED),
-        ffi::pmn_peek::Absent => (0, Missing::ABSENT),
-    }
+fn read_quickly(cell: &Cell, here: Here<'_>) -> Option<u64> {
+    // SAFETY: A cell's event lasts while interrupts are off, which `here` shows that they are.
+    let count = unsafe { ffi::pmn_count_by_register(cell.load()?.as_ptr(), here.level) };
+    count.try_into().ok()
 }

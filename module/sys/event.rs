@@ -26,7 +26,7 @@ use core::{
     ptr::{self, NonNull},
     sync::atomic::{
         AtomicPtr,
-        Ordering::{Acquire, Relaxed, Release},
+        Ordering::{Relaxed, Release},
     },
 };
 use kernel::{bindings, error::to_result, prelude::*, sync::Arc};
@@ -241,9 +241,11 @@ pub(super) struct Cell(AtomicPtr<perf_event>);
 
 impl Cell {
     /// An event that was loaded with interrupts off lasts until they are on again.
+    ///
+    /// As with `rcu_dereference()`, the address orders the reads of the event after this load.
     #[inline]
     pub(super) fn load(&self) -> Option<NonNull<perf_event>> {
-        NonNull::new(self.0.load(Acquire))
+        NonNull::new(self.0.load(Relaxed))
     }
 }
 

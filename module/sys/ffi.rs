@@ -66,10 +66,9 @@ pub(crate) type pmu_notify_handler_t =
 pub(crate) struct pmn_overflow {
     pub(crate) ip: u64,
     pub(crate) address: u64,
-    pub(crate) pid: u32,
-    pub(crate) tid: u32,
     pub(crate) cpu: u32,
     pub(crate) flags: u32,
+    pub(crate) in_nmi: u64,
     pub(crate) task: *mut task_struct,
     pub(crate) event: *mut perf_event,
     pub(crate) regs: *mut pt_regs,
@@ -147,7 +146,6 @@ unsafe extern "C" {
     pub(crate) fn pmn_spin_init(lock: *mut raw_spinlock);
     pub(crate) fn pmn_spin_lock(lock: *mut raw_spinlock);
     pub(crate) fn pmn_spin_unlock(lock: *mut raw_spinlock);
-    pub(crate) safe fn pmn_in_nmi() -> bool;
     pub(crate) safe fn pmn_cpu_ids() -> u32;
     pub(crate) safe fn pmn_cond_resched();
     pub(crate) safe fn pmn_pmu_identify();

@@ -22,6 +22,7 @@ mod file;
 mod fprobes;
 mod hotplug;
 mod irq_work;
+pub(crate) mod local;
 mod lock;
 mod marker;
 mod mmap;
@@ -54,7 +55,7 @@ pub(crate) use client::{ClientOperations, Interval};
 pub(crate) use context::{
     cpu_ids, cpu_online, cpu_possible, now, ticks, yield_cpu, IrqOff, Rcu, TICK_NANOSECONDS,
 };
-pub(crate) use counters::{CpuCounters, NO_COUNTS};
+pub(crate) use counters::{identify_pmu, CpuCounters, NO_COUNTS};
 pub(crate) use device::Device;
 pub(crate) use errand::run_on_cpu;
 pub(crate) use event::{Event, Peeks, Place};

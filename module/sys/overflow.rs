@@ -79,7 +79,7 @@ impl Overflow {
     /// Whether spinlocks may be taken: user mode holds none.
     #[inline]
     pub(crate) fn may_lock(&self) -> bool {
-        !self.in_kernel() && !cfg!(CONFIG_PREEMPT_RT) && !ffi::pmn_in_nmi()
+        !self.in_kernel() && !cfg!(CONFIG_PREEMPT_RT) && self.in_nmi == 0
     }
 
     /// Lets `events` more pass before a hardware counter calls back again.
@@ -139,12 +139,12 @@ impl Overflow {
             return true;
         }
         let (mut frame, mut floor) = (regs.frame, 0);
-        let code = |address| User::new(address).peek_words();
+        let code = |address| User::new(address).peek();
         let leafs_caller = Isa::NATIVE.and_then(|isa| match isa.judge(regs.ip, regs.link, code) {
             Link::Stale => None,
             Link::Caller => Some(regs.link),
             Link::CallerWithFrame => {
-                let [_, above] = User::new(frame.wrapping_sub(OFFSET)).peek_words()?;
+                let [_, above] = User::new(frame.wrapping_sub(OFFSET)).peek()?;
                 // Otherwise it is a whole frame, which the function has begun to undo.
                 (above != regs.link).then(|| {
                     frame = above;
@@ -156,7 +156,7 @@ impl Overflow {
             if frame <= floor || frame % 8 != 0 {
                 return None;
             }
-            let [above, ip] = User::new(frame.wrapping_sub(OFFSET)).peek_words()?;
+            let [above, ip] = User::new(frame.wrapping_sub(OFFSET)).peek()?;
             (floor, frame) = (frame, above);
             #[cfg(CONFIG_ARM64)]
             let ip = ffi::pmn_strip_signature(ip);

@@ -63,11 +63,14 @@ impl Entry {
         // arm64 takes interrupts, skidding ones above all, before it notes which call a task is
         // making. This may also hold just after such a call, which does no harm.
         let enters_fragile = || {
-            const SVC: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+            const SVC: u32 = 0xd400_0001;
+            // The word that it is in, which cannot reach into another page.
+            let at = regs.ip.wrapping_sub(4);
+            let is_svc = |[word]: [u64; 1]| (word >> (at % 8 * 8)) as u32 == SVC;
             cfg!(CONFIG_ARM64)
                 && !regs.compat
                 && fragile(regs.x8)
-                && User::new(regs.ip.wrapping_sub(4)).peek() == Some(SVC)
+                && User::new(at & !7).peek().is_some_and(is_svc)
         };
         // SAFETY: The current task is alive. A wake-up may change its state meanwhile.
         let state = || unsafe { (&raw const (*ffi::pmn_current()).__state).read_volatile() };

@@ -5,10 +5,7 @@
 use super::ffi;
 use crate::abi;
 use core::{mem, ops::Range, sync::atomic::AtomicU64};
-use kernel::{
-    bindings::{copy_from_user_nofault, copy_to_user},
-    prelude::*,
-};
+use kernel::{bindings::copy_to_user, prelude::*};
 
 /// A type that can cross the border as bytes.
 ///
@@ -76,18 +73,8 @@ impl User {
     }
 
     /// Reads what is in memory, without a fault. Safe in NMI.
-    pub(super) fn peek<T: Plain + Default, const N: usize>(self) -> Option<[T; N]> {
-        let mut items = core::array::from_fn(|_| T::default());
-        let size = mem::size_of::<[T; N]>();
-        // SAFETY: The kernel checks the address. `items` has that size, and takes any values.
-        let status =
-            unsafe { copy_from_user_nofault((&raw mut items).cast(), self.pointer(), size) };
-        (status == 0).then_some(items)
-    }
-
-    /// The same for words, which is cheaper.
     #[inline]
-    pub(super) fn peek_words<const N: usize>(self) -> Option<[u64; N]> {
+    pub(super) fn peek<const N: usize>(self) -> Option<[u64; N]> {
         let mut words = [0; N];
         // SAFETY: The shim checks the address, and writes at most `N` words.
         unsafe { ffi::pmn_peek_words(words.as_mut_ptr(), self.pointer(), N) }.then_some(words)

@@ -41,11 +41,6 @@ void pmn_spin_unlock(struct raw_spinlock *lock)
 	raw_spin_unlock(lock);
 }
 
-__rust_safe bool pmn_in_nmi(void)
-{
-	return in_nmi();
-}
-
 __rust_safe unsigned int pmn_cpu_ids(void)
 {
 	return nr_cpu_ids;

@@ -7,6 +7,7 @@
  * pmu_paused()      A PMU is paused in its own interrupt, and while perf reprograms it. Its events
  *                   look active all the while.
  * has_register()    Whether read_register() knows this event.
+ * is_long()         Whether it must call the driver for that, which a quick read leaves out.
  * read_register()   The events since the driver last folded the register into the count. The driver
  *                   would do that again. From a probe in the driver itself, that could make it
  *                   loop for ever, or fold a register that it has not yet written.
@@ -53,17 +54,26 @@ static __always_inline bool has_register(struct perf_event *event)
 	       event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE && event->hw.idx >= 0;
 }
 
-static __always_inline u64 read_register(struct perf_event *event)
+/* A long count may take two registers. Apple's all have 47 bits or 63. */
+static __always_inline bool is_long(struct perf_event *event)
+{
+#ifdef CONFIG_ARM_PMU
+	return event->hw.flags & (ARMPMU_EVT_64BIT | ARMPMU_EVT_63BIT | ARMPMU_EVT_47BIT);
+#else
+	return false;
+#endif
+}
+
+static __always_inline u64 read_register(struct perf_event *event, bool is_long)
 {
 #ifdef CONFIG_ARM_PMU
 	u64 last = local64_read(&event->hw.prev_count);
-	int index = event->hw.idx, flags = event->hw.flags;
+	unsigned int index = event->hw.idx;
 
-	/* A long count may take two registers. Apple's all have 47 bits or 63. */
-	if (unlikely(flags & (ARMPMU_EVT_64BIT | ARMPMU_EVT_63BIT | ARMPMU_EVT_47BIT)))
+	if (is_long)
 		return (to_arm_pmu(event->pmu)->read_counter(event) - last) &
-		       (flags & ARMPMU_EVT_47BIT ? GENMASK_ULL(46, 0) : S64_MAX);
-	if (index < ARMV8_PMU_CYCLE_IDX)
+		       (event->hw.flags & ARMPMU_EVT_47BIT ? GENMASK_ULL(46, 0) : S64_MAX);
+	if (likely(index < ARMV8_PMU_CYCLE_IDX))
 		return (u32)(read_pmevcntrn(index) - last);
 	return (u32)((index == ARMV8_PMU_CYCLE_IDX ? read_pmccntr() : read_pmicntr()) - last);
 #else
@@ -128,7 +138,9 @@ static __always_inline bool has_register(struct perf_event *event)
 	       (unsigned int)event->hw.idx < INTEL_PMC_IDX_FIXED_SLOTS;
 }
 
-static __always_inline u64 read_register(struct perf_event *event)
+#define is_long(event) false
+
+static __always_inline u64 read_register(struct perf_event *event, bool is_long)
 {
 	u32 low, high;
 
@@ -142,7 +154,9 @@ static __always_inline u64 read_register(struct perf_event *event)
 #define has_register(event) \
 	(IS_ENABLED(CONFIG_RISCV_PMU) && (event)->pmu->type == PERF_TYPE_RAW && (event)->hw.idx >= 0)
 
-static __always_inline u64 read_register(struct perf_event *event)
+#define is_long(event) false
+
+static __always_inline u64 read_register(struct perf_event *event, bool is_long)
 {
 #ifdef CONFIG_RISCV_PMU
 	struct riscv_pmu *pmu = to_riscv_pmu(event->pmu);
@@ -178,29 +192,39 @@ bool pmn_pmu_paused(struct perf_event *event, unsigned long level)
 	return !is_software_event(event) && pmu_paused(event, level);
 }
 
-/* The count, or -1 if it takes perf to read it, or if the PMU is paused and must not be. */
-static __always_inline s64 count_by_register(struct perf_event *event, long level, bool if_paused)
+#define READ_IN_ORDER		BIT(0)
+#define READ_UNLESS_PAUSED	BIT(1)
+#define READ_EVEN_IF_LONG	BIT(2)
+
+/* The count, or -1 if it takes perf to read it, or if @how rules the event out. */
+static __always_inline s64 count_by_register(struct perf_event *event, long level, int how)
 {
 	u64 since, count;
 
-	if (unlikely(!has_register(event) || READ_ONCE(event->oncpu) != raw_smp_processor_id() ||
-		     event->hw.state & PERF_HES_STOPPED || (!if_paused && pmu_paused(event, level))))
+	if (unlikely(READ_ONCE(event->oncpu) != raw_smp_processor_id() ||
+		     event->hw.state & PERF_HES_STOPPED || !has_register(event) ||
+		     (!(how & READ_EVEN_IF_LONG) && is_long(event)) ||
+		     (how & READ_UNLESS_PAUSED && pmu_paused(event, level))))
 		return -1;
 	count = local64_read(&event->count);
-	order_reads();
-	since = read_register(event);
-	order_reads();
+	if (how & READ_IN_ORDER)
+		order_reads();
+	barrier();
+	since = read_register(event, how & READ_EVEN_IF_LONG && is_long(event));
+	barrier();
+	if (how & READ_IN_ORDER)
+		order_reads();
 	/* Unless an NMI has done the folding meanwhile. */
 	return likely(local64_read(&event->count) == count) ? count + since : -1;
 }
 
 /* Interrupts are off for both. */
-s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
+__flatten s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
 {
-	return count_by_register(event, level, false);
+	return count_by_register(event, level, READ_IN_ORDER | READ_UNLESS_PAUSED);
 }
 
 s64 pmn_count_even_if_paused(struct perf_event *event)
 {
-	return count_by_register(event, 0, true);
+	return count_by_register(event, 0, READ_IN_ORDER | READ_EVEN_IF_LONG);
 }

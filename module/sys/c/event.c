@@ -17,10 +17,9 @@ int perf_event_release_kernel(struct perf_event *event);
 struct pmn_overflow {
 	u64 ip;
 	u64 address;	/* The event's data address, or 0. */
-	u32 pid;	/* This and the next are in the initial pid namespace. */
-	u32 tid;
 	u32 cpu;
 	u32 flags;
+	u64 in_nmi;	/* 0 if not. */
 	struct task_struct *task;
 	struct perf_event *event;
 	struct pt_regs *regs;
@@ -48,8 +47,6 @@ static void overflow_handler(struct perf_event *event, struct perf_sample_data *
 	struct pmn_overflow overflow = {
 		.ip = instruction_pointer(regs),
 		.address = data->sample_flags & PERF_SAMPLE_ADDR ? data->addr : 0,
-		.pid = task->tgid,
-		.tid = task->pid,
 		.cpu = raw_smp_processor_id(),
 		.flags = (user_mode(regs) ? 0 : PMU_NOTIFY_SAMPLE_KERNEL) |
 #ifdef CONFIG_X86
@@ -59,6 +56,7 @@ static void overflow_handler(struct perf_event *event, struct perf_sample_data *
 			 (*pmn_event_notes(event) & 1 ? PMN_OVERFLOW_RESUMED : 0) |
 			 (task->flags & PF_VCPU ? PMN_OVERFLOW_IN_GUEST : 0) |
 			 (task->flags & PF_EXITING ? PMN_OVERFLOW_EXITING : 0),
+		.in_nmi = nmi_count(),
 		.task = task,
 		.event = event,
 		.regs = regs,
@@ -173,19 +171,24 @@ u64 pmn_event_running_time(struct perf_event *event)
 }
 
 /* As perf_event_read_local(), which is not exported. Interrupts are off, and not by an NMI. */
-bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value)
+__flatten bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_value *value)
 {
 	int state = event->state;
+	s64 count;
 	u64 delta;
 
 	/* Below ERROR, an exec has taken it away. */
 	if (event->hw.target != current || state < PERF_EVENT_STATE_ERROR)
 		return false;
-	if (state == PERF_EVENT_STATE_ACTIVE && !(event->hw.state & PERF_HES_STOPPED))
-		event->pmu->read(event);
+	count = count_by_register(event, 0, 0);
+	if (count < 0) {
+		if (state == PERF_EVENT_STATE_ACTIVE && !(event->hw.state & PERF_HES_STOPPED))
+			event->pmu->read(event);
+		count = local64_read(&event->count);
+	}
 	delta = state >= PERF_EVENT_STATE_INACTIVE ? time_since_update(event) : 0;
 	*value = (struct pmu_notify_value) {
-		.count = local64_read(&event->count),
+		.count = count,
 		.time_enabled = event->total_time_enabled + delta,
 		.time_running = event->total_time_running,
 		.state = state == PERF_EVENT_STATE_ERROR ? PMU_NOTIFY_VALUE_EVICTED : 0,

@@ -11,6 +11,7 @@
 #include "features.h"
 
 #include "context.c"
+#include "counters.c"
 #include "device.c"
 #include "event.c"
 #include "hooks.c"
@@ -20,7 +21,6 @@
 #include "task.c"
 
 /* Regions and direct calls. Each needs some of what comes before it. */
-#include "counters.c"
 #include "point.c"
 #include "client.c"
 #include "marker.c"
