@@ -9,7 +9,7 @@
 #   make test            [MACHINE=a,b|all] [FILTER=regex] [EXCEPT=regex] [SUBSET=1]
 #                        [CPUS=n] [V=1] [KVM=1] [NATIVE=1]
 #   make bench           [MACHINE=a,b] [FILTER=regex] [BENCH_JSON=file] [NATIVE=1]
-#                        [GATE=1 [UPDATE=1]]
+#                        [STRICT=1] [GATE=1 [UPDATE=1]] [METER=atomics|barriers|pmu-reads|lines]
 #   make soak            [SOAK="all|stress|fuzz|failures|sweep SECONDS SEED"]
 #                        [MACHINE=a,b] [CPUS=n] [OUT=folder]
 #   make lint            [CHECKS="rustfmt clippy kernel checkpatch c shell python spdx abi layers"]

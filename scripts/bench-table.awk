@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT OR Apache-2.0
-# Turns lines of "row, name, ours, peer, peer's name, target, note" into a table,
-# and into JSON if BENCH_JSON names a file. A figure that is absent is "-".
+# Turns lines of "row, name, ours, peer, peer's name, note" into a table, and into JSON if
+# BENCH_JSON names a file. A figure that is absent is "-". The variable targets names their file.
 
 function present(figure) { return figure ~ /^-?[0-9]+(\.[0-9]+)?$/ }
 
@@ -22,19 +22,24 @@ BEGIN {
 	columns = split("name,ours,peer,ratio,target,peer's name,note", heading, ",")
 	for (i = 1; i <= columns; i++)
 		cell(0, i, heading[i])
+	while ((getline line < targets) > 0) {
+		if (line !~ /^#/ && split(line, words, " ") == 2)
+			target_of[words[1]] = words[2]
+	}
 }
 
 {
 	ratio = present($3) && present($4) && $4 != 0 ? sprintf("%.6f", $3 / $4) : "-"
-	miss = present($6) && present(ratio) && ratio + 0 > $6 + 0
+	target = target_of[$2]
+	miss = present(target) && present(ratio) && ratio + 0 > target + 0
 	missed += miss
 	cell(NR, 1, $2)
 	cell(NR, 2, present($3) ? sprintf("%.1f", $3) : "-")
 	cell(NR, 3, present($4) ? sprintf("%.1f", $4) : "-")
 	cell(NR, 4, present(ratio) ? sprintf("%.3f", ratio) : "-")
-	cell(NR, 5, present($6) ? (miss ? "MISSED " : "") sprintf("%.2f", $6) : "-")
+	cell(NR, 5, present(target) ? (miss ? "MISSED " : "") sprintf("%.2f", target) : "-")
 	cell(NR, 6, $5)
-	cell(NR, 7, $7)
+	cell(NR, 7, $6)
 	json = json (NR > 1 ? ",\n" : "") "  {\"name\": " json_string($2) \
 		", \"ours\": " json_number($3) ", \"peer\": " json_number($4) \
 		", \"peer_name\": " json_string($5) ", \"ratio\": " json_number(ratio) "}"

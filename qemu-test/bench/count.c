@@ -194,16 +194,16 @@ int main(void)
 
 	if (bench_wanted("read-timed")) {
 		theirs = peer(peer_read, true);
-		bench_row("read-timed", ours(our_read, true), theirs, "perf read()", NAN, "%s", note);
+		bench_row("read-timed", ours(our_read, true), theirs, "perf read()", "%s", note);
 	}
 	if (bench_wanted("interval-timed")) {
 		theirs = peer(peer_interval, false);
 		bench_row("interval-timed", ours(our_interval, false), theirs,
-			  "perf enable, disable, read()", NAN, "%s", note);
+			  "perf enable, disable, read()", "%s", note);
 	}
 	if (bench_wanted("read-vs-rdpmc")) {
 		theirs = peer_in_user_space(peer_rdpmc);
-		bench_row("read-vs-rdpmc", ours(our_read, true), theirs, "perf's read in user space", NAN,
+		bench_row("read-vs-rdpmc", ours(our_read, true), theirs, "perf's read in user space",
 			  "%s", isnan(theirs) ? "user space cannot read counters here" :
 						"the peer makes no system call");
 	}

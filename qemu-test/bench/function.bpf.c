@@ -3,7 +3,7 @@
  * The peer of function-vs-bpf: a counter's rise from entry to return, in a
  * histogram by powers of two. Its start is kept per CPU, which is the cheapest
  * way, though wrong for a function that sleeps. The peer of function-by has a
- * histogram for each name of a task.
+ * histogram for each name of a task, and that of the accuracy rows keeps each rise.
  */
 #include <linux/bpf.h>
 
@@ -36,6 +36,14 @@ struct {
 	__type(value, __u64[64]);
 } by_comm SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_QUEUE);
+	__uint(max_entries, 1024);
+	__type(value, __u64);
+} rises SEC(".maps");
+
+enum outcome { HISTOGRAM, BY_COMM, EACH };
+
 static const __u64 empty[64];
 
 static __always_inline __u64 *bucket_by_comm(__u32 power)
@@ -63,7 +71,7 @@ static __always_inline int begin(void)
 	return 0;
 }
 
-static __always_inline int end(int grouped)
+static __always_inline int end(enum outcome outcome)
 {
 	struct bpf_perf_event_value value;
 	__u32 zero = 0, power = 0;
@@ -75,6 +83,10 @@ static __always_inline int end(int grouped)
 	if (!start)
 		return 0;
 	rise = value.counter - *start;
+	if (outcome == EACH) {
+		bpf_map_push_elem(&rises, &rise, 0);
+		return 0;
+	}
 #pragma unroll
 	for (int shift = 32; shift; shift /= 2) {
 		if (rise >> shift) {
@@ -82,7 +94,7 @@ static __always_inline int end(int grouped)
 			power += shift;
 		}
 	}
-	passes = grouped ? bucket_by_comm(power) : bpf_map_lookup_elem(&histogram, &power);
+	passes = outcome == BY_COMM ? bucket_by_comm(power) : bpf_map_lookup_elem(&histogram, &power);
 	if (passes)
 		++*passes;
 	return 0;
@@ -95,11 +107,15 @@ static __always_inline int end(int grouped)
 	}					\
 	SEC(exit) int name##_end(void)		\
 	{					\
-		return end(0);			\
+		return end(HISTOGRAM);		\
 	}					\
 	SEC(exit) int name##_by(void)		\
 	{					\
-		return end(1);			\
+		return end(BY_COMM);		\
+	}					\
+	SEC(exit) int name##_each(void)		\
+	{					\
+		return end(EACH);		\
 	}
 
 PROGRAMS(fentry, "fentry", "fexit")

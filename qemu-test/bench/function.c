@@ -6,18 +6,15 @@
  */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "audit.h"
 #include "bench.h"
 #include "machine.h"
+#include "peers.h"
 #include "regions.h"
 #include "stock.h"
 #include "workload.h"
@@ -25,7 +22,6 @@
 #define FUNCTION SYSCALL_PREFIX "getppid"
 #define CALLS 1000
 #define ALL_CALLS (BENCH_RUNS * CALLS)
-#define RING (1 << 20)
 
 static double alone;
 
@@ -67,71 +63,18 @@ static double ours(uint32_t by, uint32_t worst)
 	return cost;
 }
 
-static bool define_events(const char *text)
-{
-	int fd = open("/sys/kernel/tracing/dynamic_events", O_WRONLY | O_APPEND | O_CLOEXEC);
-	bool done = write(fd, text, strlen(text)) > 0;
-
-	close(fd);
-	return done;
-}
-
-static int open_in_group(struct pmu_notify_event event, int leader)
-{
-	struct perf_event_attr attr = stock_attr(event);
-	int fd;
-
-	attr.sample_type = PERF_SAMPLE_READ;
-	attr.read_format = PERF_FORMAT_GROUP;
-	attr.disabled = leader < 0;
-	fd = syscall(SYS_perf_event_open, &attr, 0, sched_getcpu(), leader, PERF_FLAG_FD_CLOEXEC);
-	CHECK_GE(fd, 0);
-	return fd;
-}
-
 /* The ring is read afterwards, and nobody makes a histogram. NAN if there are no such events. */
-static double perf_events(const char *definitions)
-{
-	struct perf_event_mmap_page *ring;
-	int entry, exit, counter;
-	double cost;
-
-	if (!define_events(definitions))
-		return NAN;
-	counter = open_in_group(instructions(), -1);
-	entry = open_in_group(event_tracepoint("bench/entry", 1), counter);
-	exit = open_in_group(event_tracepoint("bench/exit", 1), counter);
-	ring = stock_map(entry, RING);
-	CHECK_EQ(ioctl(exit, PERF_EVENT_IOC_SET_OUTPUT, entry), 0);
-	stock_enable(counter);
-	cost = per_call();
-	CHECK_EQ(stock_drain(ring).samples, 2 * ALL_CALLS);
-	close(exit);
-	stock_close(entry, ring);
-	close(counter);
-	while (!define_events("-:bench/entry\n-:bench/exit\n") && errno == EBUSY)
-		usleep(10000);
-	return cost;
-}
-
 static double perf_with(size_t kind)
 {
-	return perf_events(kind ? "f:bench/entry " FUNCTION "\nf:bench/exit " FUNCTION "%return\n" :
-				  "p:bench/entry " FUNCTION "\nr:bench/exit " FUNCTION "\n");
-}
+	struct perf_probes probes;
+	double cost;
 
-enum { FENTRY, MULTI, KPROBE };
-
-static struct bpf_link *attach(struct bpf_program *program, size_t kind, bool end)
-{
-	const char *symbol = FUNCTION;
-	LIBBPF_OPTS(bpf_kprobe_multi_opts, options, .syms = &symbol, .cnt = 1, .retprobe = end);
-
-	if (kind == FENTRY)
-		return bpf_program__attach_trace(program);
-	if (kind == MULTI)
-		return bpf_program__attach_kprobe_multi_opts(program, NULL, &options);
-	return bpf_program__attach_kprobe(program, end, FUNCTION);
+	if (!perf_probes_open(&probes, FUNCTION, kind))
+		return NAN;
+	cost = per_call();
+	CHECK_EQ(stock_drain(probes.ring).samples, 2 * ALL_CALLS);
+	perf_probes_close(&probes);
+	return cost;
 }
 
 static uint64_t bpf_passes(struct bpf_object *object)
@@ -161,44 +104,14 @@ static uint64_t bpf_own_passes(struct bpf_object *object)
 /* NAN if this kernel cannot run such programs. */
 static double run_bpf(size_t kind, bool grouped)
 {
-	static const char *const prefixes[] = { "fentry_", "multi_", "kprobe_" };
-	struct bpf_program *program, *programs[2] = { 0 };
-	struct bpf_link *links[2] = { 0 };
-	struct bpf_object *object;
-	bool possible = true;
+	struct bpf_probes probes;
 	double cost = NAN;
-	char path[256];
 
-	snprintf(path, sizeof(path), "%s/function.bpf.o", getenv("BENCH"));
-	object = bpf_object__open(path);
-	CHECK(object);
-	bpf_object__for_each_program(program, object) {
-		const char *name = bpf_program__name(program);
-		bool wanted = !strncmp(name, prefixes[kind], strlen(prefixes[kind])) &&
-			      !strstr(name, grouped ? "_end" : "_by");
-
-		bpf_program__set_autoload(program, wanted);
-		if (wanted)
-			programs[!strstr(name, "_begin")] = program;
-		if (wanted && kind == FENTRY && bpf_program__set_attach_target(program, 0, FUNCTION))
-			possible = false;
+	if (bpf_probes_open(&probes, "function.bpf.o", FUNCTION, kind, grouped ? "by" : "end")) {
+		cost = per_call();
+		check_passes(grouped ? bpf_own_passes(probes.object) : bpf_passes(probes.object));
 	}
-	if (possible && !bpf_object__load(object)) {
-		int cpu = sched_getcpu(), counter = stock_open(stock_attr(instructions()), -1, cpu);
-
-		CHECK_EQ(bpf_map_update_elem(bpf_object__find_map_fd_by_name(object, "counters"), &cpu,
-					     &counter, 0), 0);
-		for (int end = 0; end < 2; end++)
-			links[end] = attach(programs[end], kind, end);
-		if (links[0] && links[1]) {
-			cost = per_call();
-			check_passes(grouped ? bpf_own_passes(object) : bpf_passes(object));
-		}
-		bpf_link__destroy(links[0]);
-		bpf_link__destroy(links[1]);
-		close(counter);
-	}
-	bpf_object__close(object);
+	bpf_probes_close(&probes);
 	return cost;
 }
 
@@ -212,8 +125,8 @@ static double bpf_by_comm_with(size_t kind)
 	return run_bpf(kind, true);
 }
 
-static void print_row(const char *name, double cost, const char *peer, double target,
-		      double (*measure)(size_t kind), const char *const *kinds)
+static void print_row(const char *name, double cost, const char *peer, double (*measure)(size_t kind),
+		      const char *const *kinds)
 {
 	double least = NAN;
 	char note[256] = "";
@@ -226,30 +139,27 @@ static void print_row(const char *name, double cost, const char *peer, double ta
 			 kind ? ", " : "", kinds[kind], theirs);
 		least = fmin(least, theirs);
 	}
-	bench_row(name, cost, least, peer, target, "%s", note);
+	bench_row(name, cost, least, peer, "%s", note);
 }
 
 int main(void)
 {
-	static const char *const bpf_kinds[] = { "fentry", "kprobe.multi", "kprobe", NULL };
 	double cost;
 
 	if (!bench_wanted("function") && !bench_wanted("function-vs-bpf") && !bench_wanted("function-by") &&
 	    !bench_wanted("function-worst"))
 		return 0;
-	libbpf_set_print(NULL);
 	alone = bench_cost(calls, NULL);
 	cost = ours(PMU_NOTIFY_BY_NOTHING, 0);
 	if (bench_wanted("function-worst"))
-		bench_row("function-worst", ours(PMU_NOTIFY_BY_NOTHING, 10), cost, "the row function", 1.05,
+		bench_row("function-worst", ours(PMU_NOTIFY_BY_NOTHING, 10), cost, "the row function",
 			  "a pass that is not among the worst");
 	if (bench_wanted("function"))
-		print_row("function", cost, "probe events with a group read", 0.38, perf_with,
-			  (const char *[]){ "kprobe", "fprobe", NULL });
+		print_row("function", cost, "probe events with a group read", perf_with, perf_probe_kinds);
 	if (bench_wanted("function-vs-bpf"))
-		print_row("function-vs-bpf", cost, "BPF programs and a histogram map", 1.00, bpf_with, bpf_kinds);
+		print_row("function-vs-bpf", cost, "BPF programs and a histogram map", bpf_with, bpf_probe_kinds);
 	if (bench_wanted("function-by"))
-		print_row("function-by", ours(PMU_NOTIFY_BY_COMM, 0), "BPF programs and a map of histograms", 0.70,
-			  bpf_by_comm_with, bpf_kinds);
+		print_row("function-by", ours(PMU_NOTIFY_BY_COMM, 0), "BPF programs and a map of histograms",
+			  bpf_by_comm_with, bpf_probe_kinds);
 	return 0;
 }

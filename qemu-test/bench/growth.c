@@ -137,13 +137,13 @@ static const struct axis {
 };
 
 static void print_row(const struct axis *axis, size_t size, const char *what, double figure,
-		      double smallest, double target, const char *note)
+		      double smallest, const char *note)
 {
 	char name[64], peer[64];
 
 	snprintf(name, sizeof(name), "%s-%zu-%s", axis->name, size, what);
 	snprintf(peer, sizeof(peer), "ours with %zu", axis->sizes[0]);
-	bench_row(name, figure, smallest, peer, target, note, axis->unit);
+	bench_row(name, figure, smallest, peer, note, axis->unit);
 }
 
 int main(void)
@@ -164,9 +164,9 @@ int main(void)
 		smallest = *result;
 		for (const size_t *size = axis->sizes + 1; *size; size++) {
 			in_child(axis->measure, *size);
-			print_row(axis, *size, "event", result->event, smallest.event, 1.02, "per page fault");
-			print_row(axis, *size, "setup", result->setup, smallest.setup, NAN, "per %s");
-			print_row(axis, *size, "memory", result->memory, smallest.memory, NAN, "bytes per %s");
+			print_row(axis, *size, "event", result->event, smallest.event, "per page fault");
+			print_row(axis, *size, "setup", result->setup, smallest.setup, "per %s");
+			print_row(axis, *size, "memory", result->memory, smallest.memory, "bytes per %s");
 		}
 	}
 	return 0;

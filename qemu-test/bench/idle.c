@@ -58,7 +58,7 @@ int main(void)
 	if (!bench_wanted(name))
 		return 0;
 	if (test_native()) {
-		bench_row(name, NAN, NAN, peer, NAN, "it would unload your module");
+		bench_row(name, NAN, NAN, peer, "it would unload your module");
 		return 0;
 	}
 	use_the_module();
@@ -66,6 +66,6 @@ int main(void)
 	module_unload("pmu_notify");
 	unloaded = cost_at_rest();
 	module_load_for_good("pmu_notify");
-	bench_row(name, loaded, unloaded, peer, NAN, "a call, a fault, a fork and an exit");
+	bench_row(name, loaded, unloaded, peer, "a call, a fault, a fork and an exit");
 	return 0;
 }

@@ -9,7 +9,7 @@
 #include "machine.h"
 #include "regions.h"
 
-#define PASSES 2000
+#define PASSES bench_repeats(2000)
 #define PEER "two perf_event_read_value calls"
 #define MANY 100
 
@@ -83,15 +83,15 @@ int main(void)
 	theirs = per_pass(SUBJECT_REPEAT_READINGS);
 	one = listen_to(1);
 	if (on)
-		bench_row("marker", one.pass, theirs, PEER, 0.35, "begin and end, with the histogram");
+		bench_row("marker", one.pass, theirs, PEER, "begin and end, with the histogram");
 	if (off)
-		bench_row("marker-off", per_pass(SUBJECT_REPEAT_MARKERS), theirs, PEER, 0.01,
+		bench_row("marker-off", per_pass(SUBJECT_REPEAT_MARKERS), theirs, PEER,
 			  "begin and end, with nobody listening");
 	if (growth) {
 		many = listen_to(MANY);
-		bench_row("growth-regions-100-event", many.pass, one.pass, "ours with 1", 1.02, "per pass");
-		bench_row("growth-regions-100-setup", many.setup, one.setup, "ours with 1", NAN, "per region");
-		bench_row("growth-regions-100-memory", many.memory, one.memory, "ours with 1", NAN,
+		bench_row("growth-regions-100-event", many.pass, one.pass, "ours with 1", "per pass");
+		bench_row("growth-regions-100-setup", many.setup, one.setup, "ours with 1", "per region");
+		bench_row("growth-regions-100-memory", many.memory, one.memory, "ours with 1",
 			  "bytes per region");
 	}
 	return 0;

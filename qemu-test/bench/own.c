@@ -12,20 +12,21 @@
 #include "machine.h"
 #include "stock.h"
 
-#define OPERATIONS 2000
 #define EVENT "instructions:u"
 
 static struct pmu_notify *monitor;
 static struct pmu_notify_section *section;
 static struct pmu_notify_count count;
 static long long papi_count;
-static int stock, set = PAPI_NULL;
+static int repeats, stock, set = PAPI_NULL;
 
 #define REPEAT(name, operation)				\
 	static void name(void *unused)			\
 	{						\
+		const int times = repeats;		\
+							\
 		(void)unused;				\
-		for (int i = 0; i < OPERATIONS; i++) {	\
+		for (int i = 0; i < times; i++) {	\
 			operation;			\
 		}					\
 	}
@@ -38,7 +39,7 @@ REPEAT(our_passes, pmu_notify_section_begin(section); pmu_notify_section_end(sec
 
 static double cost(void (*operations)(void *unused))
 {
-	return (bench_cost(operations, NULL) - bench_cost(nothing, NULL)) / OPERATIONS;
+	return (bench_cost(operations, NULL) - bench_cost(nothing, NULL)) / repeats;
 }
 
 /* What the last of a few empty intervals has counted. */
@@ -69,11 +70,10 @@ static bool start_papi(void)
 	       !PAPI_add_named_event(set, "perf::INSTRUCTIONS") && !PAPI_start(set);
 }
 
-static void row(const char *name, double ours, double peer, const char *peer_name, double target,
-		const char *note)
+static void row(const char *name, double ours, double peer, const char *peer_name, const char *note)
 {
 	if (bench_wanted(name))
-		bench_row(name, ours, peer, peer_name, target, "%s", note);
+		bench_row(name, ours, peer, peer_name, "%s", note);
 }
 
 int main(void)
@@ -86,10 +86,11 @@ int main(void)
 
 	allow_user_reads(true);
 	bench_now();
+	repeats = bench_repeats(2000);
 	monitor = pmu_notify_open(&options);
 	CHECK(monitor && !pmu_notify_start(monitor, 0));
 	read = cost(our_reads);
-	CHECK(count.value > BENCH_RUNS * OPERATIONS && count.time_running && !count.state);
+	CHECK(count.value > 1U * BENCH_RUNS * repeats && count.time_running && !count.state);
 	interval = our_empty_interval();
 	pmu_notify_unregister(monitor);
 
@@ -97,7 +98,7 @@ int main(void)
 	section = pmu_notify_section_new(meter, "empty");
 	pass = cost(our_passes);
 	CHECK(!pmu_notify_section_summary(section, 0, &summary));
-	CHECK_EQ(summary.passes, BENCH_RUNS * OPERATIONS);
+	CHECK_EQ(summary.passes, BENCH_RUNS * repeats);
 	pmu_notify_meter_close(meter);
 
 	stock = stock_open(stock_attr(event_instructions(0)), 0, -1);
@@ -107,14 +108,14 @@ int main(void)
 		note = PAPI_get_component_info(0)->fast_counter_read ? "PAPI reads in user space too" :
 								       "PAPI makes system calls here";
 		papi_read = cost(papi_reads);
-		CHECK_GT(papi_count, BENCH_RUNS * OPERATIONS);
+		CHECK_GT(papi_count, BENCH_RUNS * repeats);
 		papi_interval = papi_empty_interval();
 	}
 	allow_user_reads(false);
 
-	row("read-own", read, peer_read, "perf read()", 0.12, "one counter, with its times");
-	row("read-vs-papi", read, papi_read, "PAPI_read", 0.70, note);
-	row("empty-interval", interval, papi_interval, "PAPI_start, PAPI_stop", 0.50, "user instructions counted");
-	row("user-region", pass, 2 * papi_read, "PAPI_read twice", 1.00, "begin and end, with the histogram");
+	row("read-own", read, peer_read, "perf read()", "one counter, with its times");
+	row("read-vs-papi", read, papi_read, "PAPI_read", note);
+	row("empty-interval", interval, papi_interval, "PAPI_start, PAPI_stop", "user instructions counted");
+	row("user-region", pass, 2 * papi_read, "PAPI_read twice", "begin and end, with the histogram");
 	return 0;
 }

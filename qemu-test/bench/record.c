@@ -18,7 +18,6 @@
 
 struct row {
 	const char *name, *note;
-	double target;
 	struct pmu_notify_event event;
 	void (*work)(void *arg);
 	/* The events that one run causes, if that is the same on every machine. */
@@ -90,8 +89,8 @@ static double peer(const struct row *row, double alone)
 int main(void)
 {
 	const struct row rows[] = {
-		{ "record-fault", "per page fault", 0.45, event_faults(1), faults, FAULTS },
-		{ "record-cycles", "per overflow", 0.62, event_cycles(PERIOD), instructions, 0 },
+		{ "record-fault", "per page fault", event_faults(1), faults, FAULTS },
+		{ "record-cycles", "per overflow", event_cycles(PERIOD), instructions, 0 },
 	};
 
 	prefault();
@@ -102,8 +101,7 @@ int main(void)
 			continue;
 		alone = bench_cost(row->work, NULL);
 		theirs = peer(row, alone);
-		bench_row(row->name, ours(row, alone), theirs, "perf ring", row->target, "%s",
-			  row->note);
+		bench_row(row->name, ours(row, alone), theirs, "perf ring", "%s", row->note);
 	}
 	return 0;
 }

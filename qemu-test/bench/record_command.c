@@ -25,7 +25,6 @@
 
 struct row {
 	const char *name, *note;
-	double target;
 	const char *event, *workload;
 	/* The period, and the workload's argument for the short run and the long. */
 	int period, sizes[2];
@@ -129,18 +128,18 @@ static void compare(const struct row *row)
 	if (row->period == 1)
 		CHECK_NEAR(samples[0], row->sizes[1] - row->sizes[0], 10);
 
-	bench_row(row->name, each[0], each[1], "perf record", row->target, "%s", row->note);
+	bench_row(row->name, each[0], each[1], "perf record", "%s", row->note);
 	if (row->period == 1)
-		bench_row("record-command-start", fixed[0], fixed[1], "perf record", NAN,
+		bench_row("record-command-start", fixed[0], fixed[1], "perf record",
 			  "per run: starting and finishing");
 }
 
 int main(void)
 {
 	const struct row rows[] = {
-		{ "record-command", "per page fault, into a file", 0.60,
+		{ "record-command", "per page fault, into a file",
 		  "page-faults:u", "fault-pages", 1, { 10000, 40000 } },
-		{ "record-command-cycles", "per overflow, into a file", NAN,
+		{ "record-command-cycles", "per overflow, into a file",
 		  "cycles:u", "three-to-one", 20000, { 6, 36 } },
 	};
 

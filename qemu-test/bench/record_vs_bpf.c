@@ -94,7 +94,7 @@ int main(void)
 	theirs = peer(baseline);
 	m = MONITOR(EVENTS(event_faults(1)), .ring_size = 1 << 20, .delivery = PMU_NOTIFY_DELIVERY_NONE);
 	monitor_start(&m);
-	bench_row(NAME, per_record(with_monitor, &m, baseline), theirs, PEER, 1.00, "%s",
+	bench_row(NAME, per_record(with_monitor, &m, baseline), theirs, PEER, "%s",
 		  isnan(theirs) ? "this kernel refused the BPF program" : "per page fault, read back");
 	return 0;
 }

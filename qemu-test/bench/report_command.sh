@@ -5,7 +5,7 @@
 set -eu
 
 wanted() { echo "$1" | grep -qE -- "${FILTER:-.}"; }
-row() { ! wanted "$1" || printf 'row\t%s\t%s\t%s\t%s\t%s\t%s\n' "$@"; }
+row() { ! wanted "$1" || printf 'row\t%s\t%s\t%s\t%s\t%s\n' "$@"; }
 wanted "report-command" || wanted "report-memory" || wanted "report-tenfold" || exit 0
 
 # A sample in a module means that all of kallsyms is read, and most real recordings have one.
@@ -32,6 +32,6 @@ record tenfold.data 120
 samples() { pmu-notify report --json "$1" 2>/dev/null | jq '.events[0].samples'; }
 set -- perf report --stdio --no-children -g none
 ours=$(instructions pmu-notify report)
-row report-command "$ours" "$(instructions "$@")" 'perf report' 0.50 "$(samples perf.data) samples with stacks"
-row report-memory "$(kilobytes pmu-notify report)" "$(kilobytes "$@")" 'perf report' 1.00 'kB at the peak'
-row report-tenfold "$(instructions pmu-notify report tenfold.data)" "$ours" 'the same, on a tenth' 11 "$(samples tenfold.data) samples"
+row report-command "$ours" "$(instructions "$@")" 'perf report' "$(samples perf.data) samples with stacks"
+row report-memory "$(kilobytes pmu-notify report)" "$(kilobytes "$@")" 'perf report' 'kB at the peak'
+row report-tenfold "$(instructions pmu-notify report tenfold.data)" "$ours" 'the same, on a tenth' "$(samples tenfold.data) samples"

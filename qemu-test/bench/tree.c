@@ -87,10 +87,10 @@ int main(void)
 		double alone = bench_cost(work, NULL), calls, cost = ours(&calls);
 
 		bench_row("tree", (cost - alone) / calls, (function_graph(calls) - alone) / calls,
-			  "function_graph", 0.70, "for each of %.0f calls in a pass", calls / PASSES);
+			  "function_graph", "for each of %.0f calls in a pass", calls / PASSES);
 	}
 	if (bench_wanted("functions-2000-setup"))
-		bench_row("functions-2000-setup", attach_many(), 2e9, "two seconds", 1.00,
+		bench_row("functions-2000-setup", attach_many(), 2e9, "two seconds",
 			  "nanoseconds to attach and start, sleep included");
 	return 0;
 }

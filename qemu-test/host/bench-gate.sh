@@ -4,7 +4,7 @@
 
 # gate STATUS [NAME OURS PEER]...
 gate() {
-	printf 'row\t%s\t%s\t%s\tperf\t-\t\n' "${@:2}" >rows
+	printf 'row\t%s\t%s\t%s\tperf\t\n' "${@:2}" >rows
 	assert_status "$1" "$TOP/scripts/bench-gate" ratios <rows
 }
 

@@ -30,12 +30,12 @@ test_make_builds_and_runs_in_a_guest() {
 			chroot /system /usr/bin/env -i PATH=/usr/bin HOME=/root make -sC /checkout NATIVE=1 PARTS=module "$@"
 		}
 		native test FILTER=^abi/rings/
-		native bench "FILTER=^(read|record-fault)\$"' - "$EPOCHSECONDS"
+		native bench "FILTER=^(read-timed|record-fault)\$"' - "$EPOCHSECONDS"
 	assert_match "$(<stdout)" '^[1-9][0-9]+ passed, 0 failed'
 	assert_match "$(<stdout)" '^skip .*: it needs four CPUs'
 	assert_match "$(<stdout)" '^Cycles per operation'
 	# This guest's cycles are its instructions, so the ratios are those of the usual run.
-	assert_near "$(figure read 4)" 0.5 0.1
+	assert_near "$(figure read-timed 4)" 0.55 0.1
 	assert_near "$(figure record-fault 4)" 0.4 0.1
 }
 

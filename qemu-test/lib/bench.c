@@ -4,9 +4,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../emulator/meter.h"
 #include "bench.h"
 #include "machine.h"
 #include "stock.h"
@@ -43,14 +45,41 @@ static int open_meter(void)
 	return fd;
 }
 
+static uint64_t read_emulators_meter(void)
+{
+#if defined(__aarch64__)
+	register uint64_t reading __asm__("x0") = UINT64_MAX;
+
+	__asm__ volatile(".inst %c1" : "+r"(reading) : "n"(METER_READ_ARM64) : "memory");
+#elif defined(__x86_64__)
+	uint64_t reading = UINT64_MAX;
+
+	__asm__ volatile("nopl %c1(%%rax)" : "+a"(reading) : "n"(METER_READ_X86) : "memory");
+#else
+	uint64_t reading = UINT64_MAX;
+#endif
+	if (reading == UINT64_MAX)
+		FAIL("the emulator has no meter");
+	return reading;
+}
+
+int bench_repeats(int usual)
+{
+	return strcmp(getenv("METER") ?: "", "lines") ? usual : 1;
+}
+
 uint64_t bench_now(void)
 {
-	static bool opened;
+	static bool opened, in_emulator;
 	static int meter;
 
-	if (!opened)
+	if (!opened) {
 		meter = open_meter();
+		in_emulator = *(getenv("METER") ?: "");
+	}
 	opened = true;
+	if (in_emulator)
+		return read_emulators_meter();
 	return meter < 0 ? clock_ns(CLOCK_MONOTONIC) : stock_read(meter).count;
 }
 
@@ -94,8 +123,7 @@ static void print_figure(double figure)
 		printf("%.2f\t", figure);
 }
 
-void bench_row(const char *name, double ours, double peer, const char *peer_name, double target,
-	       const char *note, ...)
+void bench_row(const char *name, double ours, double peer, const char *peer_name, const char *note, ...)
 {
 	va_list args;
 
@@ -103,7 +131,6 @@ void bench_row(const char *name, double ours, double peer, const char *peer_name
 	print_figure(ours);
 	print_figure(peer);
 	printf("%s\t", peer_name);
-	print_figure(target);
 	va_start(args, note);
 	vprintf(note, args);
 	va_end(args);

@@ -13,10 +13,17 @@ bool bench_wanted(const char *name);
 
 /*
  * What the CPU has spent so far, in every mode and task: instructions with
- * icount, else cycles. Idle time counts too, so measured work must not sleep.
+ * icount, else cycles; or what $METER names. Idle time counts too, so measured
+ * work must not sleep.
  * The first call pins the caller, and so its later threads, to one CPU.
  */
 uint64_t bench_now(void);
+
+/*
+ * How often to repeat an operation that does not enter the kernel anew. The meter of cache
+ * lines counts each once between two entries, so for that it is 1.
+ */
+int bench_repeats(int usual);
 
 /* The least that the work costs in BENCH_RUNS runs, which leaves out warming up. */
 #define BENCH_RUNS 3
@@ -28,9 +35,8 @@ double bench_cost(void (*work)(void *arg), void *arg);
  */
 void bench_faults(size_t faults);
 
-/* A figure or a target that the row lacks is NAN. The note takes printf's arguments. */
-__attribute__((format(printf, 6, 7)))
-void bench_row(const char *name, double ours, double peer, const char *peer_name, double target,
-	       const char *note, ...);
+/* A figure that the row lacks is NAN. The note takes printf's arguments. */
+__attribute__((format(printf, 5, 6)))
+void bench_row(const char *name, double ours, double peer, const char *peer_name, const char *note, ...);
 
 #endif

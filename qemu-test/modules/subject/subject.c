@@ -266,6 +266,13 @@ static long interrupt_self(unsigned long times)
 }
 #endif
 
+static noinline __used void subject_nap(void)
+{
+	RUN(10000);
+	usleep_range(1000, 1000);
+	barrier();
+}
+
 /* For a loop that the compiler neither unrolls nor removes. */
 static __always_inline bool again(unsigned long *times)
 {
@@ -374,6 +381,9 @@ static long subject_ioctl(struct file *file, unsigned int call, unsigned long nu
 		return 0;
 	case SUBJECT_NMIS:
 		return interrupt_self(number);
+	case SUBJECT_NAP:
+		subject_nap();
+		return 0;
 	default:
 		return -ENOTTY;
 	}

@@ -46,6 +46,8 @@ enum subject_call {
 	SUBJECT_MARKED_PASS,
 	/* On x86, so many NMIs that are not the PMU's, each with 100 instructions of "exact". */
 	SUBJECT_NMIS,
+	/* Calls subject_nap(), which runs 10000 instructions and sleeps for a millisecond. */
+	SUBJECT_NAP,
 };
 
 #endif
