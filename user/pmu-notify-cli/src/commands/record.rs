@@ -7,6 +7,7 @@ use crate::results::accounting::{self, problems};
 use crate::run::context::{self, Addresses};
 use crate::run::output::{self, cannot_write, say, warn};
 use crate::run::session::{Opened, Session, Timeout, TICK};
+use crate::run::sideband::NoRoom;
 use crate::run::{destination::Unpublished, events::Sampling};
 use crate::run::{signals::Signals, target::TargetArgs, within::Within};
 use crate::{render, system};
@@ -22,6 +23,8 @@ use std::path::PathBuf;
 const RING_SIZE: u32 = 1 << 20;
 /// With more CPUs, each ring has a smaller share of the samples, and all would take much memory.
 const MOST_LARGE_RINGS: usize = 64;
+/// With the ring of mappings, it fits in what perf lets any user lock for each CPU.
+const SMALL_RING_SIZE: u32 = 128 << 10;
 
 /// Sample into a perf.data file, for report or for perf's own tools
 #[derive(clap::Args)]
@@ -144,16 +147,31 @@ fn drain(args: &Args, monitor: &Monitor, writer: &mut Writer) -> Result<()> {
     Ok(())
 }
 
-/// Opens the monitor, with the library's smaller rings if ours would take too much.
-fn open(args: &Args, builder: Builder, session: &mut Session) -> Result<Opened> {
-    if !args.sampling.has_buffer_size() && system::possible_cpus()?.len() <= MOST_LARGE_RINGS {
+/// Opens the monitor and its context, with smaller rings if the two would lock too much memory.
+fn open(
+    args: &Args,
+    builder: Builder,
+    addresses: Addresses,
+    session: &mut Session,
+) -> Result<(Opened, context::Context)> {
+    let mut attempt = |builder| -> Result<_> {
+        let opened = session.open(&args.target, builder)?;
+        let context = context::Context::open(&opened, addresses)?;
+        Ok((opened, context))
+    };
+    if args.sampling.has_buffer_size() {
+        return attempt(builder);
+    }
+    let is_small = system::possible_cpus()?.len() <= MOST_LARGE_RINGS;
+    let large = is_small.then(|| builder.clone().ring_size(RING_SIZE));
+    for builder in large.into_iter().chain([builder.clone()]) {
         let kind = |error: &anyhow::Error| error.downcast_ref().map(pmu_notify::Error::kind);
-        match session.open(&args.target, builder.clone().ring_size(RING_SIZE)) {
-            Err(error) if kind(&error) == Some(ErrorKind::MemoryLock) => {}
+        match attempt(builder) {
+            Err(error) if kind(&error) == Some(ErrorKind::MemoryLock) || error.is::<NoRoom>() => {}
             opened => return opened,
         }
     }
-    session.open(&args.target, builder)
+    attempt(builder.ring_size(SMALL_RING_SIZE))
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
@@ -171,13 +189,12 @@ pub fn run(mut args: Args) -> Result<u8> {
     let signals = Signals::catch()?;
     let mut session = Session::new(&signals, &args.target.command, args.json, args.timeout)?;
     let (builder, limit) = args.within.apply(builder, &args.target, &session)?;
-    let opened = open(&args, builder, &mut session)?;
-    let monitor = &opened.monitor;
     let addresses = Addresses {
         kernel: in_kernel,
         data: args.data,
     };
-    let mut context = context::Context::open(&opened, addresses)?;
+    let (opened, mut context) = open(&args, builder, addresses, &mut session)?;
+    let monitor = &opened.monitor;
 
     let path = &args.output;
     let (destination, file) = Unpublished::open(path)?;

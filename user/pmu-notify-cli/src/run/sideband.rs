@@ -25,6 +25,16 @@ struct Cpu {
     incarnation: Option<u64>,
 }
 
+/// Why a ring cannot be mapped.
+#[derive(Debug)]
+pub struct NoRoom;
+
+impl std::fmt::Display for NoRoom {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("cannot map perf's buffer; raise 'ulimit -l'")
+    }
+}
+
 pub struct Sideband {
     attr: Attr,
     /// Whether code that the kernel makes is followed too.
@@ -139,11 +149,7 @@ impl Sideband {
         let mut ring: Option<Ring> = None;
         for &task in &self.tasks {
             match (stock::open(self.attr, task, cpu as i32), &mut ring) {
-                (Ok(file), None) => {
-                    ring = Some(
-                        Ring::map(file).context("cannot map perf's buffer; raise 'ulimit -l'")?,
-                    );
-                }
+                (Ok(file), None) => ring = Some(Ring::map(file).context(NoRoom)?),
                 (Ok(file), Some(ring)) => {
                     ring.share_with(file)
                         .context("cannot follow a thread's mappings")?;
