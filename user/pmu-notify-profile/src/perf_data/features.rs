@@ -4,12 +4,14 @@
 //!
 //! linux-perf-data reads these only by seeking, and allocates whatever a damaged length asks for.
 
-use super::format::{feature, misc, Bytes};
+use super::format::{Bytes, PERF_RECORD_MISC_BUILD_ID_SIZE};
+use super::record::Mode;
+use linux_perf_data::Feature;
 use rustc_hash::FxHashMap;
 
-/// The sections, by number.
+/// The sections.
 #[derive(Default)]
-pub struct Features(pub(super) FxHashMap<usize, Vec<u8>>);
+pub struct Features(pub(super) FxHashMap<Feature, Vec<u8>>);
 
 impl Features {
     /// Adds the sections of `trailer`, which lay at `position` in a file with these feature bits.
@@ -18,45 +20,43 @@ impl Features {
         for number in (0..64).filter(|number| bits & (1 << number) != 0) {
             let offset = table.u64()?.checked_sub(position)?;
             let section = Bytes(trailer).section(offset, table.u64()?)?;
-            self.0.insert(number, section.0.into());
+            self.0.insert(Feature(number), section.0.into());
         }
         Some(())
     }
 
-    fn get(&self, number: usize) -> Bytes<'_> {
-        Bytes(self.0.get(&number).map_or(&[], |it| it))
+    fn get(&self, feature: Feature) -> Bytes<'_> {
+        Bytes(self.0.get(&feature).map_or(&[], |it| it))
     }
 
     /// The kernel's release.
     pub(crate) fn release(&self) -> Option<&[u8]> {
-        let mut section = self.get(feature::OSRELEASE);
+        let mut section = self.get(Feature::OSRELEASE);
         section.u32()?;
         Some(section.string()).filter(|it| !it.is_empty())
     }
 
     /// By path, the build IDs that perf lists when its mappings carry none.
     pub(crate) fn build_ids(&self) -> FxHashMap<&[u8], &[u8]> {
-        let mut list = self.get(feature::BUILD_ID);
+        let mut list = self.get(Feature::BUILD_ID);
         let next = || {
             let (_kind, misc, size) = (list.u32()?, list.u16()?, list.u16()?);
             let mut entry = Bytes(list.take(size.checked_sub(8)?.into())?);
             let (_pid, id) = (entry.u32()?, entry.take(24)?);
             // Before perf 5.11 gave the size, it padded the shorter kinds with zeros.
-            let size = match misc & misc::BUILD_ID_SIZE {
-                0 => [8, 16]
-                    .into_iter()
-                    .find(|&at| id[at..20].iter().all(|&it| it == 0)),
-                _ => Some(id[20].into()),
+            let is_end = |&at: &usize| id[at..20].iter().all(|&it| it == 0);
+            let size = match misc & PERF_RECORD_MISC_BUILD_ID_SIZE {
+                0 => [8, 16].into_iter().find(is_end).unwrap_or(20),
+                _ => id[20].into(),
             };
-            Some((misc, entry.string(), id.get(..size.unwrap_or(20))?))
+            Some((Mode::of_record(misc), entry.string(), id.get(..size)?))
         };
-        let hosts = std::iter::from_fn(next)
-            .filter(|(misc, ..)| matches!(misc & misc::MODE, misc::KERNEL | misc::USER));
+        let hosts = std::iter::from_fn(next).filter(|it| matches!(it.0, Mode::Kernel | Mode::User));
         hosts.map(|(_, path, id)| (path, id)).collect()
     }
 
     pub(super) fn event_names(&self) -> Option<Vec<String>> {
-        let mut events = self.get(feature::EVENT_DESC);
+        let mut events = self.get(Feature::EVENT_DESC);
         let (count, attr_size) = (events.u32()?, events.u32()?);
         let name = |_| {
             events.take(attr_size.into())?;

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-//! The format's constants, and its plainest parts.
+//! The format's plainest parts, and those of its constants that linux-perf-data lacks or that
+//! our callers need.
+
+pub use linux_perf_data::linux_perf_event_reader::constants::*;
 
 pub const MAGIC: &[u8; 8] = b"PERFILE2";
 pub const HEADER_SIZE: usize = 104;
@@ -9,15 +12,10 @@ pub const NOTE_MAGIC: &[u8; 8] = b"PMUNOTIF";
 
 /// `PERF_RECORD_*`.
 pub mod kind {
-    pub const MMAP: u32 = 1;
-    pub const LOST: u32 = 2;
     pub const COMM: u32 = 3;
     pub const EXIT: u32 = 4;
-    pub const THROTTLE: u32 = 5;
     pub const FORK: u32 = 7;
-    pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
-    pub const LOST_SAMPLES: u32 = 13;
     pub const KSYMBOL: u32 = 17;
     /// The first of perf's own.
     pub const HEADER_ATTR: u32 = 64;
@@ -30,21 +28,6 @@ pub mod kind {
     pub const COMPRESSED2: u32 = 83;
 }
 
-/// `PERF_RECORD_MISC_*`.
-pub mod misc {
-    pub const MODE: u16 = 7;
-    pub const KERNEL: u16 = 1;
-    pub const USER: u16 = 2;
-    pub const GUEST_KERNEL: u16 = 4;
-    pub const GUEST_USER: u16 = 5;
-    pub const DATA: u16 = 1 << 13;
-    pub const FORK_EXEC: u16 = 1 << 13;
-    pub const EXACT_IP: u16 = 1 << 14;
-    pub const BUILD_ID: u16 = 1 << 14;
-    pub const BUILD_ID_SIZE: u16 = 1 << 15;
-    pub const FILTERED: u16 = 1 << 15;
-}
-
 /// `PERF_RECORD_KSYMBOL_*`.
 pub mod ksymbol {
     pub const BPF: u16 = 1;
@@ -54,45 +37,25 @@ pub mod ksymbol {
 
 /// `PERF_SAMPLE_*`.
 pub mod field {
-    pub const IP: u64 = 1;
-    pub const TID: u64 = 1 << 1;
-    pub const TIME: u64 = 1 << 2;
-    pub const ADDR: u64 = 1 << 3;
-    pub const READ: u64 = 1 << 4;
-    pub const CALLCHAIN: u64 = 1 << 5;
-    pub const ID: u64 = 1 << 6;
-    pub const CPU: u64 = 1 << 7;
-    pub const PERIOD: u64 = 1 << 8;
-    pub const STREAM_ID: u64 = 1 << 9;
-    pub const STACK_USER: u64 = 1 << 13;
-    pub const IDENTIFIER: u64 = 1 << 16;
+    use super::*;
+    pub use super::{PERF_SAMPLE_ADDR as ADDR, PERF_SAMPLE_CALLCHAIN as CALLCHAIN};
     /// What every record that we write carries.
-    pub const BASIC: u64 = IDENTIFIER | IP | TID | TIME | CPU;
+    pub const BASIC: u64 = PERF_SAMPLE_IDENTIFIER
+        | PERF_SAMPLE_IP
+        | PERF_SAMPLE_TID
+        | PERF_SAMPLE_TIME
+        | PERF_SAMPLE_CPU;
 }
 
-/// `HEADER_*`.
-pub mod feature {
-    pub const BUILD_ID: usize = 2;
-    pub const OSRELEASE: usize = 4;
-    pub const ARCH: usize = 6;
-    pub const NRCPUS: usize = 7;
-    pub const CMDLINE: usize = 11;
-    pub const EVENT_DESC: usize = 12;
-    pub const DIR_FORMAT: usize = 24;
-}
-
-/// `PERF_CONTEXT_*`: markers in a call chain.
-pub mod context {
-    pub const KERNEL: u64 = -128i64 as u64;
-    pub const USER: u64 = -512i64 as u64;
-    pub const USER_DEFERRED: u64 = -640i64 as u64;
-    pub const GUEST: u64 = -2048i64 as u64;
-    pub const GUEST_USER: u64 = -2560i64 as u64;
-    pub const FIRST: u64 = -4095i64 as u64;
-}
+pub const PERF_RECORD_MISC_LOST_SAMPLES_BPF: u16 = 1 << 15;
+pub const PERF_CONTEXT_USER_DEFERRED: u64 = -640i64 as u64;
 
 /// The name of the kernel's own mapping.
 pub const KERNEL_MAP: &str = "[kernel.kallsyms]";
+
+/// perf has no record for a JIT's function. Ours is a mapping whose path is this and then the name,
+/// in which perf sees only more anonymous memory.
+pub const JITTED: &[u8] = b"//anon\0";
 
 /// What stands for the place of a sample in a virtual machine, and of any other that has none.
 pub const GUEST: &str = "[guest]";
@@ -136,6 +99,14 @@ impl<'a> Bytes<'a> {
 
     pub fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
+    }
+
+    /// A field that only some records have. The outer `None` says that it is cut off.
+    pub fn u64_if(&mut self, is_there: bool) -> Option<Option<u64>> {
+        match is_there {
+            true => self.u64().map(Some),
+            false => Some(None),
+        }
     }
 
     /// What comes before the next NUL.

@@ -4,14 +4,13 @@
 
 use super::attr::{flag, Attr};
 use super::features::Features;
-use super::format::{feature, field, head, kind, Bytes};
-use super::format::{HEADER_SIZE, MAGIC, NOTE_MAGIC, PIPE_HEADER_SIZE};
+use super::format::*;
 use super::note::Note;
 use super::record::{Decoder, Record};
 use super::stream::Stream;
 use crate::saved::{check_format, Doubt};
 use anyhow::{bail, ensure, Context, Result};
-use linux_perf_data::{PerfFileReader, PerfFileRecord};
+use linux_perf_data::{Feature, PerfFileReader, PerfFileRecord};
 use std::cell::Cell;
 use std::io::{BufReader, Read};
 
@@ -22,7 +21,8 @@ const CUT_SHORT: &str = "it is truncated, and ends inside its header";
 
 /// An open recording.
 pub struct Reader<R> {
-    stream: Stream<R>,
+    input: BufReader<R>,
+    stream: Stream,
     decoder: Decoder,
     /// The events, as a pipe's records.
     attrs: Vec<u8>,
@@ -61,80 +61,79 @@ fn check_magic(start: &[u8]) -> Result<()> {
 impl<R: Read> Reader<R> {
     /// Reads up to the first record.
     pub fn new(input: R) -> Result<Self> {
-        let mut input = BufReader::with_capacity(256 << 10, input);
-        let mut start = Vec::new();
-        let mut read_to = |end: u64, start: &mut Vec<u8>| {
-            let mut rest = (&mut input).take(end - start.len() as u64);
-            rest.read_to_end(start)?;
-            check_magic(start)?;
-            ensure!(start.len() as u64 == end, CUT_SHORT);
-            Ok(())
-        };
-        read_to(PIPE_HEADER_SIZE, &mut start)?;
-        if start[8..] == PIPE_HEADER_SIZE.to_le_bytes() {
-            return Self::of_pipe(Stream::new(input, PIPE_HEADER_SIZE, None));
-        }
-        read_to(HEADER_SIZE as u64, &mut start)?;
-        let word = |index: usize| Bytes(&start[8 * index..]).u64().unwrap_or(0);
-        let [attr_size, attrs_at, attrs_size, data_at, data_size, features] =
-            [2, 3, 4, 5, 6, 9].map(word);
-        let possible = HEADER_SIZE as u64..METADATA_LIMIT;
-        ensure!(possible.contains(&data_at), DAMAGED);
-        ensure!(
-            features & (1 << feature::DIR_FORMAT) == 0,
-            "its samples are in other files; record without --threads, or use 'perf report'"
-        );
-        read_to(data_at, &mut start)?;
-
-        let end = (data_size != 0).then(|| data_at.saturating_add(data_size));
-        let mut reader = Self::of(Stream::new(input, data_at, end));
-        reader.feature_bits = features;
-        reader.note = parse_note(&start[HEADER_SIZE..])?;
-        let mut entries = Bytes(&start).section(attrs_at, attrs_size);
-        let entries = entries.as_mut().context(DAMAGED)?;
-        while !entries.0.is_empty() {
-            let mut add = || {
-                let attr = entries.take(attr_size.checked_sub(16)?)?;
-                let ids = Bytes(&start).section(entries.u64()?, entries.u64()?)?;
-                // Lists that overlap would take quadratic time.
-                (reader.attrs.len() < 2 * start.len()).then_some(())?;
-                reader.add_event(attr, ids.0)
-            };
-            add().context(DAMAGED)?;
-        }
-        let events = reader.decoder.attrs.len();
-        let agrees = |note: &Note| note.events.len() == events;
-        ensure!(events > 0 && reader.note.iter().all(agrees), DAMAGED);
-        reader.decoder.is_ours = reader.note.is_some();
-        Ok(reader)
-    }
-
-    fn of(stream: Stream<R>) -> Self {
-        Reader {
-            stream,
+        let mut reader = Reader {
+            input: BufReader::with_capacity(256 << 10, input),
+            stream: Stream::new(PIPE_HEADER_SIZE, None),
             decoder: Decoder::default(),
             attrs: Vec::new(),
             feature_bits: 0,
             is_unordered: false,
             note: None,
             fault: None,
-        }
-    }
-
-    fn of_pipe(mut stream: Stream<R>) -> Result<Self> {
-        while stream.ready.is_empty() && stream.advance() {}
-        let attrs = std::mem::take(&mut stream.attrs);
-        ensure!(!attrs.is_empty(), CUT_SHORT);
-        let mut reader = Self::of(stream);
-        for both in attrs {
-            let mut add = || {
-                let size = Bytes(both.get(4..)?).u32()?.max(64);
-                let (attr, ids) = both.split_at_checked(size as usize)?;
-                reader.add_event(attr, ids)
-            };
-            add().context(DAMAGED)?;
+        };
+        let mut start = Vec::new();
+        reader.read_to(PIPE_HEADER_SIZE, &mut start)?;
+        if start[8..] == PIPE_HEADER_SIZE.to_le_bytes() {
+            reader.open_pipe()?;
+        } else {
+            reader.open_file(start)?;
         }
         Ok(reader)
+    }
+
+    fn read_to(&mut self, end: u64, start: &mut Vec<u8>) -> Result<()> {
+        let mut rest = (&mut self.input).take(end - start.len() as u64);
+        rest.read_to_end(start)?;
+        check_magic(start)?;
+        ensure!(start.len() as u64 == end, CUT_SHORT);
+        Ok(())
+    }
+
+    fn open_file(&mut self, mut start: Vec<u8>) -> Result<()> {
+        self.read_to(HEADER_SIZE as u64, &mut start)?;
+        let word = |index: usize| Bytes(&start[8 * index..]).u64().unwrap_or(0);
+        let [attr_size, attrs_at, attrs_size, data_at, data_size, features] =
+            [2, 3, 4, 5, 6, 9].map(word);
+        let possible = HEADER_SIZE as u64..METADATA_LIMIT;
+        ensure!(possible.contains(&data_at), DAMAGED);
+        ensure!(
+            features & (1 << Feature::DIR_FORMAT.0) == 0,
+            "its samples are in other files; record without --threads, or use 'perf report'"
+        );
+        self.read_to(data_at, &mut start)?;
+
+        let end = (data_size != 0).then(|| data_at.saturating_add(data_size));
+        self.stream = Stream::new(data_at, end);
+        self.feature_bits = features;
+        self.note = parse_note(&start[HEADER_SIZE..])?;
+        self.decoder.is_ours = self.note.is_some();
+        let mut add_events = || {
+            let mut entries = Bytes(&start).section(attrs_at, attrs_size)?;
+            while !entries.0.is_empty() {
+                let attr = entries.take(attr_size.checked_sub(16)?)?;
+                let ids = Bytes(&start).section(entries.u64()?, entries.u64()?)?;
+                // Lists that overlap would take quadratic time.
+                (self.attrs.len() < 2 * start.len()).then_some(())?;
+                self.add_event(attr, ids.0)?;
+            }
+            Some(self.decoder.attrs.len())
+        };
+        let events = add_events().context(DAMAGED)?;
+        let agrees = |note: &Note| note.events.len() == events;
+        ensure!(events > 0 && self.note.iter().all(agrees), DAMAGED);
+        Ok(())
+    }
+
+    fn open_pipe(&mut self) -> Result<()> {
+        while self.stream.ready.is_empty() && self.stream.advance(&mut self.input) {}
+        ensure!(!self.stream.attrs.is_empty(), CUT_SHORT);
+        let attrs = std::mem::take(&mut self.stream.attrs);
+        let added = attrs.into_iter().try_for_each(|both| {
+            let size = Bytes(both.get(4..)?).u32()?.max(64);
+            let (attr, ids) = both.split_at_checked(size as usize)?;
+            self.add_event(attr, ids)
+        });
+        added.context(DAMAGED)
     }
 
     fn add_event(&mut self, bytes: &[u8], ids: &[u8]) -> Option<()> {
@@ -159,7 +158,7 @@ impl<R: Read> Reader<R> {
         Some(())
     }
 
-    /// Passes on every record, with its time, in order of that. `go_on` gets the position now and
+    /// Passes on every record, with its time or 0, in order of that. `go_on` gets the position now and
     /// then, and may end the reading.
     pub(crate) fn read(
         &mut self,
@@ -168,19 +167,20 @@ impl<R: Read> Reader<R> {
     ) -> Result<()> {
         let (has_failed, mut malformed) = (Cell::new(false), 0u64);
         let (mut newest, mut has_turned_back) = (0, false);
-        let mut visit = |record: Record, time: u64| {
-            has_turned_back |= (1..newest).contains(&time);
-            newest = time.max(newest);
-            visit(record, time);
-        };
         let go_on = |position| !has_failed.get() && go_on(position);
-        let pipe = PerfFileReader::parse_pipe(self.stream.pipe(&self.attrs, go_on));
-        let mut pipe = pipe.context(DAMAGED)?;
+        let pipe = self.stream.pipe(&mut self.input, &self.attrs, go_on);
+        let mut pipe = PerfFileReader::parse_pipe(pipe).context(DAMAGED)?;
         loop {
             match pipe.record_iter.next_record(&mut pipe.perf_file) {
                 Ok(None) => break,
                 Ok(Some(PerfFileRecord::EventRecord { record, .. })) => {
-                    malformed += u64::from(self.decoder.decode(record, &mut visit).is_none());
+                    let time = record.timestamp().unwrap_or(0);
+                    let decoded = self.decoder.decode(&record, |record| {
+                        has_turned_back |= (1..newest).contains(&time);
+                        newest = time.max(newest);
+                        visit(record, time);
+                    });
+                    malformed += u64::from(decoded.is_none());
                 }
                 Ok(Some(PerfFileRecord::UserRecord(_))) => {}
                 // What it holds comes out once the pipe has ended.
@@ -195,7 +195,7 @@ impl<R: Read> Reader<R> {
         self.is_unordered = has_turned_back && stream.has_forced;
         if stream.fault.is_none() && !stream.is_pipe {
             let mut trailer = Vec::new();
-            let mut rest = (&mut stream.input).take(METADATA_LIMIT);
+            let mut rest = (&mut self.input).take(METADATA_LIMIT);
             rest.read_to_end(&mut trailer)?;
             let features = &mut stream.features;
             features.add_trailer(self.feature_bits, &trailer, stream.position);
@@ -229,39 +229,25 @@ impl<R: Read> Reader<R> {
 
     /// What the recording holds that is not read.
     pub fn omissions(&self) -> impl Iterator<Item = Doubt> {
-        const CALL_STACK: u64 = 1 << 11;
         let any = |test: fn(&Attr) -> bool| self.decoder.attrs.iter().any(test);
-        let stacks = [
-            (
-                any(|it| it.sample_type & field::STACK_USER != 0),
-                "copies of the stack, for DWARF",
-            ),
-            (
-                any(|it| it.branch_sample_type & CALL_STACK != 0),
-                "the CPU's branch records (LBR)",
-            ),
-            (
-                any(|it| it.flags & flag::DEFER_CALLCHAIN != 0),
-                "deferred to later records",
-            ),
-        ];
-        let stacks = stacks.into_iter().filter(|it| it.0).map(|(_, what)| {
+        let has_copies = any(|it| it.sample_type & PERF_SAMPLE_STACK_USER != 0);
+        let has_branches = any(|it| it.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK != 0);
+        let is_deferred = any(|it| it.flags & flag::DEFER_CALLCHAIN != 0);
+        let stacks = |what| {
             let remedy = "use 'perf report', or record with --call-graph fp";
             let words = format!("its user stacks are {what}, which are not unwound, so their callers are missing; {remedy}");
             Doubt::new("not_unwound", words)
-        });
+        };
         let trace = "it holds a hardware trace, which is not decoded, so only its ordinary samples are shown; use 'perf report'";
         let order = "its records lie too far apart to be put in order, so some names may be wrong; record with smaller buffers";
-        let others = [
-            (self.stream.has_trace, "not_decoded", trace),
-            (self.is_unordered, "unordered", order),
+        let doubts = [
+            has_copies.then(|| stacks("copies of the stack, for DWARF")),
+            has_branches.then(|| stacks("the CPU's branch records (LBR)")),
+            is_deferred.then(|| stacks("deferred to later records")),
+            (self.stream.has_trace).then(|| Doubt::new("not_decoded", trace)),
+            self.is_unordered.then(|| Doubt::new("unordered", order)),
         ];
-        stacks.chain(
-            others
-                .into_iter()
-                .filter(|it| it.0)
-                .map(|it| Doubt::new(it.1, it.2)),
-        )
+        doubts.into_iter().flatten()
     }
 
     /// Whether its samples have data addresses.

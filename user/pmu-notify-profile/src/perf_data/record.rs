@@ -3,14 +3,12 @@
 //! Turns linux-perf-data's records into what a report needs. Nothing in a file is trusted.
 
 use super::attr::{flag, Attr};
-use super::format::{context, field, kind, ksymbol, misc, Bytes};
+use super::format::*;
+use linux_perf_data::linux_perf_event_reader::{CommOrExecRecord, CpuMode, ForkOrExitRecord};
 use linux_perf_data::linux_perf_event_reader::{
-    EventRecord, Mmap2FileId, RawData, RawEventRecord, SampleFormat,
+    EventRecord, RawData, RawEventRecord, SampleFormat,
 };
 use rustc_hash::FxHashMap;
-
-/// The register that perf asks for on arm64, to find a leaf's caller.
-const LINK_REGISTER: u64 = 30;
 
 /// Memory, and the file behind it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -54,26 +52,26 @@ pub enum Maker {
 pub enum Mode {
     /// Nobody's: it is not known, or is a hypervisor's.
     Unknown = 0,
-    Kernel = misc::KERNEL,
+    Kernel = PERF_RECORD_MISC_KERNEL,
     #[default]
-    User = misc::USER,
-    Guest = misc::GUEST_KERNEL,
+    User = PERF_RECORD_MISC_USER,
+    Guest = PERF_RECORD_MISC_GUEST_KERNEL,
 }
 
 impl Mode {
-    fn of_record(misc: u16) -> Self {
-        match misc & misc::MODE {
-            misc::KERNEL => Mode::Kernel,
-            misc::USER => Mode::User,
-            misc::GUEST_KERNEL | misc::GUEST_USER => Mode::Guest,
+    pub(super) fn of_record(misc: u16) -> Self {
+        match CpuMode::from_misc(misc) {
+            CpuMode::Kernel => Mode::Kernel,
+            CpuMode::User => Mode::User,
+            CpuMode::GuestKernel | CpuMode::GuestUser => Mode::Guest,
             _ => Mode::Unknown,
         }
     }
 
     fn of_context(marker: u64) -> Self {
         match marker {
-            context::KERNEL => Mode::Kernel,
-            context::GUEST_USER..=context::GUEST => Mode::Guest,
+            PERF_CONTEXT_KERNEL => Mode::Kernel,
+            PERF_CONTEXT_GUEST_USER..=PERF_CONTEXT_GUEST => Mode::Guest,
             _ => Mode::User,
         }
     }
@@ -98,20 +96,12 @@ pub struct Sample<'a> {
 impl Sample<'_> {
     /// Replaces `bytes` with all that says who was sampled, and where.
     pub fn identify(&self, with_data: bool, bytes: &mut Vec<u8>) {
-        let task = [
-            self.event as u32,
-            self.pid,
-            self.tid,
-            self.cpu.unwrap_or(0),
-            self.mode as u32,
-        ];
-        let place = [
-            self.ip,
-            self.link.unwrap_or(0),
-            self.data_address * u64::from(with_data),
-        ];
+        let task = [self.event as u32, self.pid, self.tid, self.cpu.unwrap_or(0)];
+        let data_address = if with_data { self.data_address } else { 0 };
+        let place = [self.ip, self.link.unwrap_or(0), data_address];
         bytes.clear();
         bytes.extend(task.map(u32::to_le_bytes).as_flattened());
+        bytes.extend((self.mode as u32).to_le_bytes());
         bytes.extend(place.map(u64::to_le_bytes).as_flattened());
         bytes.extend(self.chain);
     }
@@ -126,8 +116,8 @@ impl Sample<'_> {
         while let Some(address) = chain.u64() {
             match address {
                 // A cookie follows, and no address.
-                context::USER_DEFERRED => return,
-                context::FIRST.. => (mode, interrupted) = (Mode::of_context(address), true),
+                PERF_CONTEXT_USER_DEFERRED => return,
+                PERF_CONTEXT_MAX.. => (mode, interrupted) = (Mode::of_context(address), true),
                 _ => {
                     // The chain starts where the interrupt came, which a precise IP stands for.
                     if address != 0 && !(first && mode == self.mode) {
@@ -148,37 +138,24 @@ pub enum Record<'a> {
     Sample(Sample<'a>),
     Mapping(Mapping<'a>),
     Code(Code<'a>),
-    Name {
-        pid: u32,
-        tid: u32,
-        name: &'a [u8],
-        exec: bool,
-    },
-    /// `shares_nothing` is set when perf describes a task that already existed.
-    Fork {
-        pid: u32,
-        tid: u32,
-        parent_pid: u32,
-        parent_tid: u32,
-        shares_nothing: bool,
-    },
-    Exit {
-        pid: u32,
-        tid: u32,
-    },
-    Lost(usize, Loss, u64),
-    Throttle(usize),
+    Name(CommOrExecRecord<'a>),
+    /// And whether the child has its parent's memory: not if perf describes one that already existed.
+    Fork(ForkOrExitRecord, bool),
+    Exit(ForkOrExitRecord),
+    /// An event, and how many of these it had.
+    Mishap(usize, Mishap, u64),
 }
 
-/// How a recording tells of an event's lost samples.
+/// How a recording tells of samples that an event has lost, or did not take.
 #[derive(Clone, Copy)]
-pub enum Loss {
+pub enum Mishap {
     /// A gap in a buffer, which is charged to whichever event next writes there.
     Gap,
     /// The event's own share of the gaps, which perf reads at the end since 6.1.
     Share,
     /// The PMU dropped them.
     Dropped,
+    Throttled,
 }
 
 /// The events of a file, and what its records have said of them so far.
@@ -188,7 +165,7 @@ pub(super) struct Decoder {
     pub ids: FxHashMap<u64, usize>,
     pub is_ours: bool,
     /// The last count that a sample gave, by id and, if that is inherited, thread.
-    counts: FxHashMap<(u64, u32), u64>,
+    counts: FxHashMap<(u64, Option<u32>), u64>,
 }
 
 /// Nothing here comes from a ring, so nothing is in two pieces.
@@ -197,17 +174,15 @@ fn whole(data: RawData<'_>) -> &[u8] {
     bytes
 }
 
-/// Finds it in what follows a sample's call chain.
+/// What perf asks for on arm64, to find a leaf's caller. `rest` follows the sample's call chain.
 fn link_register(raw: &RawEventRecord, rest: &[u8]) -> Option<u64> {
-    let mut part = RawEventRecord {
-        data: rest.into(),
-        ..*raw
-    };
+    let mut part = raw.clone();
+    part.data = rest.into();
     part.parse_info.sample_format &=
         SampleFormat::RAW | SampleFormat::BRANCH_STACK | SampleFormat::REGS_USER;
     match part.parse().ok()? {
         // The bits above an address hold its signature.
-        EventRecord::Sample(it) => Some(it.user_regs?.get(LINK_REGISTER)? << 16 >> 16),
+        EventRecord::Sample(it) => Some(it.user_regs?.get(PERF_REG_ARM64_LR)? << 16 >> 16),
         _ => None,
     }
 }
@@ -220,163 +195,123 @@ impl Decoder {
         }
     }
 
-    /// Passes on what a record says, with its time or 0. Gives `None` if it is malformed.
-    pub fn decode(
-        &mut self,
-        raw: RawEventRecord,
-        visit: &mut impl FnMut(Record, u64),
-    ) -> Option<()> {
-        let (time, mut body) = (raw.timestamp().unwrap_or(0), Bytes(whole(raw.data)));
-        let (mode, has) = (Mode::of_record(raw.misc), |bit| raw.misc & bit != 0);
-        let mut visit = |record: Record| visit(record, time);
-        let any_event = |id| self.event(id).unwrap_or(0);
-        match raw.record_type.0 {
-            kind::SAMPLE => return self.sample(&raw, mode, &mut visit),
-            kind::MMAP | kind::MMAP2 if mode == Mode::Guest => return Some(()),
-            // The library would panic.
-            kind::MMAP2 if has(misc::BUILD_ID) && *body.0.get(32)? > 20 => return None,
-            kind::LOST_SAMPLES if !has(misc::FILTERED) => {
-                let loss = if time == 0 {
-                    Loss::Share
-                } else {
-                    Loss::Dropped
-                };
-                visit(Record::Lost(any_event(raw.id()), loss, body.u64()?));
-            }
-            kind::KSYMBOL => {
+    /// Passes on what a record says. Gives `None` if it is malformed.
+    pub fn decode(&mut self, raw: &RawEventRecord, mut visit: impl FnMut(Record)) -> Option<()> {
+        let (mut body, mode) = (Bytes(whole(raw.data)), Mode::of_record(raw.misc));
+        let has = |bit| raw.misc & bit != 0;
+        let mishap = |id, kind, count| Record::Mishap(self.event(id).unwrap_or(0), kind, count);
+        let record = match raw.record_type.0 {
+            PERF_RECORD_SAMPLE => return self.sample(raw, mode, visit),
+            PERF_RECORD_MMAP | PERF_RECORD_MMAP2 if mode == Mode::Guest => return Some(()),
+            PERF_RECORD_MMAP | PERF_RECORD_MMAP2 => self.mapping(raw, mode)?,
+            PERF_RECORD_LOST_SAMPLES if has(PERF_RECORD_MISC_LOST_SAMPLES_BPF) => return Some(()),
+            PERF_RECORD_LOST_SAMPLES => match raw.timestamp() {
+                None | Some(0) => mishap(raw.id(), Mishap::Share, body.u64()?),
+                Some(_) => mishap(raw.id(), Mishap::Dropped, body.u64()?),
+            },
+            PERF_RECORD_KSYMBOL => {
                 let (start, length) = (body.u64()?, body.u32()?.into());
                 let is_bpf = body.u16()? == ksymbol::BPF;
-                visit(Record::Code(Code {
+                Record::Code(Code {
                     maker: if is_bpf { Maker::Bpf } else { Maker::Kernel },
                     start,
                     length,
                     name: (body.u16()? & ksymbol::UNREGISTER == 0).then(|| body.string()),
-                }));
+                })
             }
-            _ => {}
-        }
-        let mapping = |pid: i32, start, length, offset, path| Mapping {
-            kernel: mode == Mode::Kernel,
-            pid: pid as u32,
-            start,
-            length,
-            offset,
-            is_data: has(misc::DATA),
-            path: whole(path),
-            ..Mapping::default()
+            _ => match raw.parse().ok()? {
+                EventRecord::Comm(it) => Record::Name(it),
+                EventRecord::Fork(it) => Record::Fork(it, !has(PERF_RECORD_MISC_FORK_EXEC)),
+                EventRecord::Exit(it) => Record::Exit(it),
+                EventRecord::Lost(it) => mishap(Some(it.id), Mishap::Gap, it.count),
+                EventRecord::Throttle(it) => mishap(Some(it.id), Mishap::Throttled, 1),
+                _ => return Some(()),
+            },
         };
-        let jitted = body.0.get(64..).and_then(|it| it.strip_prefix(b"//anon\0"));
-        let jitted = jitted.map(|it| Bytes(it).string());
-        let jitted = jitted.filter(|name| self.is_ours && !name.is_empty());
-        match raw.parse().ok()? {
-            EventRecord::Mmap(it) => {
-                let mapping = mapping(it.pid, it.address, it.length, it.page_offset, it.path);
-                visit(Record::Mapping(mapping));
-            }
-            EventRecord::Mmap2(it) if jitted.is_some() => visit(Record::Code(Code {
-                maker: Maker::Jit(it.pid as u32),
-                start: it.address,
-                length: it.length,
-                name: jitted,
-            })),
-            EventRecord::Mmap2(it) => {
-                let mut mapping = mapping(it.pid, it.address, it.length, it.page_offset, it.path);
-                mapping.is_shared = it.flags & libc::MAP_SHARED as u32 != 0;
-                match &it.file_id {
-                    Mmap2FileId::BuildId(id) => mapping.build_id = id,
-                    Mmap2FileId::InodeAndVersion(file) => {
-                        (mapping.inode, mapping.generation) = (file.inode, file.inode_generation)
-                    }
-                }
-                visit(Record::Mapping(mapping));
-            }
-            EventRecord::Comm(it) => visit(Record::Name {
-                pid: it.pid as u32,
-                tid: it.tid as u32,
-                name: whole(it.name),
-                exec: it.is_execve,
-            }),
-            EventRecord::Fork(it) => visit(Record::Fork {
-                pid: it.pid as u32,
-                tid: it.tid as u32,
-                parent_pid: it.ppid as u32,
-                parent_tid: it.ptid as u32,
-                shares_nothing: has(misc::FORK_EXEC),
-            }),
-            EventRecord::Exit(it) => visit(Record::Exit {
-                pid: it.pid as u32,
-                tid: it.tid as u32,
-            }),
-            EventRecord::Lost(it) => {
-                visit(Record::Lost(any_event(Some(it.id)), Loss::Gap, it.count))
-            }
-            EventRecord::Throttle(it) => visit(Record::Throttle(any_event(Some(it.id)))),
-            _ => {}
-        }
+        visit(record);
         Some(())
     }
 
+    /// The library's parser panics at a build ID that is too long, and drops a JIT function's name.
+    fn mapping<'a>(&self, raw: &RawEventRecord<'a>, mode: Mode) -> Option<Record<'a>> {
+        let mut body = Bytes(whole(raw.data));
+        let mut mapping = Mapping {
+            kernel: mode == Mode::Kernel,
+            pid: body.u64()? as u32,
+            start: body.u64()?,
+            length: body.u64()?,
+            offset: body.u64()?,
+            is_data: raw.misc & PERF_RECORD_MISC_MMAP_DATA != 0,
+            ..Mapping::default()
+        };
+        if raw.record_type.0 == PERF_RECORD_MMAP2 {
+            if raw.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0 {
+                let size = body.u32()? as u8;
+                mapping.build_id = body.take(20)?.get(..size.into())?;
+            } else {
+                let _device = body.u64()?;
+                (mapping.inode, mapping.generation) = (body.u64()?, body.u64()?);
+            }
+            let (_protection, flags) = (body.u32()?, body.u32()?);
+            mapping.is_shared = flags & libc::MAP_SHARED as u32 != 0;
+        }
+        mapping.path = body.string();
+        Some(
+            match body.0.strip_prefix(JITTED).map(|it| Bytes(it).string()) {
+                name @ Some([_, ..]) if self.is_ours => Record::Code(Code {
+                    maker: Maker::Jit(mapping.pid),
+                    start: mapping.start,
+                    length: mapping.length,
+                    name,
+                }),
+                _ => Record::Mapping(mapping),
+            },
+        )
+    }
+
+    /// The library's parser gives no counts, and misreads whatever follows them.
     fn sample(
         &mut self,
         raw: &RawEventRecord,
         mode: Mode,
-        visit: &mut impl FnMut(Record),
+        mut visit: impl FnMut(Record),
     ) -> Option<()> {
-        // The library's parser gives no counts, and misreads whatever follows them.
         let (mut body, event) = (Bytes(whole(raw.data)), self.event(raw.id())?);
         let attr = &self.attrs[event];
         let has = |field| attr.sample_type & field != 0;
-        let mut next = |field, otherwise| {
-            if has(field) {
-                body.u64()
-            } else {
-                Some(otherwise)
-            }
+        body.u64_if(has(PERF_SAMPLE_IDENTIFIER))?;
+        let ip = body.u64_if(has(PERF_SAMPLE_IP))?.unwrap_or(0);
+        let task = body.u64_if(has(PERF_SAMPLE_TID))?.unwrap_or(u64::MAX);
+        body.u64_if(has(PERF_SAMPLE_TIME))?;
+        let data_address = body.u64_if(has(PERF_SAMPLE_ADDR))?.unwrap_or(0);
+        body.u64_if(has(PERF_SAMPLE_ID))?;
+        body.u64_if(has(PERF_SAMPLE_STREAM_ID))?;
+        let cpu = body.u64_if(has(PERF_SAMPLE_CPU))?;
+        let period = body.u64_if(has(PERF_SAMPLE_PERIOD))?;
+        let fixed_period = (attr.flags & flag::FREQ == 0).then_some(attr.period);
+        let counts = match has(PERF_SAMPLE_READ) {
+            true => read_counts(&mut body, attr.read_format)?,
+            false => Vec::new(),
         };
-        next(field::IDENTIFIER, 0)?;
-        let (ip, task, _time) = (
-            next(field::IP, 0)?,
-            next(field::TID, u64::MAX)?,
-            next(field::TIME, 0)?,
-        );
-        let (data_address, ..) = (
-            next(field::ADDR, 0)?,
-            next(field::ID, 0)?,
-            next(field::STREAM_ID, 0)?,
-        );
-        let cpu = Some(next(field::CPU, 0)? as u32).filter(|_| has(field::CPU));
-        let is_fixed = attr.flags & flag::FREQ == 0;
-        let period = next(field::PERIOD, if is_fixed { attr.period } else { 1 })?;
-        let counts = has(field::READ).then(|| read_counts(&mut body, attr.read_format));
-        let counts = counts.unwrap_or(Some(Vec::new()))?;
-        let frames = has(field::CALLCHAIN)
-            .then(|| body.u64())
-            .unwrap_or(Some(0))?;
-        let chain = body.take(frames.checked_mul(8)?)?;
-        let has_link = attr.sample_regs_user == 1 << LINK_REGISTER;
-        let link = has_link.then(|| link_register(raw, body.0)).flatten();
-        let (pid, tid) = (task as u32, (task >> 32) as u32);
+        let frames = body.u64_if(has(PERF_SAMPLE_CALLCHAIN))?.unwrap_or(0);
+        let has_link = attr.sample_regs_user == 1 << PERF_REG_ARM64_LR;
         let mut sample = Sample {
             event,
-            pid,
-            tid,
-            cpu,
-            period,
+            pid: task as u32,
+            tid: (task >> 32) as u32,
+            cpu: cpu.map(|it| it as u32),
+            period: period.or(fixed_period).unwrap_or(1),
             data_address,
             mode,
             ip,
-            chain,
-            link,
+            chain: body.take(frames.checked_mul(8)?)?,
+            link: has_link.then(|| link_register(raw, body.0)).flatten(),
         };
         if counts.is_empty() {
             visit(Record::Sample(sample));
         }
         // As in perf, each member of the group that has moved gets a sample, for that many events.
-        let thread = if attr.flags & flag::INHERIT == 0 {
-            0
-        } else {
-            sample.tid
-        };
+        let thread = (attr.flags & flag::INHERIT != 0).then_some(sample.tid);
         for (id, count) in counts {
             let before = self.counts.insert((id, thread), count).unwrap_or(0);
             sample.event = self.event(Some(id))?;

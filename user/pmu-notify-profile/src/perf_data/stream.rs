@@ -6,15 +6,17 @@
 //! do, and it would refuse one that is cut short, or drop the records that it holds.
 
 use super::features::Features;
-use super::format::{feature, head, kind, Bytes, MAGIC, PIPE_HEADER_SIZE};
-use std::io::{self, BufReader, Read};
+use super::format::{head, kind, Bytes, MAGIC, PIPE_HEADER_SIZE};
+use linux_perf_data::Feature;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 /// A round is ended after so many bytes, to bound the memory: before the file's first, and later.
 const ROUND_LIMITS: [u64; 2] = [64 << 20, 512 << 20];
 const BATCH: usize = 64 << 10;
 
-pub(super) struct Stream<R> {
-    pub input: BufReader<R>,
+/// What has been taken from an input so far.
+#[derive(Default)]
+pub(super) struct Stream {
     pub position: u64,
     /// Where a file's records end, unless the recorder died before it could say.
     pub end: Option<u64>,
@@ -33,71 +35,70 @@ pub(super) struct Stream<R> {
     round_began: u64,
 }
 
-impl<R: Read> Stream<R> {
-    pub fn new(input: BufReader<R>, position: u64, end: Option<u64>) -> Self {
+impl Stream {
+    /// For an input that has been read up to its first record.
+    pub fn new(position: u64, end: Option<u64>) -> Self {
         Stream {
-            input,
             position,
             end,
             is_pipe: position == PIPE_HEADER_SIZE,
-            fault: None,
-            features: Features::default(),
-            attrs: Vec::new(),
-            has_trace: false,
-            ready: Vec::new(),
-            has_forced: false,
-            has_rounds: false,
             round_began: position,
+            ..Stream::default()
         }
     }
 
     /// Takes in one record. Returns false at the end.
-    pub fn advance(&mut self) -> bool {
+    pub fn advance(&mut self, input: &mut impl BufRead) -> bool {
         if self.fault.is_some() || Some(self.position) == self.end {
             return false;
         }
         let (at, start) = (self.position, self.ready.len());
-        let Err(error) = self.record() else {
+        let Err(error) = self.record(input) else {
             return true;
         };
         self.ready.truncate(start);
         self.fault = Some(match (error.kind(), self.end) {
-            (io::ErrorKind::NotFound, _) if self.is_pipe => {
+            (ErrorKind::NotFound, _) if self.is_pipe => {
                 self.end = Some(at);
                 return false;
             }
-            (io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof, Some(end)) => {
+            (ErrorKind::NotFound | ErrorKind::UnexpectedEof, Some(end)) => {
                 format!("it is truncated: its records stop at byte {at} of {end}")
             }
-            (io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof, None) => {
+            (ErrorKind::NotFound | ErrorKind::UnexpectedEof, None) => {
                 "its recorder did not finish".into()
             }
-            (io::ErrorKind::InvalidData, _) => format!("it is damaged at byte {at}"),
+            (ErrorKind::InvalidData, _) => format!("it is damaged at byte {at}"),
             _ => format!("it cannot be read beyond byte {at}: {error}"),
         });
         false
     }
 
     /// `NotFound` says that the input ends where a record would start.
-    fn record(&mut self) -> io::Result<()> {
-        if io::BufRead::fill_buf(&mut self.input)?.is_empty() {
-            return Err(io::ErrorKind::NotFound.into());
+    fn record(&mut self, input: &mut impl BufRead) -> io::Result<()> {
+        if input.fill_buf()?.is_empty() {
+            return Err(ErrorKind::NotFound.into());
         }
         let (mut header, start) = ([0; 8], self.ready.len());
-        self.input.read_exact(&mut header)?;
+        input.read_exact(&mut header)?;
         let word = u64::from_le_bytes(header);
         let length = (word >> 48).checked_sub(8).filter(|it| self.holds(it + 8));
-        let length = length.ok_or(io::ErrorKind::InvalidData)?;
+        let length = length.ok_or(ErrorKind::InvalidData)?;
         self.ready.extend(header);
         self.ready.resize(start + 8 + length as usize, 0);
-        self.input.read_exact(&mut self.ready[start + 8..])?;
+        input.read_exact(&mut self.ready[start + 8..])?;
         self.position += 8 + length;
         match word as u32 {
             kind::FINISHED_ROUND => (self.round_began, self.has_rounds) = (self.position, true),
             ..kind::HEADER_ATTR | kind::COMPRESSED | kind::COMPRESSED2 => {}
             kind => {
                 let record = self.ready.split_off(start);
-                self.bookkeeping(kind, record)?;
+                let extra = self.bookkeeping(kind, record).filter(|&it| self.holds(it));
+                let extra = extra.ok_or(ErrorKind::InvalidData)?;
+                if io::copy(&mut input.take(extra), &mut io::sink())? < extra {
+                    return Err(ErrorKind::UnexpectedEof.into());
+                }
+                self.position += extra;
             }
         }
         if self.position - self.round_began > ROUND_LIMITS[usize::from(self.has_rounds)] {
@@ -112,33 +113,30 @@ impl<R: Read> Stream<R> {
         self.end.is_none_or(|end| length <= end - self.position)
     }
 
-    /// Takes one of perf's own records, and steps over the data that its size leaves out.
-    fn bookkeeping(&mut self, kind: u32, record: Vec<u8>) -> io::Result<()> {
+    /// Takes one of perf's own records. Gives the length of the data that its size leaves out.
+    fn bookkeeping(&mut self, kind: u32, record: Vec<u8>) -> Option<u64> {
         let (mut body, sections) = (Bytes(&record[8..]), &mut self.features.0);
-        let mut extra = Some(0);
+        self.has_trace |= kind == kind::AUXTRACE;
         match kind {
             kind::HEADER_ATTR => self.attrs.push(body.0.into()),
             kind::HEADER_BUILD_ID => sections
-                .entry(feature::BUILD_ID)
+                .entry(Feature::BUILD_ID)
                 .or_default()
                 .extend(record),
-            kind::HEADER_FEATURE => sections.extend(body.u64().map(|it| (it as _, body.0.into()))),
-            kind::HEADER_TRACING_DATA => extra = body.u32().map(u64::from),
-            kind::AUXTRACE => (extra, self.has_trace) = (body.u64(), true),
+            kind::HEADER_FEATURE => {
+                sections.extend(body.u64().map(|it| (Feature(it as u32), body.0.into())))
+            }
+            kind::HEADER_TRACING_DATA => return body.u32().map(u64::from),
+            kind::AUXTRACE => return body.u64(),
             _ => {}
         }
-        let extra = extra.filter(|&it| self.holds(it));
-        let extra = extra.ok_or(io::ErrorKind::InvalidData)?;
-        if io::copy(&mut (&mut self.input).take(extra), &mut io::sink())? < extra {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        self.position += extra;
-        Ok(())
+        Some(0)
     }
 
     /// The pipe, whose first records are `attrs`. `go_on` gets the position, and may end it.
     pub fn pipe<'a>(
         &'a mut self,
+        input: impl BufRead + 'a,
         attrs: &[u8],
         go_on: impl FnMut(u64) -> bool + 'a,
     ) -> impl Read + 'a {
@@ -146,20 +144,20 @@ impl<R: Read> Stream<R> {
         let round = head(kind::FINISHED_ROUND, 0, 1).to_le_bytes();
         let start = [MAGIC, &PIPE_HEADER_SIZE.to_le_bytes(), attrs, &round].concat();
         self.ready.splice(..0, start);
-        BufReader::with_capacity(2 * BATCH, Pipe(self, go_on))
+        BufReader::with_capacity(2 * BATCH, Pipe(self, input, go_on))
     }
 }
 
-struct Pipe<'a, R, F>(&'a mut Stream<R>, F);
+struct Pipe<'a, R, F>(&'a mut Stream, R, F);
 
-impl<R: Read, F: FnMut(u64) -> bool> Read for Pipe<'_, R, F> {
+impl<R: BufRead, F: FnMut(u64) -> bool> Read for Pipe<'_, R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Pipe(stream, go_on) = self;
+        let Pipe(stream, input, go_on) = self;
         if !go_on(stream.position) {
             let words = || "the reading was interrupted".into();
             stream.fault.get_or_insert_with(words);
         }
-        while stream.ready.len() < BATCH && stream.advance() {}
+        while stream.ready.len() < BATCH && stream.advance(input) {}
         let length = (&stream.ready[..]).read(buffer)?;
         stream.ready.drain(..length);
         Ok(length)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-use super::format::{head, HEADER_SIZE, MAGIC};
+use super::format::{head, HEADER_SIZE, MAGIC, PERF_RECORD_SAMPLE, PERF_SAMPLE_IP};
 use super::record::Record;
 use super::*;
 use proptest::prelude::*;
@@ -162,10 +162,10 @@ fn piped(attr: Attr, records: &[u64]) -> Vec<u8> {
 
 #[test]
 fn what_no_emulator_can_record_is_named_and_stepped_over() {
-    let sample = [head(kind::SAMPLE, 2, 2), 7];
+    let sample = [head(PERF_RECORD_SAMPLE, 2, 2), 7];
     let trace = [head(kind::AUXTRACE, 0, 6), 16, 0, 0, 0, 0, sample[0], 8];
     let plain = Attr {
-        sample_type: field::IP,
+        sample_type: PERF_SAMPLE_IP,
         ..Attr::default()
     };
     let branches = Attr {

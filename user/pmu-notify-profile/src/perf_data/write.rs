@@ -2,11 +2,11 @@
 
 //! Streams a recording to disk. After every flush the file is a valid perf.data.
 
-use super::format::{context, feature, field, head, kind, ksymbol, misc};
-use super::format::{HEADER_SIZE, MAGIC, NOTE_MAGIC};
+use super::format::*;
 use super::record::{Code, Maker, Mapping, Mode};
 use super::{attr::Attr, note::Note};
 use crate::saved::{json, Doubt};
+use linux_perf_data::Feature;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -46,13 +46,13 @@ pub struct SampleOut<'a> {
 impl SampleOut<'_> {
     #[inline(always)]
     fn misc(&self) -> u16 {
-        self.mode as u16 | if self.exact { misc::EXACT_IP } else { 0 }
+        self.mode as u16 | (u16::from(self.exact) * PERF_RECORD_MISC_EXACT_IP)
     }
 
     #[inline(always)]
     fn basic_fields(&self) -> [u64; BASIC_WORDS] {
         [
-            head(kind::SAMPLE, self.misc(), BASIC_WORDS),
+            head(PERF_RECORD_SAMPLE, self.misc(), BASIC_WORDS),
             id_of(self.event),
             self.ip,
             pair(self.pid, self.tid),
@@ -173,11 +173,8 @@ impl Writer {
         let length = self.buffer.len();
         // SAFETY: the room has been reserved, and is written before it is counted.
         unsafe {
-            self.buffer
-                .as_mut_ptr()
-                .add(length)
-                .cast::<[u64; BASIC_WORDS]>()
-                .write(words);
+            let end = self.buffer.as_mut_ptr().add(length);
+            end.cast::<[u64; BASIC_WORDS]>().write(words);
             self.buffer.set_len(length + BASIC_WORDS);
         }
         self.flush_if_full();
@@ -188,44 +185,41 @@ impl Writer {
     pub fn sample(&mut self, sample: &SampleOut) {
         let start = self.buffer.len();
         self.buffer.extend(sample.basic_fields());
-        self.optional_fields(sample);
-        self.buffer[start] = head(kind::SAMPLE, sample.misc(), self.buffer.len() - start);
-        self.flush_if_full();
-    }
-
-    #[inline]
-    fn optional_fields(&mut self, sample: &SampleOut) {
         if self.sample_type & field::ADDR != 0 {
             self.buffer.insert(self.buffer.len() - 1, sample.address);
         }
         if self.sample_type & field::CALLCHAIN != 0 {
-            let start = self.buffer.len();
+            let chain = self.buffer.len();
             self.buffer.push(0);
             for (marker, stack) in [
-                (context::KERNEL, sample.kernel_stack),
-                (context::USER, sample.user_stack),
+                (PERF_CONTEXT_KERNEL, sample.kernel_stack),
+                (PERF_CONTEXT_USER, sample.user_stack),
             ] {
                 if !stack.is_empty() {
                     self.buffer.push(marker);
                     self.buffer.extend(stack);
                 }
             }
-            self.buffer[start] = (self.buffer.len() - start - 1) as u64;
+            self.buffer[chain] = (self.buffer.len() - chain - 1) as u64;
         }
+        self.buffer[start] = head(PERF_RECORD_SAMPLE, sample.misc(), self.buffer.len() - start);
+        self.flush_if_full();
     }
 
-    /// Adds a record other than a sample, with `name` after `body` if it has one.
-    fn record(&mut self, kind: u32, misc: u16, body: &[u64], name: Option<&[u8]>, time: u64) {
-        let start = self.buffer.len();
-        self.buffer.push(0);
-        self.buffer.extend(body);
-        if let Some(name) = name {
-            let name = &name[..name.len().min(libc::PATH_MAX as usize - 1)];
-            self.buffer.extend(words(&[name, b"\0"].concat()));
-        }
-        self.buffer.extend([0, time, 0, id_of(0)]);
-        self.buffer[start] = head(kind, misc, self.buffer.len() - start);
+    /// Adds a record other than a sample.
+    fn record(&mut self, kind: u32, misc: u16, body: &[u64], time: u64) {
+        let end = [0, time, 0, id_of(0)];
+        self.buffer
+            .push(head(kind, misc, 1 + body.len() + end.len()));
+        self.buffer.extend(body.iter().chain(&end));
         self.flush_if_full();
+    }
+
+    /// Adds one that describes something, and ends with its name.
+    fn describe(&mut self, kind: u32, misc: u16, mut body: Vec<u64>, name: &[u8]) {
+        let name = &name[..name.len().min(libc::PATH_MAX as usize - 1)];
+        body.extend(words(&[name, b"\0"].concat()));
+        self.record(kind, misc, &body, self.described_at);
     }
 
     /// Dates what [`mapping`](Self::mapping), [`code`](Self::code) and [`thread`](Self::thread)
@@ -237,14 +231,13 @@ impl Writer {
     /// Describes a mapping that the kernel has not. Returns where its record lies in the file.
     pub fn mapping(&mut self, mapping: &Mapping) -> u64 {
         let position = self.size() + 8 * self.buffer.len() as u64;
-        let mut misc = if mapping.kernel {
-            misc::KERNEL
-        } else {
-            misc::USER
+        let (mut misc, tid) = match mapping.kernel {
+            true => (PERF_RECORD_MISC_KERNEL, 0),
+            false => (PERF_RECORD_MISC_USER, mapping.pid),
         };
         let mut identity = [0; 24];
         if (1..=20).contains(&mapping.build_id.len()) {
-            misc |= misc::BUILD_ID;
+            misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
             identity[0] = mapping.build_id.len() as u8;
             identity[4..][..mapping.build_id.len()].copy_from_slice(mapping.build_id);
         } else {
@@ -252,24 +245,17 @@ impl Writer {
         }
         let mut protection = libc::PROT_READ | libc::PROT_EXEC;
         if mapping.is_data {
-            (misc, protection) = (misc | misc::DATA, libc::PROT_READ);
+            (misc, protection) = (misc | PERF_RECORD_MISC_MMAP_DATA, libc::PROT_READ);
         }
-        let sharing = if mapping.is_shared {
-            libc::MAP_SHARED
-        } else {
-            libc::MAP_PRIVATE
+        let sharing = match mapping.is_shared {
+            true => libc::MAP_SHARED,
+            false => libc::MAP_PRIVATE,
         };
-        let task = pair(mapping.pid, if mapping.kernel { 0 } else { mapping.pid });
+        let task = pair(mapping.pid, tid);
         let mut body = vec![task, mapping.start, mapping.length, mapping.offset];
         body.extend(words(&identity));
         body.push(pair(protection as u32, sharing as u32));
-        self.record(
-            kind::MMAP2,
-            misc,
-            &body,
-            Some(mapping.path),
-            self.described_at,
-        );
+        self.describe(PERF_RECORD_MMAP2, misc, body, mapping.path);
         position
     }
 
@@ -279,14 +265,13 @@ impl Writer {
         let maker = match code.maker {
             Maker::Kernel => ksymbol::OTHER,
             Maker::Bpf => ksymbol::BPF,
-            // perf has no record for it, and sees only more anonymous memory.
             Maker::Jit(pid) => {
                 self.mapping(&Mapping {
                     pid,
                     start: code.start,
                     length: code.length,
                     offset: code.start,
-                    path: &[b"//anon\0", name].concat(),
+                    path: &[JITTED, name].concat(),
                     ..Mapping::default()
                 });
                 return;
@@ -294,11 +279,8 @@ impl Writer {
         };
         let flags = code.name.map_or(ksymbol::UNREGISTER, |_| 0);
         let length = code.length.try_into().unwrap_or(u32::MAX);
-        let body = [
-            code.start,
-            pair(length, u32::from(maker) | (u32::from(flags) << 16)),
-        ];
-        self.record(kind::KSYMBOL, 0, &body, Some(name), self.described_at);
+        let rest = pair(length, u32::from(maker) | (u32::from(flags) << 16));
+        self.describe(PERF_RECORD_KSYMBOL, 0, vec![code.start, rest], name);
     }
 
     /// Corrects the length of the mapping whose record lies at `position`.
@@ -313,18 +295,12 @@ impl Writer {
 
     /// Names a thread that the kernel has not.
     pub fn thread(&mut self, pid: u32, tid: u32, name: &[u8]) {
-        self.record(
-            kind::COMM,
-            0,
-            &[pair(pid, tid)],
-            Some(name),
-            self.described_at,
-        );
+        self.describe(PERF_RECORD_COMM, 0, vec![pair(pid, tid)], name);
     }
 
     /// Marks a gap of `count` records.
     pub fn lost(&mut self, count: u64, time: u64) {
-        self.record(kind::LOST, 0, &[id_of(0), count], None, time);
+        self.record(PERF_RECORD_LOST, 0, &[id_of(0), count], time);
     }
 
     /// Copies a record that the kernel made for an event whose sample type is [`field::BASIC`].
@@ -379,7 +355,7 @@ impl Writer {
             let end = at + ((head >> 48) as usize / 8).max(1);
             if end * 8 <= written {
                 whole = end * 8;
-            } else if head as u32 == kind::SAMPLE {
+            } else if head as u32 == PERF_RECORD_SAMPLE {
                 self.unwritten[self.buffer[at + 1] as usize - 1] += 1;
             }
             at = end;
@@ -430,19 +406,17 @@ impl Writer {
             events.extend(string(&event.name));
             events.extend(id_of(index).to_le_bytes());
         }
+        let cpus = pair(machine.cpu_limit, machine.cpus_online);
         let features = [
-            (feature::OSRELEASE, string(&machine.release)),
-            (feature::ARCH, string(machine.arch)),
-            (
-                feature::NRCPUS,
-                bytes(&[pair(machine.cpu_limit, machine.cpus_online)]).to_vec(),
-            ),
-            (feature::CMDLINE, command),
-            (feature::EVENT_DESC, events),
+            (Feature::OSRELEASE, string(&machine.release)),
+            (Feature::ARCH, string(machine.arch)),
+            (Feature::NRCPUS, cpus.to_le_bytes().into()),
+            (Feature::CMDLINE, command),
+            (Feature::EVENT_DESC, events),
         ];
         let (mut bits, mut table, mut content) = (0u64, Vec::new(), Vec::new());
         for (bit, section) in &features {
-            bits |= 1 << bit;
+            bits |= 1 << bit.0;
             let offset = self.size() + (16 * features.len() + content.len()) as u64;
             table.extend([offset, section.len() as u64]);
             content.extend(section);

@@ -5,7 +5,7 @@
 use super::key::Key;
 use super::sources::{Data, Frame, Interner, Sources};
 use super::tasks::{Process, Tasks};
-use crate::perf_data::record::{Loss, Record, Sample};
+use crate::perf_data::record::{Mishap, Record, Sample};
 use crate::perf_data::{Maker, Mode, Overflows, Reader};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -81,7 +81,7 @@ pub struct Profile {
     pub(super) is_local: bool,
     thread_names: Interner<String>,
     numbers: FxHashMap<(usize, Task), Numbers>,
-    /// By event: each kind of [`Loss`], and then the times that it was throttled.
+    /// By event: how many it had of each [`Mishap`].
     mishaps: FxHashMap<usize, [u64; 4]>,
     tasks: Tasks,
     in_pid_namespace: bool,
@@ -92,7 +92,6 @@ pub struct Profile {
 }
 
 const THREAD_NAMES: [&str; 4] = ["[unknown]", "swapper", "[outside]", "[idle or outside]"];
-const THROTTLED: usize = 3;
 const RECENT_KEPT: usize = 1024;
 /// A file's times may be so many nanoseconds early.
 pub(super) const TICK: u64 = 10_000_000;
@@ -157,7 +156,10 @@ impl Profile {
 
     /// What the records say of an event's lost and throttled samples.
     pub fn overflows(&self, event: usize) -> Overflows {
-        let has_shares = self.mishaps.values().any(|it| it[Loss::Share as usize] > 0);
+        let has_shares = self
+            .mishaps
+            .values()
+            .any(|it| it[Mishap::Share as usize] > 0);
         let [gaps, share, dropped, throttled] = *self.mishaps.get(&event).unwrap_or(&[0; 4]);
         Overflows {
             lost: dropped.saturating_add(if has_shares { share } else { gaps }),
@@ -175,50 +177,26 @@ impl Profile {
         if !matches!(record, Record::Sample(_)) {
             self.recent.clear();
         }
-        let mut count = |event, kind: usize, more: u64| {
-            let sum = &mut self.mishaps.entry(event).or_default()[kind];
-            *sum = sum.saturating_add(more);
-        };
+        let Profile { sources, tasks, .. } = self;
         match record {
             Record::Sample(sample) => self.sample(&sample, time),
-            Record::Mapping(it) if it.kernel => self.sources.add_kernel_map(&it, time),
-            Record::Mapping(it) => self
-                .sources
-                .add_mapping(self.tasks.process(it.pid), &it, time),
-            Record::Code(code) => {
-                let jitted = match code.maker {
-                    Maker::Jit(pid) => Some(&mut self.tasks.process(pid).jitted),
-                    _ => None,
-                };
-                self.sources.add_code(jitted, &code);
+            Record::Mapping(it) if it.kernel => sources.add_kernel_map(&it, time),
+            Record::Mapping(it) => sources.add_mapping(tasks.process(it.pid), &it, time),
+            Record::Code(it) => match it.maker {
+                Maker::Jit(pid) => sources.add_code(Some(&mut tasks.process(pid).jitted), &it),
+                _ => sources.add_code(None, &it),
+            },
+            Record::Name(it) => {
+                let name = String::from_utf8_lossy(&it.name.as_slice()).into();
+                let name = self.thread_names.number(name);
+                tasks.name(it.pid as u32, it.tid as u32, name, it.is_execve);
             }
-            Record::Name {
-                pid,
-                tid,
-                name,
-                exec,
-            } => {
-                if exec {
-                    self.tasks.exec(pid, tid);
-                }
-                let name = self
-                    .thread_names
-                    .number(String::from_utf8_lossy(name).into());
-                self.tasks.process(pid).threads.insert(tid, Some(name));
+            Record::Fork(it, has_parents_memory) => tasks.fork(&it, has_parents_memory),
+            Record::Exit(it) => tasks.exit(it.pid as u32, it.tid as u32),
+            Record::Mishap(event, kind, count) => {
+                let sum = &mut self.mishaps.entry(event).or_default()[kind as usize];
+                *sum = sum.saturating_add(count);
             }
-            Record::Fork {
-                pid,
-                tid,
-                parent_pid,
-                parent_tid,
-                shares_nothing,
-            } => {
-                self.tasks
-                    .fork((pid, tid), (parent_pid, parent_tid), shares_nothing);
-            }
-            Record::Exit { pid, tid } => self.tasks.exit(pid, tid),
-            Record::Lost(event, loss, lost) => count(event, loss as usize, lost),
-            Record::Throttle(event) => count(event, THROTTLED, 1),
         }
     }
 

@@ -3,6 +3,7 @@
 //! Follows processes and their threads through forks, execs and exits.
 
 use super::spans::Spans;
+use linux_perf_data::linux_perf_event_reader::ForkOrExitRecord;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
@@ -34,18 +35,23 @@ impl Tasks {
         self.processes.entry(pid).or_default()
     }
 
-    pub fn exec(&mut self, pid: u32, tid: u32) {
-        // The first thread seemed to exit if another one called exec.
-        self.exited.retain(|&task| task != (pid, tid));
-        self.processes.remove(&pid);
+    /// Gives a thread the name of this number, which an exec may have brought.
+    pub fn name(&mut self, pid: u32, tid: u32, name: usize, is_exec: bool) {
+        if is_exec {
+            // The first thread seemed to exit if another one called exec.
+            self.exited.retain(|&task| task != (pid, tid));
+            self.processes.remove(&pid);
+        }
+        self.process(pid).threads.insert(tid, Some(name));
     }
 
-    /// Each task is a pid and a tid.
-    pub fn fork(&mut self, (pid, tid): (u32, u32), parent: (u32, u32), shares_nothing: bool) {
-        let known = self.get(parent.0);
-        let name = known.and_then(|it| *it.threads.get(&parent.1)?);
-        if pid != parent.0 {
-            let copy = known.filter(|_| !shares_nothing).map(|it| Process {
+    pub fn fork(&mut self, it: &ForkOrExitRecord, has_parents_memory: bool) {
+        let [pid, tid, parent_pid, parent_tid] =
+            [it.pid, it.tid, it.ppid, it.ptid].map(|id| id as u32);
+        let known = self.get(parent_pid);
+        let name = known.and_then(|it| *it.threads.get(&parent_tid)?);
+        if pid != parent_pid {
+            let copy = known.filter(|_| has_parents_memory).map(|it| Process {
                 mappings: it.mappings.clone(),
                 jitted: it.jitted.clone(),
                 ..Process::default()

@@ -5,6 +5,7 @@ use super::*;
 use crate::perf_data::record::Record;
 use crate::perf_data::tests::recording;
 use crate::perf_data::{Code, Maker, Mapping, Mode, Reader, SampleOut, Writer};
+use linux_perf_data::linux_perf_event_reader::{CommOrExecRecord, ForkOrExitRecord};
 
 fn mapping(pid: u32, start: u64, length: u64, path: &str) -> Mapping<'_> {
     Mapping {
@@ -13,6 +14,17 @@ fn mapping(pid: u32, start: u64, length: u64, path: &str) -> Mapping<'_> {
         length,
         path: path.as_bytes(),
         ..Mapping::default()
+    }
+}
+
+/// A thread whose parent is the first of process 1.
+fn child(pid: i32, tid: i32) -> ForkOrExitRecord {
+    ForkOrExitRecord {
+        pid,
+        tid,
+        ppid: 1,
+        ptid: 1,
+        timestamp: 0,
     }
 }
 
@@ -64,31 +76,20 @@ fn folded(file: &[u8]) -> String {
 fn mappings_follow_overlaps_fork_and_exec() {
     let mut profile = empty();
     profile.add(Record::Mapping(mapping(1, 100, 100, "old")), 0);
-    profile.add(
-        Record::Fork {
-            pid: 2,
-            tid: 2,
-            parent_pid: 1,
-            parent_tid: 1,
-            shares_nothing: false,
-        },
-        0,
-    );
+    profile.add(Record::Fork(child(2, 2), true), 0);
     profile.add(Record::Mapping(mapping(1, 120, 10, "new")), 0);
     assert_eq!(place(&mut profile, 1, 119), ("old".into(), 19));
     assert_eq!(place(&mut profile, 1, 125), ("new".into(), 5));
     assert_eq!(place(&mut profile, 1, 130), ("old".into(), 30));
     assert_eq!(place(&mut profile, 1, 200), (String::new(), 200));
     assert_eq!(place(&mut profile, 2, 125), ("old".into(), 25));
-    profile.add(
-        Record::Name {
-            pid: 2,
-            tid: 2,
-            name: b"next",
-            exec: true,
-        },
-        0,
-    );
+    let exec = CommOrExecRecord {
+        pid: 2,
+        tid: 2,
+        name: b"next"[..].into(),
+        is_execve: true,
+    };
+    profile.add(Record::Name(exec), 0);
     assert_eq!(place(&mut profile, 2, 125), (String::new(), 125));
 }
 
@@ -96,18 +97,9 @@ fn mappings_follow_overlaps_fork_and_exec() {
 fn a_process_outlives_its_first_thread() {
     let mut profile = empty();
     profile.add(Record::Mapping(mapping(1, 100, 100, "kept")), 0);
-    profile.add(
-        Record::Fork {
-            pid: 1,
-            tid: 2,
-            parent_pid: 1,
-            parent_tid: 1,
-            shares_nothing: false,
-        },
-        0,
-    );
-    profile.add(Record::Exit { pid: 1, tid: 1 }, 0);
-    (10..10_000).for_each(|pid| profile.add(Record::Exit { pid, tid: pid }, 0));
+    profile.add(Record::Fork(child(1, 2), true), 0);
+    profile.add(Record::Exit(child(1, 1)), 0);
+    (10..10_000).for_each(|pid| profile.add(Record::Exit(child(pid, pid)), 0));
     assert_eq!(place(&mut profile, 1, 100).0, "kept");
 }
 
