@@ -158,8 +158,8 @@ impl<R: Read> Reader<R> {
         Some(())
     }
 
-    /// Passes on every record, with its time or 0, in order of that. `go_on` gets the position now and
-    /// then, and may end the reading.
+    /// Passes on every record, with its time or 0, in order of that. `go_on` gets the position now
+    /// and then, and may end the reading.
     pub(crate) fn read(
         &mut self,
         mut visit: impl FnMut(Record, u64),

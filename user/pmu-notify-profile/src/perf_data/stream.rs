@@ -124,7 +124,8 @@ impl Stream {
                 .or_default()
                 .extend(record),
             kind::HEADER_FEATURE => {
-                sections.extend(body.u64().map(|it| (Feature(it as u32), body.0.into())))
+                let feature = body.u64().and_then(|it| it.try_into().ok());
+                sections.extend(feature.map(|it| (Feature(it), body.0.into())));
             }
             kind::HEADER_TRACING_DATA => return body.u32().map(u64::from),
             kind::AUXTRACE => return body.u64(),

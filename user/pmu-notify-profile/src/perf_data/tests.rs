@@ -99,6 +99,69 @@ fn return_addresses_move_back_but_interrupted_ones_stay() {
 }
 
 #[test]
+fn mappings_and_jitted_functions_are_read_as_they_were_written() {
+    let by_inode = Mapping {
+        pid: 3,
+        start: 0x1000,
+        length: 0x20,
+        offset: 5,
+        inode: 7,
+        is_data: true,
+        is_shared: true,
+        path: b"//anon",
+        ..Mapping::default()
+    };
+    let by_build = Mapping {
+        kernel: true,
+        build_id: &[9; 20],
+        path: b"8 bytes.",
+        ..Mapping::default()
+    };
+    let function = Code {
+        maker: Maker::Jit(3),
+        start: 0x1008,
+        length: 4,
+        name: Some(b"a b"),
+    };
+    let file = recording(|writer| {
+        writer.mapping(&by_inode);
+        writer.mapping(&by_build);
+        writer.code(&function);
+    });
+    let mut found = Vec::new();
+    let visit = |record: Record, _| match record {
+        Record::Mapping(it) => found.push(format!("{it:?}")),
+        Record::Code(it) => found.push(format!("{it:?}")),
+        _ => {}
+    };
+    Reader::new(&file[..])
+        .unwrap()
+        .read(visit, |_| true)
+        .unwrap();
+    assert_eq!(
+        found.concat(),
+        format!("{by_inode:?}{by_build:?}{function:?}")
+    );
+}
+
+#[test]
+fn a_build_id_that_is_too_long_costs_only_its_record() {
+    const SIZE_AT: usize = 40;
+    let mut position = 0;
+    let mut file = recording(|writer| {
+        position = writer.mapping(&Mapping {
+            build_id: &[9; 20],
+            ..Mapping::default()
+        });
+        writer.sample(&SampleOut::default());
+    });
+    file[position as usize + SIZE_AT] = 21;
+    let (samples, fault) = read(&file).unwrap();
+    assert_eq!(samples.len(), 1);
+    assert!(fault.unwrap().contains("1 of its records made no sense"));
+}
+
+#[test]
 fn names_are_found_without_the_note() {
     let mut file = numbered(1);
     file[HEADER_SIZE] = 0;
