@@ -9,6 +9,7 @@ use linux_perf_data::linux_perf_event_reader::{
     EventRecord, RawData, RawEventRecord, SampleFormat,
 };
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// Memory, and the file behind it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +27,12 @@ pub struct Mapping<'a> {
     pub is_data: bool,
     pub is_shared: bool,
     pub path: &'a [u8],
+}
+
+impl Mapping<'_> {
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.length)
+    }
 }
 
 /// A function that was made while the machine ran.
@@ -139,7 +146,7 @@ pub enum Record<'a> {
     Mapping(Mapping<'a>),
     Code(Code<'a>),
     Name(CommOrExecRecord<'a>),
-    /// And whether the child has its parent's memory: not if perf describes one that already existed.
+    /// And whether it has its parent's memory: not if perf describes a task that already existed.
     Fork(ForkOrExitRecord, bool),
     Exit(ForkOrExitRecord),
     /// An event, and how many of these it had.

@@ -15,6 +15,10 @@ use std::rc::Rc;
 /// A file, or why there is none.
 pub type Opened = Result<Rc<Binary>, Rc<str>>;
 
+pub fn shared(file: Result<Binary>) -> Opened {
+    file.map(Rc::new).map_err(|it| it.to_string().into())
+}
+
 pub struct Files<'a> {
     profile: &'a Profile,
     /// By source.
@@ -28,29 +32,24 @@ impl<'a> Files<'a> {
     }
 
     fn open(profile: &Profile, source: usize, file: &MappedFile) -> Result<Binary> {
-        let Profile {
-            sources,
-            epoch,
-            times,
-            is_local,
-            ..
-        } = profile;
+        let Profile { sources, times, .. } = profile;
         if file.path == b"[vdso]" {
             let (vdso, kernel) = (program::vdso()?, sources.kernel_maps.first());
             let is_same = match kernel.filter(|it| !it.build_id.is_empty()) {
                 _ if !file.build_id.is_empty() => vdso.check_build(&file.build_id).is_ok(),
-                kernel => kernel.map_or(*is_local, is_running),
+                kernel => kernel.map_or(profile.is_local, is_running),
             };
             ensure!(is_same, "it is another kernel's; report under that kernel");
             return Ok(vdso);
         }
         ensure!(file.path.starts_with(b"/"), "no file holds it");
         let usage = &sources.usage[&source];
+        let since_1970 = |time| profile.epoch.saturating_add(time);
+        let first = since_1970(usage.since.max(times.start));
         file.open(&Evidence {
             users: &usage.users,
-            used: epoch.saturating_add(usage.since.max(times.start))
-                ..epoch.saturating_add(times.end).saturating_sub(TICK),
-            is_local: *is_local,
+            used: first..since_1970(times.end).saturating_sub(TICK),
+            is_local: profile.is_local,
         })
     }
 
@@ -58,11 +57,7 @@ impl<'a> Files<'a> {
         let Source::File(file) = &self.profile.sources.all.values[source] else {
             return Err("the recording names no file for that code".into());
         };
-        let open = || {
-            Ok(Rc::new(
-                Self::open(self.profile, source, file).map_err(|it| it.to_string())?,
-            ))
-        };
+        let open = || shared(Self::open(self.profile, source, file));
         self.opened.entry(source).or_insert_with(open).clone()
     }
 
@@ -70,10 +65,8 @@ impl<'a> Files<'a> {
     pub fn holds_caller(&mut self, leaf: Frame, link: Frame) -> Option<bool> {
         /// The link's file is taken to lie here, and the leaf's at 0.
         const APART: u64 = 1 << 48;
-        let files = [
-            self.binary(leaf.source).ok()?,
-            self.binary(link.source).ok()?,
-        ];
+        let files = [leaf, link].map(|it| self.binary(it.source));
+        let files = [files[0].as_ref().ok()?, files[1].as_ref().ok()?];
         let base = if leaf.source == link.source { 0 } else { APART };
         let code = |at: u64| {
             let file = files.get((at / APART) as usize)?.bytes();

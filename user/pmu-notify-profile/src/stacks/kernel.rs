@@ -3,15 +3,15 @@
 //! Names in the kernel and its modules, which may have moved or gone since the recording.
 
 use super::place::Found;
-use super::sources::KernelMap;
+use super::sources::{Frame, KernelMap};
 use crate::perf_data::format::KERNEL_MAP;
-use crate::symbols::kernel::{self, module_name, owner, Kallsyms};
+use crate::symbols::kernel::{self, module_name, owner, Kallsyms, KALLSYMS};
 use crate::symbols::table::{demangle, SymbolTable};
 use anyhow::{ensure, Context, Result};
 use pmu_notify_debuginfo::Binary;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const REMEDY: &str =
     "give --vmlinux that build's file, or --kallsyms a copy of /proc/kallsyms from then";
@@ -39,11 +39,10 @@ impl KernelNames {
         for image in images {
             Binary::build_id_of(image)?;
         }
-        let (given, images) = (kallsyms.is_some(), images.into());
         Ok(KernelNames {
-            given,
+            given: kallsyms.is_some(),
             kallsyms,
-            images,
+            images: images.into(),
             ..Self::default()
         })
     }
@@ -55,11 +54,8 @@ impl KernelNames {
             "the recording has no build ID to match a file with; record with build IDs"
         );
         let owner = owner(&map.name);
-        Ok(Binary::of_kernel(
-            module_name(&owner),
-            &map.build_id,
-            &self.images,
-        )?)
+        let image = Binary::of_kernel(module_name(&owner), &map.build_id, &self.images)?;
+        Ok(image)
     }
 
     /// kallsyms, and how far a map's code lies there from where it was recorded.
@@ -74,9 +70,7 @@ impl KernelNames {
         );
         let symbols = match &mut self.kallsyms {
             Some(symbols) => symbols,
-            absent if self.needs_variables => {
-                absent.insert(Kallsyms::load(Path::new(kernel::KALLSYMS))?)
-            }
+            absent if self.needs_variables => absent.insert(Kallsyms::load(KALLSYMS.as_ref())?),
             absent => absent.insert(Kallsyms::functions(self.needs_modules)?),
         };
         if let Some(anchor) = map.name.strip_prefix(KERNEL_MAP) {
@@ -90,15 +84,15 @@ impl KernelNames {
         let mut modules = kernel::modules().into_iter();
         let module = modules.find(|(name, _)| *name == owner(&map.name));
         let (_, range) = module.context("it is not loaded now")?;
-        Ok((symbols, range.start.wrapping_sub(map.range.start)))
+        Ok((symbols, range.start.wrapping_sub(map.start)))
     }
 
-    /// Names addresses in a map. The error is why they have no names.
+    /// Names frames in a map. The error is why they have no names.
     pub(super) fn find(
         &mut self,
         map: &KernelMap,
         image: Option<&Binary>,
-        addresses: impl Iterator<Item = u64>,
+        frames: &[Frame],
     ) -> (Vec<Found>, Option<anyhow::Error>) {
         let symbols = image.map(Binary::symbols).unwrap_or_default();
         let mut ranges: FxHashMap<&[u8], Option<&Range<u64>>> = FxHashMap::default();
@@ -114,21 +108,17 @@ impl KernelNames {
         let (kallsyms, owner) = (self.symbols(map), owner(&map.name));
         let table = shift.filter(|_| kallsyms.is_err());
         let table = table.map(|_| SymbolTable::of_file(&symbols, true));
-        let find = |address: u64| {
+        let find = |frame: &Frame| {
+            let address = frame.offset;
             let moved = shift.map(|shift| address.wrapping_add(shift));
             let symbol = match &kallsyms {
                 Ok((symbols, distance)) => symbols.find(&owner, address.wrapping_add(*distance)),
-                Err(_) => table
-                    .as_ref()
-                    .zip(moved)
-                    .and_then(|(it, at)| it.find_mangled(at)),
+                Err(_) => moved.and_then(|at| table.as_ref()?.find_mangled(at)),
             };
             let by_name = || {
-                let (range, offset) = (range(&symbol.as_ref()?.0)?, symbol.as_ref()?.1);
-                range
-                    .start
-                    .checked_add(offset)
-                    .filter(|it| range.contains(it))
+                let (name, offset) = symbol.as_ref()?;
+                let range = range(name)?;
+                Some(range.start.checked_add(*offset)?).filter(|it| range.contains(it))
             };
             Found {
                 address,
@@ -136,7 +126,7 @@ impl KernelNames {
                 symbol: symbol.map(|(name, offset)| (demangle(&name), offset)),
             }
         };
-        let found = addresses.map(find).collect();
+        let found = frames.iter().map(find).collect();
         (found, kallsyms.err().filter(|_| table.is_none()))
     }
 }

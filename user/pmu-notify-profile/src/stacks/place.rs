@@ -96,11 +96,11 @@ pub(super) struct Owner<'a> {
 
 impl Owner<'_> {
     fn function(&self, name: String) -> Rc<Function> {
-        use Source::{Kernel, Made, Module, Vacated};
-        let kernel = matches!(
-            self.source,
-            Kernel | Module(_) | Vacated | Made(Maker::Kernel | Maker::Bpf, ..)
-        );
+        use Source::{Kernel, KernelMap, Made, Vacated};
+        let kernel = match self.source {
+            Made(maker, ..) => !matches!(maker, Maker::Jit(_)),
+            other => matches!(other, Kernel | KernelMap(_) | Vacated),
+        };
         let file = self.file.clone();
         Rc::new(Function { name, file, kernel })
     }
@@ -108,12 +108,10 @@ impl Owner<'_> {
     pub fn place(&self, found: Found, spot: Spot, functions: &mut Interner<Rc<Function>>) -> Place {
         let (address, (name, offset)) = (found.address, found.symbol.unzip());
         let has_file = self.file != UNKNOWN && self.file != GUEST;
-        let stand_in = self
-            .file
-            .rsplit('/')
-            .next()
-            .filter(|_| has_file && name.is_none());
-        let stand_in = stand_in.map(|it| format!("{it}+{:#x}", address.wrapping_sub(self.base)));
+        let stand_in = (has_file && name.is_none()).then(|| {
+            let file = self.file.rsplit('/').next().unwrap_or_default();
+            self.function(format!("{file}+{:#x}", address.wrapping_sub(self.base)))
+        });
         let name = name.unwrap_or_else(|| match self.source {
             Source::Guest => GUEST.into(),
             Source::NoAddress => NO_ADDRESS.into(),
@@ -123,31 +121,24 @@ impl Owner<'_> {
         let mut next_line = spot.line;
         let level = |(name, call)| {
             let number = functions.number(self.function(name));
-            let (function, line) = (
-                functions.values[number].clone(),
-                std::mem::replace(&mut next_line, call),
-            );
             Level {
-                function,
+                function: functions.values[number].clone(),
                 number,
-                line,
+                line: std::mem::replace(&mut next_line, call),
             }
         };
-        let inlined = spot
-            .inlined
-            .into_iter()
-            .map(|it| (demangle(&it.name), it.call));
+        let inlined = spot.inlined.into_iter();
+        let inlined = inlined.map(|it| (demangle(&it.name), it.call));
         let levels: Vec<_> = inlined.chain([(name, None)]).map(level).collect();
-        let function = levels[levels.len() - 1].function.clone();
         Place {
             location: Location {
-                function,
+                function: levels[levels.len() - 1].function.clone(),
                 address,
                 offset,
             },
             levels,
             no_line,
-            stand_in: stand_in.map(|name| self.function(name)),
+            stand_in,
         }
     }
 }

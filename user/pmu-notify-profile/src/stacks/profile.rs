@@ -4,7 +4,7 @@
 
 use super::key::Key;
 use super::sources::{Data, Frame, Interner, Sources};
-use super::tasks::{Process, Tasks};
+use super::tasks::Tasks;
 use crate::perf_data::record::{Mishap, Record, Sample};
 use crate::perf_data::{Maker, Mode, Overflows, Reader};
 use anyhow::Result;
@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use std::io::Read;
 use std::ops::{AddAssign, Range};
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// How often something was sampled, and the events that those samples stand for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -67,6 +67,7 @@ pub struct Wanted {
 type Numbers = FxHashMap<Rc<[Frame]>, usize>;
 
 /// All that a report keeps of a recording.
+#[derive(Default)]
 pub struct Profile {
     pub(super) sources: Sources,
     pub(super) wanted: Wanted,
@@ -114,9 +115,7 @@ impl Profile {
         let is_running = |release| release == running.trim_ascii();
         profile.is_local = features.release().map_or(note.is_some(), is_running);
         let saved = saved.unwrap_or_else(SystemTime::now) + Duration::from_nanos(TICK);
-        let saved = saved
-            .duration_since(SystemTime::UNIX_EPOCH)
-            .unwrap_or_default();
+        let saved = saved.duration_since(UNIX_EPOCH).unwrap_or_default();
         profile.epoch = match note.and_then(|it| it.epoch_us) {
             Some(micros) => micros.saturating_mul(1000),
             None => (saved.as_nanos() as u64).saturating_sub(profile.times.end),
@@ -126,21 +125,9 @@ impl Profile {
 
     pub(super) fn new(wanted: &Wanted) -> Self {
         Profile {
-            sources: Sources::new(),
             wanted: wanted.clone(),
-            stacks: Vec::new(),
-            timeline: Vec::new(),
-            times: 0..0,
-            epoch: 0,
-            is_local: false,
             thread_names: Interner::new(THREAD_NAMES.map(String::from)),
-            numbers: FxHashMap::default(),
-            mishaps: FxHashMap::default(),
-            tasks: Tasks::default(),
-            in_pid_namespace: false,
-            scratch: Vec::new(),
-            recent: FxHashMap::default(),
-            identity: Vec::new(),
+            ..Profile::default()
         }
     }
 
@@ -156,10 +143,8 @@ impl Profile {
 
     /// What the records say of an event's lost and throttled samples.
     pub fn overflows(&self, event: usize) -> Overflows {
-        let has_shares = self
-            .mishaps
-            .values()
-            .any(|it| it[Mishap::Share as usize] > 0);
+        let has_share = |it: &[u64; 4]| it[Mishap::Share as usize] > 0;
+        let has_shares = self.mishaps.values().any(has_share);
         let [gaps, share, dropped, throttled] = *self.mishaps.get(&event).unwrap_or(&[0; 4]);
         Overflows {
             lost: dropped.saturating_add(if has_shares { share } else { gaps }),
@@ -181,7 +166,9 @@ impl Profile {
         match record {
             Record::Sample(sample) => self.sample(&sample, time),
             Record::Mapping(it) if it.kernel => sources.add_kernel_map(&it, time),
-            Record::Mapping(it) => sources.add_mapping(tasks.process(it.pid), &it, time),
+            Record::Mapping(it) => {
+                sources.add_mapping(&mut tasks.process(it.pid).mappings, &it, time)
+            }
             Record::Code(it) => match it.maker {
                 Maker::Jit(pid) => sources.add_code(Some(&mut tasks.process(pid).jitted), &it),
                 _ => sources.add_code(None, &it),
@@ -226,15 +213,12 @@ impl Profile {
         let (mut last, mut is_user) = (None, false);
         self.scratch.clear();
         sample.frames(|address, mode, is_link| {
-            let frame = self.sources.frame(process, (address, mode), &mut last);
+            let frame = self.sources.frame(process, address, mode, &mut last);
             self.scratch.push(Frame { is_link, ..frame });
             is_user |= mode == Mode::User;
         });
-        let known = |it: &Process| {
-            *it.threads
-                .get(&sample.tid)
-                .or(it.threads.get(&sample.pid))?
-        };
+        let thread = |id| process?.threads.get(id);
+        let name = thread(&sample.tid).or_else(|| thread(&sample.pid));
         // One of `THREAD_NAMES`. The idle task has the id 0 too, but is never in user mode.
         let otherwise = match (sample.pid, is_user, self.in_pid_namespace) {
             (1.., ..) => 0,
@@ -244,7 +228,7 @@ impl Profile {
         };
         let Wanted { keys, timeline } = &self.wanted;
         let task = Task {
-            name: process.and_then(known).unwrap_or(otherwise),
+            name: name.and_then(|it| *it).unwrap_or(otherwise),
             pid: (*timeline || keys.contains(&Key::Pid)).then_some(sample.pid),
             tid: (*timeline || keys.contains(&Key::Tid)).then_some(sample.tid),
             cpu: sample.cpu.filter(|_| keys.contains(&Key::Cpu)),
@@ -255,12 +239,11 @@ impl Profile {
         numbers.get(&self.scratch[..]).copied().unwrap_or_else(|| {
             let frames: Rc<[Frame]> = self.scratch[..].into();
             numbers.insert(frames.clone(), self.stacks.len());
-            let (event, weight) = (sample.event, Weight::default());
             self.stacks.push(Stack {
-                event,
+                event: sample.event,
                 task,
                 frames,
-                weight,
+                weight: Weight::default(),
             });
             self.stacks.len() - 1
         })

@@ -2,7 +2,7 @@
 
 //! Gives frames their names and lines, a file at a time.
 
-use super::files::{Files, Opened};
+use super::files::{shared, Files, Opened};
 use super::kernel::KernelNames;
 use super::place::{Found, Function, Owner, Place, KERNEL, UNKNOWN};
 use super::profile::{Profile, Stack};
@@ -11,8 +11,7 @@ use crate::perf_data::format::{GUEST, KERNEL_MAP, NO_ADDRESS};
 use crate::perf_data::Maker;
 use crate::symbols::table::{demangle, SymbolTable};
 use crate::symbols::{jit::JitMap, kernel::owner};
-use anyhow::anyhow;
-use pmu_notify_debuginfo::Spot;
+use pmu_notify_debuginfo::{Binary, Spot};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -20,13 +19,7 @@ use std::rc::Rc;
 const ANONYMOUS: &str = "[anonymous]";
 const NO_MAP: &str =
     "the recording does not say where it lay; record as root, with kernel.kptr_restrict below 2";
-
-/// Which of a profile's kernel maps, or else of its sources, a frame is in.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
-    KernelMap(usize),
-    Source(usize),
-}
+const NO_LINE: &str = "has no line for some of its code, which the compiler made up, built without -g or gave a name that others have";
 
 /// By address in a file, and what to say of its other addresses.
 type Spots = (BTreeMap<u64, Spot>, Rc<str>);
@@ -85,31 +78,24 @@ impl<'a> Resolver<'a> {
             frames.extend(resolver.frames(stack));
         }
         let origins = resolver.by_origin(frames);
-        let is_module =
-            |it: &Origin| matches!(it, Origin::KernelMap(_)) && resolver.file(it) != KERNEL;
+        let is_map = |at: usize| matches!(resolver.source(at), Source::KernelMap(_));
+        let is_module = |&at: &usize| is_map(at) && resolver.file(at) != KERNEL;
         resolver.kernel.needs_modules = origins.keys().any(is_module);
         resolver.kernel.needs_variables = !variables.is_empty();
         for (origin, frames) in origins {
-            progress(&resolver.file(&origin));
-            resolver.name(&origin, &frames);
+            progress(&resolver.file(origin));
+            resolver.name(origin, &frames);
         }
         for (origin, frames) in resolver.by_origin(variables) {
-            resolver.name_variables(&origin, &frames);
+            resolver.name_variables(origin, &frames);
         }
         resolver
     }
 
     fn frames<'s>(&'s self, stack: &'s Stack) -> impl DoubleEndedIterator<Item = Frame> + 's {
-        let is_real = |(index, it): &(usize, Frame)| {
-            !it.is_link || self.links.contains(&(stack.frames[index - 1], *it))
-        };
-        stack
-            .frames
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(is_real)
-            .map(|it| it.1)
+        stack.frames.iter().enumerate().filter_map(|(index, &it)| {
+            (!it.is_link || self.links.contains(&(stack.frames[index - 1], it))).then_some(it)
+        })
     }
 
     /// A stack's places, the innermost first.
@@ -124,103 +110,86 @@ impl<'a> Resolver<'a> {
 
     /// The variable at a data address, or else its mapping.
     pub(super) fn data(&self, data: Data) -> String {
-        let variable = data
-            .variable
-            .and_then(|it| self.variables.get(&it).cloned());
-        variable.unwrap_or_else(|| match &self.profile.sources.all.values[data.source] {
-            Source::Anonymous(_, name) if name != "//anon" => name.clone(),
-            Source::NoAddress => NO_ADDRESS.into(),
-            Source::Unmapped => "[unmapped]".into(),
-            _ => self.file(&Origin::Source(data.source)),
-        })
+        let variable = data.variable.and_then(|it| self.variables.get(&it));
+        match (variable, self.source(data.source)) {
+            (Some(name), _) => name.clone(),
+            (_, Source::Anonymous(_, name)) if name != "//anon" => name.clone(),
+            (_, Source::NoAddress) => NO_ADDRESS.into(),
+            (_, Source::Unmapped) => "[unmapped]".into(),
+            _ => self.file(data.source),
+        }
     }
 
-    fn by_origin(&self, frames: FxHashSet<Frame>) -> BTreeMap<Origin, Vec<Frame>> {
+    fn source(&self, number: usize) -> &'a Source {
+        &self.profile.sources.all.values[number]
+    }
+
+    /// By the source that can name them.
+    fn by_origin(&self, frames: FxHashSet<Frame>) -> BTreeMap<usize, Vec<Frame>> {
         let mut origins: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for frame in frames {
-            let map = self.profile.sources.kernel_map(frame);
-            let origin = map.map_or(Origin::Source(frame.source), Origin::KernelMap);
+            let origin = self.profile.sources.origin(frame);
             origins.entry(origin).or_default().push(frame);
         }
         origins
     }
 
     /// What a report gives as the file.
-    fn file(&self, origin: &Origin) -> String {
-        let sources = &self.profile.sources;
-        match *origin {
-            Origin::KernelMap(at) => {
-                owner(&sources.kernel_maps[at].name).replace(KERNEL_MAP, KERNEL)
-            }
-            Origin::Source(at) => match &sources.all.values[at] {
-                Source::File(file) => String::from_utf8_lossy(&file.path).into(),
-                Source::Unmapped | Source::NoAddress => UNKNOWN.into(),
-                Source::Guest => GUEST.into(),
-                Source::Anonymous(..) | Source::Made(Maker::Jit(_), ..) => ANONYMOUS.into(),
-                Source::Made(Maker::Bpf, ..) => "[bpf]".into(),
-                _ => KERNEL.into(),
-            },
+    fn file(&self, source: usize) -> String {
+        let maps = &self.profile.sources.kernel_maps;
+        match self.source(source) {
+            Source::KernelMap(at) => owner(&maps[*at].name).replace(KERNEL_MAP, KERNEL),
+            Source::File(file) => String::from_utf8_lossy(&file.path).into(),
+            Source::Unmapped | Source::NoAddress => UNKNOWN.into(),
+            Source::Guest => GUEST.into(),
+            Source::Anonymous(..) | Source::Made(Maker::Jit(_), ..) => ANONYMOUS.into(),
+            Source::Made(Maker::Bpf, ..) => "[bpf]".into(),
+            _ => KERNEL.into(),
         }
     }
 
-    /// The symbols of a source's frames, and the file that has their lines.
-    fn find(&mut self, source: usize, frames: &[Frame]) -> (Vec<Found>, Opened) {
-        let (binary, kind) = (
-            self.files.binary(source),
-            &self.profile.sources.all.values[source],
-        );
-        let table = binary
-            .as_ref()
-            .ok()
-            .map(|it| SymbolTable::of_file(&it.symbols(), true));
-        let jit = match kind {
+    /// The symbols of the frames of any source but a kernel map.
+    fn find(&self, source: &Source, binary: Option<&Binary>, frames: &[Frame]) -> Vec<Found> {
+        let table = binary.map(|it| SymbolTable::of_file(&it.symbols(), true));
+        let jit = match source {
             Source::Anonymous(pid, _) if self.profile.is_local => JitMap::of(*pid),
             _ => JitMap::default(),
         };
         let find = |frame: &Frame| {
-            let in_file = binary.as_ref().ok().and_then(|it| it.address(frame.offset));
-            let symbol = match kind {
-                Source::Made(_, start, name) => Some((demangle(name), frame.offset - start)),
-                Source::Anonymous(..) => jit.find(frame.offset),
-                _ => table.as_ref().zip(in_file).and_then(|(it, at)| it.find(at)),
-            };
-            let address = in_file.unwrap_or(frame.offset);
+            let in_file = binary.and_then(|it| it.address(frame.offset));
             Found {
-                address,
-                symbol,
+                address: in_file.unwrap_or(frame.offset),
+                symbol: match source {
+                    Source::Made(_, start, name) => Some((demangle(name), frame.offset - start)),
+                    Source::Anonymous(..) => jit.find(frame.offset),
+                    _ => in_file.and_then(|at| table.as_ref()?.find(at)),
+                },
                 in_file,
             }
         };
-        (frames.iter().map(find).collect(), binary)
+        frames.iter().map(find).collect()
     }
 
-    fn name(&mut self, origin: &Origin, frames: &[Frame]) {
-        let (file, sources) = (self.file(origin), &self.profile.sources);
-        let source = &sources.all.values[frames[0].source];
-        let (found, binary, failure, base) = match *origin {
-            Origin::KernelMap(at) => {
-                let map = &sources.kernel_maps[at];
-                let (image, addresses) =
-                    (self.kernel.image(map), frames.iter().map(|it| it.offset));
-                let (found, failure) = self.kernel.find(map, image.as_ref().ok(), addresses);
-                let image = image.map(Rc::new).map_err(|it| it.to_string().into());
-                (found, image, failure, map.range.start)
-            }
-            Origin::Source(at) => {
-                let (found, binary) = self.find(at, frames);
-                let failure = match (source, &binary) {
-                    (Source::Kernel, _) if sources.kernel_maps.is_empty() => Some(anyhow!(NO_MAP)),
-                    (Source::File(_), Err(why)) => Some(anyhow!("{why}")),
-                    _ => None,
-                };
-                (found, binary, failure, 0)
-            }
+    fn name(&mut self, origin: usize, frames: &[Frame]) {
+        let (file, source) = (self.file(origin), self.source(origin));
+        let maps = &self.profile.sources.kernel_maps;
+        let (found, binary, failure, base) = if let Source::KernelMap(at) = source {
+            let (map, image) = (&maps[*at], shared(self.kernel.image(&maps[*at])));
+            let (found, failure) = self.kernel.find(map, image.as_deref().ok(), frames);
+            (found, image, failure.map(|it| format!("{it:#}")), map.start)
+        } else {
+            let binary = self.files.binary(origin);
+            let failure = match (source, &binary) {
+                (Source::Kernel, _) if maps.is_empty() => Some(NO_MAP.into()),
+                (Source::File(_), Err(why)) => Some(why.to_string()),
+                _ => None,
+            };
+            let found = self.find(source, binary.as_deref().ok(), frames);
+            (found, binary, failure, 0)
         };
-        self.failures
-            .extend(failure.map(|it| (file.clone(), format!("{it:#}"))));
-        let (spots, no_line) = self
-            .spots(binary, &found)
-            .unwrap_or_else(|why| (BTreeMap::new(), why));
+        self.failures.extend(failure.map(|why| (file.clone(), why)));
+        let spots = self.spots(binary, &found);
+        let (spots, no_line) = spots.unwrap_or_else(|why| (BTreeMap::new(), why));
         let owner = Owner {
             file,
             source,
@@ -228,58 +197,40 @@ impl<'a> Resolver<'a> {
             no_line,
         };
         for (&frame, found) in frames.iter().zip(found) {
-            let mut spot = found
-                .in_file
-                .and_then(|it| spots.get(&it).cloned())
-                .unwrap_or_default();
+            let spot = found.in_file.and_then(|it| spots.get(&it));
+            let mut spot = spot.cloned().unwrap_or_default();
             spot.inlined.retain(|_| self.detail == Detail::Inlines);
-            self.places
-                .insert(frame, owner.place(found, spot, &mut self.functions));
+            let place = owner.place(found, spot, &mut self.functions);
+            self.places.insert(frame, place);
         }
     }
 
     fn spots(&self, binary: Opened, found: &[Found]) -> Result<Spots, Rc<str>> {
-        const CAUSES: &str =
-            "the compiler made up, built without -g or gave a name that others have";
-        let (binary, found) = (
-            binary?,
-            found.iter().filter(|_| self.detail != Detail::Symbols),
-        );
+        let binary = binary?;
+        let found = found.iter().filter(|_| self.detail != Detail::Symbols);
         let wanted = BTreeSet::from_iter(found.filter_map(|it| it.in_file));
         let spots = (!wanted.is_empty()).then(|| binary.at(&wanted)).transpose();
-        let path = binary.path().display();
-        let why = format!("{path} has no line for some of its code, which {CAUSES}");
-        Ok((
-            spots.map_err(|it| it.to_string())?.unwrap_or_default(),
-            why.into(),
-        ))
+        let spots = spots.map_err(|it| it.to_string())?.unwrap_or_default();
+        let why = format!("{} {NO_LINE}", binary.path().display());
+        Ok((spots, why.into()))
     }
 
-    fn name_variables(&mut self, origin: &Origin, frames: &[Frame]) -> Option<()> {
-        let names: Vec<_> = match *origin {
-            Origin::KernelMap(at) => {
-                let map = &self.profile.sources.kernel_maps[at];
-                let map = Some(map).filter(|it| it.name.starts_with(KERNEL_MAP))?;
-                let (symbols, distance) = self.kernel.symbols(map).ok()?;
-                frames
-                    .iter()
-                    .map(|it| symbols.variable(it.offset.wrapping_add(distance)))
-                    .collect()
-            }
-            Origin::Source(at) => {
-                let binary = self.files.binary(at).ok()?;
-                let table = SymbolTable::of_file(&binary.symbols(), false);
-                frames
-                    .iter()
-                    .map(|it| table.find(binary.address(it.offset)?))
-                    .collect()
-            }
+    fn name_variables(&mut self, origin: usize, frames: &[Frame]) -> Option<()> {
+        let source = self.source(origin);
+        let mut name = |find: &dyn Fn(u64) -> Option<(String, u64)>| {
+            let named = |it: &Frame| Some((*it, find(it.offset)?.0));
+            self.variables.extend(frames.iter().filter_map(named));
         };
-        let named = frames
-            .iter()
-            .zip(names)
-            .filter_map(|(&it, name)| Some((it, name?.0)));
-        self.variables.extend(named);
+        if let Source::KernelMap(at) = source {
+            let map = &self.profile.sources.kernel_maps[*at];
+            let map = Some(map).filter(|it| it.name.starts_with(KERNEL_MAP))?;
+            let (symbols, distance) = self.kernel.symbols(map).ok()?;
+            name(&|address| symbols.variable(address.wrapping_add(distance)));
+        } else {
+            let binary = self.files.binary(origin).ok()?;
+            let table = SymbolTable::of_file(&binary.symbols(), false);
+            name(&|offset| table.find(binary.address(offset)?));
+        }
         Some(())
     }
 }

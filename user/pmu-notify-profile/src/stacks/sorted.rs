@@ -6,9 +6,8 @@ use super::key::Key;
 use super::place::{Function, Location};
 use super::profile::Weight;
 use super::resolve::Resolver;
-use super::top::ranked;
+use super::top::{ranked, Sums};
 use pmu_notify_debuginfo::SourceLine;
-use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -74,7 +73,7 @@ impl Sorted {
     /// Sums an event's samples by where each fell, and keeps `limit` rows.
     pub fn new(resolver: &Resolver, event: usize, limit: usize) -> Self {
         let (profile, keys) = (resolver.profile, &resolver.profile.wanted.keys);
-        let mut weights: FxHashMap<Vec<Value>, Weight> = FxHashMap::default();
+        let mut weights: Sums<Vec<Value>> = Sums::default();
         let mut total = Weight::default();
         for stack in profile.stacks_of(event) {
             let (task, leaf) = (stack.task, resolver.leaf(stack));

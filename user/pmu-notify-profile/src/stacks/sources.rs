@@ -14,6 +14,16 @@ use std::ops::Range;
 const USERS_KEPT: usize = 8;
 /// The kernel's variables lie within this many bytes of its text.
 const KERNEL_SIZE: u64 = 1 << 28;
+/// How the names of memory without a file begin.
+const ANONYMOUS: [&str; 7] = [
+    "//anon",
+    "[anon",
+    "[heap]",
+    "[stack",
+    "/dev/zero",
+    "/anon_hugepage",
+    "/SYSV",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
@@ -25,8 +35,8 @@ pub enum Source {
     NoAddress,
     /// Where kernel code has been taken away.
     Vacated,
-    /// A kernel map that came during the recording, by its number.
-    Module(usize),
+    /// One of the kernel's maps, by its number.
+    KernelMap(usize),
     /// One function: who made it, its address and its name.
     Made(Maker, u64, String),
     /// Memory of this process that no program or library is behind, and what it is called.
@@ -73,15 +83,12 @@ pub struct Data {
 /// The kernel's text or a module's, as it lay during the recording.
 pub struct KernelMap {
     pub name: String,
-    pub range: Range<u64>,
+    pub start: u64,
     pub anchor: u64,
     pub build_id: Vec<u8>,
-    /// Whether it has no date, and so holds wherever nothing else does.
-    lasts: bool,
 }
 
 /// How a file was used.
-#[derive(Default)]
 pub struct Usage {
     /// The time of its first mapping.
     pub since: u64,
@@ -90,6 +97,7 @@ pub struct Usage {
 }
 
 /// Numbers distinct values.
+#[derive(Default)]
 pub struct Interner<T> {
     pub values: Vec<T>,
     numbers: FxHashMap<T, usize>,
@@ -114,94 +122,78 @@ pub struct Sources {
     pub all: Interner<Source>,
     pub usage: FxHashMap<usize, Usage>,
     pub kernel_maps: Vec<KernelMap>,
+    /// The maps that have no date, and so hold wherever nothing else does, each with its source.
+    lasting: Vec<(Range<u64>, usize)>,
     /// The modules that have come and gone so far.
     modules: Spans,
     /// The kernel's own making, which a module's range may overreach.
     made: Spans,
 }
 
-impl Sources {
-    pub fn new() -> Self {
+impl Default for Sources {
+    fn default() -> Self {
         use Source::*;
         Sources {
             all: Interner::new([Kernel, Unmapped, Guest, NoAddress, Vacated]),
             usage: FxHashMap::default(),
             kernel_maps: Vec::new(),
+            lasting: Vec::new(),
             modules: Spans::default(),
             made: Spans::default(),
         }
     }
+}
 
+impl Sources {
     pub fn add_kernel_map(&mut self, mapping: &Mapping, time: u64) {
-        let range = mapping.start..mapping.start.saturating_add(mapping.length);
-        if time != 0 {
-            let source = self.all.number(Source::Module(self.kernel_maps.len()));
-            self.modules.insert(range.clone(), source, 0);
+        let source = self.all.number(Source::KernelMap(self.kernel_maps.len()));
+        match time {
+            0 => self.lasting.push((mapping.range(), source)),
+            _ => self.modules.insert(mapping.range(), source, 0),
         }
         self.kernel_maps.push(KernelMap {
             name: String::from_utf8_lossy(mapping.path).into(),
-            range,
+            start: mapping.start,
             anchor: mapping.offset,
             build_id: mapping.build_id.into(),
-            lasts: time == 0,
         });
     }
 
-    pub fn add_mapping(&mut self, process: &mut Process, mapping: &Mapping, time: u64) {
-        const ANONYMOUS: [&str; 7] = [
-            "//anon",
-            "[anon",
-            "[heap]",
-            "[stack",
-            "/dev/zero",
-            "/anon_hugepage",
-            "/SYSV",
-        ];
-        let Mapping {
-            pid, start, path, ..
-        } = *mapping;
-        let range = start..start.saturating_add(mapping.length);
+    pub fn add_mapping(&mut self, spans: &mut Spans, mapping: &Mapping, time: u64) {
+        let (pid, path, range) = (mapping.pid, mapping.path, mapping.range());
         let is_anonymous = ANONYMOUS.iter().any(|it| path.starts_with(it.as_bytes()));
         // A JIT that writes through a second mapping needs a file, but that is no program.
         let is_scratch = mapping.is_shared || path.starts_with(b"/memfd:");
         if is_anonymous || is_scratch && mapping.build_id.is_empty() {
             let source = Source::Anonymous(pid, String::from_utf8_lossy(path).into());
-            return process.mappings.insert(range, self.all.number(source), 0);
+            return spans.insert(range, self.all.number(source), 0);
         }
         // A 32-bit process has another vDSO.
-        let is_compat = path == b"[vdso]" && start >> 32 == 0;
+        let is_compat = path == b"[vdso]" && range.start >> 32 == 0;
         let source = self.all.number(Source::File(MappedFile {
             path: if is_compat { b"[vdso32]" } else { path }.into(),
             build_id: mapping.build_id.into(),
             inode: mapping.inode,
             generation: mapping.generation,
         }));
-        let first = || Usage {
-            since: time,
-            ..Usage::default()
-        };
-        let users = &mut self.usage.entry(source).or_insert_with(first).users;
+        let (since, users) = (time, Vec::new());
+        let usage = self.usage.entry(source).or_insert(Usage { since, users });
         if !mapping.is_data {
-            users.truncate(USERS_KEPT - 1);
-            users.push((pid, range.clone()));
+            usage.users.truncate(USERS_KEPT - 1);
+            usage.users.push((pid, range.clone()));
         }
-        process
-            .mappings
-            .insert(range, source, mapping.offset.wrapping_sub(start));
+        spans.insert(range, source, mapping.offset.wrapping_sub(mapping.start));
     }
 
     /// Adds it to a JIT's spans, or else to the kernel's.
     pub fn add_code(&mut self, jitted: Option<&mut Spans>, code: &Code) {
-        let made =
-            |name| Source::Made(code.maker, code.start, String::from_utf8_lossy(name).into());
-        let source = code
-            .name
-            .map_or(VACATED, |name| self.all.number(made(name)));
         let range = code.start..code.start.saturating_add(code.length);
-        match (source, jitted) {
-            (VACATED, _) if self.made.remove(code.start) => {}
-            (VACATED, _) => self.modules.insert(range, source, 0),
-            (_, jitted) => jitted.unwrap_or(&mut self.made).insert(range, source, 0),
+        if let Some(name) = code.name.map(String::from_utf8_lossy) {
+            let made = Source::Made(code.maker, code.start, name.into());
+            let spans = jitted.unwrap_or(&mut self.made);
+            spans.insert(range, self.all.number(made), 0);
+        } else if !self.made.remove(code.start) {
+            self.modules.insert(range, VACATED, 0);
         }
     }
 
@@ -220,30 +212,26 @@ impl Sources {
                 _ => {}
             }
         }
-        let by_owner = listed
-            .iter()
-            .map(|(path, id)| (owner(&String::from_utf8_lossy(path)), id));
-        let by_owner: FxHashMap<_, _> = by_owner.collect();
-        for map in self
-            .kernel_maps
-            .iter_mut()
-            .filter(|it| it.build_id.is_empty())
-        {
-            map.build_id = by_owner
-                .get(&owner(&map.name))
-                .map_or(Vec::new(), |it| it.to_vec());
+        let owner_of = |path| owner(&String::from_utf8_lossy(path));
+        let by_owner = FxHashMap::from_iter(listed.iter().map(|it| (owner_of(it.0), it.1)));
+        for map in &mut self.kernel_maps {
+            match by_owner.get(&owner(&map.name)) {
+                Some(id) if map.build_id.is_empty() => map.build_id = id.to_vec(),
+                _ => {}
+            }
         }
     }
 
-    /// The number of the kernel map that holds a frame.
-    pub fn kernel_map(&self, frame: Frame) -> Option<usize> {
-        let maps = self.kernel_maps.iter().enumerate();
-        let holding = maps.filter(|(_, map)| map.lasts && map.range.contains(&frame.offset));
-        match self.all.values[frame.source] {
-            Source::Module(number) => Some(number),
-            Source::Kernel => Some(holding.max_by_key(|(_, map)| map.range.start)?.0),
-            _ => None,
-        }
+    /// The source that can name a frame: its own, or the lasting map that holds it.
+    pub fn origin(&self, frame: Frame) -> usize {
+        let holds = |it: &&(Range<u64>, _)| frame.source == KERNEL && it.0.contains(&frame.offset);
+        let holding = self.lasting.iter().filter(holds);
+        let innermost = holding.max_by_key(|it| it.0.start);
+        innermost.map_or(frame.source, |it| it.1)
+    }
+
+    fn is_file(&self, span: &Span) -> bool {
+        matches!(self.all.values[span.source], Source::File(_))
     }
 
     /// What is at an address now. `last` keeps the span of the frame before, which often holds it.
@@ -251,66 +239,46 @@ impl Sources {
     pub fn frame(
         &self,
         process: Option<&Process>,
-        (address, mode): (u64, Mode),
+        address: u64,
+        mode: Mode,
         last: &mut Option<Span>,
     ) -> Frame {
+        let find = |spans: &Spans| spans.find(address);
         let (span, otherwise) = match (mode, process) {
-            (Mode::Kernel, _) => (
-                self.made.find(address).or(self.modules.find(address)),
-                KERNEL,
-            ),
+            (Mode::Kernel, _) => (find(&self.made).or(find(&self.modules)), KERNEL),
             (Mode::Guest, _) => (None, GUEST),
             (Mode::Unknown, _) if address == 0 => (None, NO_ADDRESS),
             (Mode::Unknown, _) | (_, None) => (None, UNMAPPED),
             (Mode::User, Some(process)) => {
                 let holds = |span: &Span| (span.start..span.end).contains(&address);
-                *last = last
-                    .filter(holds)
-                    .or_else(|| process.mappings.find(address));
-                let jitted = match last.map(|it| &self.all.values[it.source]) {
-                    Some(Source::File(_)) => None,
-                    _ => process.jitted.find(address),
-                };
-                (jitted.or(*last), UNMAPPED)
+                *last = last.filter(holds).or_else(|| find(&process.mappings));
+                let file = last.filter(|it| self.is_file(it));
+                (file.or_else(|| find(&process.jitted)).or(*last), UNMAPPED)
             }
         };
-        span.map_or(Frame::new(otherwise, address), |it| {
-            Frame::within(it, address)
-        })
+        match span {
+            Some(span) => Frame::within(span, address),
+            None => Frame::new(otherwise, address),
+        }
     }
 
     /// What is at a data address now.
     pub fn data(&self, process: Option<&Process>, address: u64) -> Data {
-        let is_program = |it: &Span| {
-            self.usage
-                .get(&it.source)
-                .is_some_and(|it| !it.users.is_empty())
-        };
         let find = |address| process?.mappings.find(address);
         let (source, variable) = match find(address) {
             _ if address == 0 => (NO_ADDRESS, None),
-            // A program's zeros lie in anonymous memory that follows its file's.
             Some(span) => {
-                let is_file = matches!(self.all.values[span.source], Source::File(_));
-                let file = if is_file {
-                    Some(span)
-                } else {
-                    find(span.start.wrapping_sub(1))
-                };
-                (
-                    span.source,
-                    file.filter(is_program).map(|it| Frame::within(it, address)),
-                )
+                // A program's zeros lie in anonymous memory that follows its file's.
+                let file = Some(span).filter(|it| self.is_file(it));
+                let file = file.or_else(|| find(span.start.wrapping_sub(1)));
+                let has_users = |usage: &Usage| !usage.users.is_empty();
+                let program = file.filter(|it| self.usage.get(&it.source).is_some_and(has_users));
+                (span.source, program.map(|it| Frame::within(it, address)))
             }
             None if address >> 63 == 1 => {
                 let is_near = |map: &KernelMap| address.wrapping_sub(map.anchor) < KERNEL_SIZE;
-                (
-                    KERNEL,
-                    self.kernel_maps
-                        .iter()
-                        .any(is_near)
-                        .then_some(Frame::new(KERNEL, address)),
-                )
+                let may_be_variable = self.kernel_maps.iter().any(is_near);
+                (KERNEL, may_be_variable.then(|| Frame::new(KERNEL, address)))
             }
             None => (UNMAPPED, None),
         };

@@ -35,15 +35,13 @@ impl Spans {
                 spans.insert(end, Span { start: end, ..old });
             }
         }
-        spans.insert(
+        let new = Span {
             start,
-            Span {
-                start,
-                end,
-                source,
-                shift,
-            },
-        );
+            end,
+            source,
+            shift,
+        };
+        spans.insert(start, new);
     }
 
     /// Returns whether one started there.

@@ -2,10 +2,8 @@
 
 //! The functions, addresses and threads with the most samples.
 
-use super::place::{Function, Location};
 use super::profile::Weight;
 use super::resolve::Resolver;
-use pmu_notify_debuginfo::SourceLine;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -50,12 +48,11 @@ pub struct Top {
     pub samples: u64,
 }
 
+pub(super) type Sums<K> = FxHashMap<K, Weight>;
+
 /// The heaviest first, and equals in a fixed order.
-pub(super) fn ranked<K: Ord>(
-    weights: FxHashMap<K, Weight>,
-    limit: usize,
-) -> impl Iterator<Item = (K, Weight)> {
-    let mut rows: Vec<_> = weights.into_iter().collect();
+pub(super) fn ranked<K: Ord>(sums: Sums<K>, limit: usize) -> impl Iterator<Item = (K, Weight)> {
+    let mut rows = Vec::from_iter(sums);
     rows.sort_by(|a, b| (Reverse(a.1.events), &a.0).cmp(&(Reverse(b.1.events), &b.0)));
     rows.into_iter().take(limit)
 }
@@ -63,22 +60,17 @@ pub(super) fn ranked<K: Ord>(
 impl Top {
     /// Ranks an event's samples, and keeps `limit` rows of each kind.
     pub fn new(resolver: &Resolver, event: usize, limit: usize) -> Self {
-        let mut own: FxHashMap<(&Function, usize), Weight> = FxHashMap::default();
+        let (mut own, mut addresses, mut threads): (Sums<_>, Sums<_>, Sums<_>) = Default::default();
         // By function: its weight with its callees, and the last stack that has added to that.
         let mut inclusive = vec![(Weight::default(), usize::MAX); resolver.functions.values.len()];
-        let mut addresses: FxHashMap<(&Location, Option<&SourceLine>), Weight> =
-            FxHashMap::default();
-        let mut threads: FxHashMap<&str, Weight> = FxHashMap::default();
         let (mut total, mut has_stacks) = (Weight::default(), false);
         for (index, stack) in resolver.profile.stacks_of(event).enumerate() {
             let (weight, leaf) = (stack.weight, resolver.leaf(stack));
+            let (level, thread) = (&leaf.levels[0], resolver.profile.name(stack.task));
             total += weight;
             has_stacks |= stack.frames.len() > 1;
-            *threads
-                .entry(resolver.profile.name(stack.task))
-                .or_default() += weight;
-            *own.entry((&leaf.levels[0].function, leaf.levels[0].number))
-                .or_default() += weight;
+            *threads.entry(thread).or_default() += weight;
+            *own.entry((&level.function, level.number)).or_default() += weight;
             *addresses.entry((&leaf.location, leaf.line())).or_default() += weight;
             for level in resolver.places(stack).flat_map(|place| &place.levels) {
                 // A function that recurses is counted once.
