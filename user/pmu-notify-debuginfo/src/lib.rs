@@ -28,5 +28,5 @@ pub use error::Error;
 pub use function::{function_in, UserFunction};
 pub use lines::{Inlined, SourceLine, Spot};
 pub use places::{places_of_line, KernelPlace};
-pub use search::running_build_id;
+pub use search::{build_id_path, running_build_id};
 pub use symbols::Symbol;

@@ -17,6 +17,12 @@ pub fn running_build_id(module: Option<&str>) -> Result<Vec<u8>> {
     System::at("/").build_id(module)
 }
 
+/// Where a build's files lie in a folder of debug files: `.build-id/ab/cdef`.
+pub fn build_id_path(build_id: &[u8]) -> Option<String> {
+    let (first, rest) = build_id.split_at_checked(1)?;
+    Some(format!(".build-id/{}/{}", hex(first), hex(rest)))
+}
+
 /// A machine's files.
 pub struct System {
     root: PathBuf,
@@ -66,12 +72,8 @@ impl System {
     }
 
     fn by_build_id(&self, build_id: &[u8]) -> Vec<PathBuf> {
-        let Some((first, rest)) = build_id.split_at_checked(1) else {
-            return Vec::new();
-        };
-        let path = format!("usr/lib/debug/.build-id/{}/{}", hex(first), hex(rest));
-        let path = self.root.join(path);
-        vec![path.with_extension("debug"), path]
+        let path = build_id_path(build_id).map(|it| self.root.join("usr/lib/debug").join(it));
+        path.map_or(Vec::new(), |it| vec![it.with_extension("debug"), it])
     }
 
     /// The separate debug file of a stripped one.

@@ -10,17 +10,18 @@ use rustc_hash::FxHashMap;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 /// perf's pid for the host's kernel.
 const KERNEL_PID: u32 = u32::MAX;
 
 /// The kernel, or one loading of a module.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Text {
     owner: String,
     start: u64,
     /// That of the module's folder in sysfs, which is made anew each time.
-    inode: u64,
+    inode: Option<u64>,
 }
 
 /// The text of the kernel and its modules.
@@ -59,29 +60,20 @@ impl Kernel {
     /// the kernel's end would mean reading all of kallsyms. perf cannot search ranges that overlap,
     /// so each is cut where the next starts.
     fn present(&self) -> FxHashMap<Text, u64> {
-        let own = self
-            .start
-            .iter()
-            .map(|it| (KERNEL_MAP.into(), it.1..u64::MAX));
+        let own = self.start.iter().map(|it| it.1..u64::MAX);
+        let own = own.map(|range| (KERNEL_MAP.into(), range));
         let all: Vec<_> = own.chain(kernel::modules()).collect();
         let text = |(owner, range): &(String, Range<u64>)| {
             let starts = all.iter().map(|(_, other)| other.start);
-            let end = starts
-                .filter(|&at| at > range.start)
-                .fold(range.end, u64::min);
+            let later = starts.filter(|&at| at > range.start);
             let folder = kernel::module_name(owner).map(|name| format!("/sys/module/{name}"));
-            let inode = folder
-                .and_then(|it| fs::metadata(it).ok())
-                .map_or(0, |it| it.ino());
-            let (owner, start) = (owner.clone(), range.start);
-            (
-                Text {
-                    owner,
-                    start,
-                    inode,
-                },
-                end - start,
-            )
+            let inode = folder.and_then(|it| Some(fs::metadata(it).ok()?.ino()));
+            let text = Text {
+                owner: owner.clone(),
+                start: range.start,
+                inode,
+            };
+            (text, later.fold(range.end, u64::min) - range.start)
         };
         all.iter().map(text).collect()
     }
@@ -89,77 +81,54 @@ impl Kernel {
     /// Describes what has come and gone, which happened within `when`. If one module took the place
     /// of another, neither has it meanwhile.
     pub fn update(&mut self, writer: &mut Writer, when: Range<u64>) {
-        let (present, mut successors) = (self.present(), Vec::new());
-        let is_new = |text: &Text| !self.described.contains_key(text);
-        let mut new: Vec<_> = present.iter().filter(|it| is_new(it.0)).collect();
+        let present = self.present();
+        let mut new = Vec::from_iter(&present);
+        new.retain(|(text, _)| !self.described.contains_key(text));
         new.sort_by_key(|(text, _)| (text.owner != KERNEL_MAP, text.start));
-        self.described.retain(|text, (position, written)| {
-            let (start, length) = (text.start, *written);
-            match present.get(text) {
-                Some(&shorter) if shorter < length => {
-                    writer.set_mapping_length(*position, shorter);
-                    *written = shorter;
+        let mut successors = Vec::new();
+        self.described.retain(|text, (position, length)| {
+            if let Some(&now) = present.get(text) {
+                if now < *length {
+                    writer.set_mapping_length(*position, now);
+                    *length = now;
                 }
-                Some(_) => {}
-                None => {
-                    let overlaps = new
-                        .iter()
-                        .filter(|it| it.0.start < start + length && start < it.0.start + it.1);
-                    let before = successors.len();
-                    successors.extend(overlaps.map(|it| it.0.start));
-                    writer.describe_as_of(if successors.len() > before {
-                        when.start
-                    } else {
-                        when.end
-                    });
-                    let (maker, name) = (Maker::Kernel, None);
-                    writer.code(&Code {
-                        maker,
-                        start,
-                        length,
-                        name,
-                    });
+                return true;
+            }
+            let mut gone_at = when.end;
+            for &(next, next_length) in &new {
+                if next.start < text.start + *length && text.start < next.start + next_length {
+                    successors.push(next);
+                    gone_at = when.start;
                 }
             }
-            present.contains_key(text)
+            writer.describe_as_of(gone_at);
+            writer.code(&Code {
+                maker: Maker::Kernel,
+                start: text.start,
+                length: *length,
+                name: None,
+            });
+            false
         });
-        for (
-            Text {
-                owner,
-                start,
-                inode,
-            },
-            &length,
-        ) in new
-        {
+        for (text, &length) in new {
+            let owner = &text.owner;
             let (name, offset) = match &self.start {
-                Some((anchor, _)) if owner == KERNEL_MAP => (owner.clone() + anchor, *start),
+                Some((anchor, at)) if owner == KERNEL_MAP => (owner.clone() + anchor, *at),
                 _ => (owner.clone(), 0),
             };
-            writer.describe_as_of(if successors.contains(start) {
-                when.end
-            } else {
-                when.start
-            });
+            let is_successor = successors.contains(&text);
+            writer.describe_as_of(if is_successor { when.end } else { when.start });
             let position = writer.mapping(&Mapping {
                 kernel: true,
                 pid: KERNEL_PID,
-                start: *start,
+                start: text.start,
                 length,
                 offset,
                 build_id: &kernel::build_id(owner),
                 path: name.as_bytes(),
                 ..Mapping::default()
             });
-            let (owner, start, inode) = (owner.clone(), *start, *inode);
-            self.described.insert(
-                Text {
-                    owner,
-                    start,
-                    inode,
-                },
-                (position, length),
-            );
+            self.described.insert(text.clone(), (position, length));
         }
         writer.describe_as_of(0);
     }
@@ -179,9 +148,7 @@ impl Snapshot {
     /// Whether it has code that no program or library could have brought.
     pub fn may_have_a_jit(&self) -> bool {
         let is_made = |map: &Map| !map.is_data && !map.path.starts_with(b"[v");
-        self.maps
-            .iter()
-            .any(|(map, id)| id.is_empty() && is_made(map))
+        self.maps.iter().any(|it| it.1.is_empty() && is_made(&it.0))
     }
 
     pub fn describe(&self, writer: &mut Writer) {
@@ -190,7 +157,6 @@ impl Snapshot {
         }
         for (map, build_id) in &self.maps {
             writer.mapping(&Mapping {
-                kernel: false,
                 pid: self.pid,
                 start: map.range.start,
                 length: map.range.end - map.range.start,
@@ -199,15 +165,27 @@ impl Snapshot {
                 inode: map.inode,
                 is_data: map.is_data,
                 is_shared: map.is_shared,
-                path: if map.path.is_empty() {
-                    b"//anon"
-                } else {
-                    &map.path
-                },
+                path: &map.path,
                 ..Mapping::default()
             });
         }
     }
+}
+
+/// By device and inode.
+type BuildIds = FxHashMap<(u64, u64), Vec<u8>>;
+
+/// That of a mapped file, which is read only once.
+fn build_id(home: &Path, map: &Map, known: &mut BuildIds) -> Option<Vec<u8>> {
+    let mut path = (map.inode != 0).then(|| procfs::map_file(home, &map.range))?;
+    let file = fs::metadata(&path).ok().or_else(|| {
+        path = program::under(&home.join("root"), &map.path);
+        // Another file may have taken the name.
+        fs::metadata(&path).ok().filter(|it| it.ino() == map.inode)
+    })?;
+    let read = || Binary::build_id_of(&path).unwrap_or_default();
+    let id = known.entry((file.dev(), file.ino())).or_insert_with(read);
+    Some(id.clone())
 }
 
 /// One process or, with `None`, all; with their mappings of data too, on request. `now` reads the
@@ -218,40 +196,24 @@ pub fn processes(
     now: impl Fn() -> u64,
 ) -> impl Iterator<Item = Snapshot> {
     let pids = only.map_or_else(procfs::processes, |pid| vec![pid]);
-    let mut build_ids: FxHashMap<(u64, u64), Vec<u8>> = FxHashMap::default();
+    let mut known = BuildIds::default();
     pids.into_iter().map(move |pid| {
-        let (time, home) = (now(), procfs::home(pid));
+        let time = now();
         let name = |tid| Some((tid, fs::read(procfs::folder(tid)?.join("comm")).ok()?));
-        let mut identify = |map: &Map| {
-            let home = home.as_ref().filter(|_| map.inode != 0)?;
-            let link = Map::link(home, &map.range);
-            // Another file may have taken the name.
-            let named = program::under(&home.join("root"), &map.path);
-            let is_it = |file: &fs::Metadata| file.ino() == map.inode;
-            let (path, file) = match fs::metadata(&link) {
-                Ok(file) => (link, file),
-                Err(_) => (named.clone(), fs::metadata(named).ok().filter(is_it)?),
-            };
-            let read = || Binary::build_id_of(&path).unwrap_or_default();
-            Some(
-                build_ids
-                    .entry((file.dev(), file.ino()))
-                    .or_insert_with(read)
-                    .clone(),
-            )
-        };
-        let maps = home.iter().flat_map(|home| procfs::maps(home));
-        let maps = maps.filter(|map| with_data || !map.is_data);
+        let mut maps = Vec::new();
+        if let Some(home) = procfs::home(pid) {
+            for map in procfs::maps(&home) {
+                if with_data || !map.is_data {
+                    let id = build_id(&home, &map, &mut known);
+                    maps.push((map, id.unwrap_or_default()));
+                }
+            }
+        }
         Snapshot {
             pid,
             time,
             threads: procfs::threads(pid).into_iter().filter_map(name).collect(),
-            maps: maps
-                .map(|map| {
-                    let id = identify(&map).unwrap_or_default();
-                    (map, id)
-                })
-                .collect(),
+            maps,
         }
     })
 }

@@ -95,11 +95,9 @@ pub(crate) struct Map {
     pub path: Vec<u8>,
 }
 
-impl Map {
-    /// A link to the very file that is mapped, even if it has been replaced. It takes privileges.
-    pub fn link(home: &Path, range: &Range<u64>) -> PathBuf {
-        home.join(format!("map_files/{:x}-{:x}", range.start, range.end))
-    }
+/// A link to the very file that is mapped, even if it has been replaced. It takes privileges.
+pub(crate) fn map_file(home: &Path, range: &Range<u64>) -> PathBuf {
+    home.join(format!("map_files/{:x}-{:x}", range.start, range.end))
 }
 
 /// The mappings of a process; none if it has gone or is closed to us.
@@ -115,13 +113,13 @@ pub(crate) fn maps(home: &Path) -> Vec<Map> {
             inode: text(4)?.parse().ok()?,
             is_data: !text(1)?.contains('x'),
             is_shared: text(1)?.contains('s'),
-            path: fields
-                .get(5)
-                .map_or(Vec::new(), |path| path.trim_ascii_start().to_vec()),
+            path: match fields.get(5).map(|it| it.trim_ascii_start()) {
+                None | Some([]) => b"//anon".into(),
+                Some(path) => path.into(),
+            },
         })
     };
     let maps = fs::read(home.join("maps")).unwrap_or_default();
-    maps.split(|&byte| byte == b'\n')
-        .filter_map(parse)
-        .collect()
+    let lines = maps.split(|&byte| byte == b'\n');
+    lines.filter_map(parse).collect()
 }

@@ -23,10 +23,8 @@ pub fn path(pid: u32) -> Option<PathBuf> {
 pub fn functions(text: &str) -> impl Iterator<Item = (Range<u64>, &str)> {
     let hex = |word: &str| u64::from_str_radix(word.trim_start_matches("0x"), 16).ok();
     text.lines().filter_map(move |line| {
-        let (start, rest) = line
-            .trim_start_matches('\u{feff}')
-            .trim()
-            .split_once([' ', '\t'])?;
+        let line = line.trim_start_matches('\u{feff}').trim();
+        let (start, rest) = line.split_once([' ', '\t'])?;
         let (size, name) = rest.trim_start().split_once([' ', '\t'])?;
         let start = hex(start)?;
         Some((start..start.checked_add(hex(size)?)?, name.trim_start()))
@@ -49,9 +47,7 @@ impl JitMap {
 
     fn parse(text: &str) -> Self {
         let numbered = functions(text).enumerate();
-        let mut functions: Vec<_> = numbered
-            .map(|(line, it)| (it.0, line, it.1.into()))
-            .collect();
+        let mut functions = Vec::from_iter(numbered.map(|(line, it)| (it.0, line, it.1.into())));
         functions.sort_by_key(|it| it.0.start);
         let longest = functions.iter().map(|it| it.0.end - it.0.start).max();
         let longest = longest.unwrap_or(0);

@@ -64,11 +64,8 @@ fn read_through(file: &File, last: &str, text: &mut Vec<u8>) -> io::Result<usize
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    let mut start = if text.starts_with("\u{feff}".as_bytes()) {
-        3
-    } else {
-        0
-    };
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', text).chain([text.len()]);
     ends.filter_map(move |end| parse_line(&text[std::mem::replace(&mut start, end + 1)..end]))
 }
@@ -108,15 +105,10 @@ impl Kallsyms {
         let mut lines: Vec<_> = lines(text).filter(is_symbol).collect();
         lines.sort_by_key(|it| it.address);
         let (mut own, mut symbols) = (SymbolTable::default(), Kallsyms::default());
-        let rank = |it: &&Line| {
-            (
-                !matches!(it.kind, b't' | b'T'),
-                obscurity(it.name, it.kind == b'T'),
-            )
-        };
-        let best = lines
-            .chunk_by(|a, b| a.address == b.address)
-            .filter_map(|it| it.iter().min_by_key(rank));
+        let is_text = |it: &Line| matches!(it.kind, b't' | b'T');
+        let rank = |it: &&Line| (!is_text(it), obscurity(it.name, it.kind == b'T'));
+        let aliases = lines.chunk_by(|a, b| a.address == b.address);
+        let best = aliases.filter_map(|it| it.iter().min_by_key(rank));
         let mut best = best.peekable();
         while let Some(line) = best.next() {
             let table = match (line.kind, line.owner, best.peek()) {
@@ -134,9 +126,9 @@ impl Kallsyms {
             let end = best.peek().map_or(u64::MAX, |it| it.address);
             table.push(line.address..end, line.name);
         }
-        symbols
-            .tables
-            .extend(lines.first().map(|_| (KERNEL_MAP.into(), own)));
+        if !lines.is_empty() {
+            symbols.tables.insert(KERNEL_MAP.into(), own);
+        }
         symbols.anchors = lines.iter().filter_map(anchor).collect();
         symbols
     }
@@ -199,11 +191,8 @@ pub fn module_name(owner: &str) -> Option<&str> {
 
 /// A map's owner as kallsyms spells it. perf names a module by its file, if it finds that.
 pub fn owner(map: &str) -> String {
-    match map
-        .rsplit('/')
-        .next()
-        .and_then(|file| file.split_once(".ko"))
-    {
+    let file = map.rsplit('/').next().unwrap_or_default();
+    match file.split_once(".ko") {
         Some((stem, _)) => format!("[{}]", stem.replace('-', "_")),
         None if map.starts_with(KERNEL_MAP) => KERNEL_MAP.into(),
         None => map.into(),

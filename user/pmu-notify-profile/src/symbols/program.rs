@@ -2,11 +2,11 @@
 
 //! Finds the program or library that was recorded, and proof that it is the same.
 
-use crate::procfs::{self, Map};
+use crate::procfs;
 use anyhow::{anyhow, ensure, Context, Result};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Object, ObjectSymbol, SymbolKind};
-use pmu_notify_debuginfo::Binary;
+use pmu_notify_debuginfo::{build_id_path, Binary};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::ops::Range;
@@ -43,9 +43,8 @@ pub fn under(root: &Path, path: &[u8]) -> PathBuf {
 }
 
 fn changed_at(file: &fs::Metadata) -> u64 {
-    (file.ctime() as u64)
-        .saturating_mul(1_000_000_000)
-        .saturating_add(file.ctime_nsec() as u64)
+    let whole_seconds = (file.ctime() as u64).saturating_mul(1_000_000_000);
+    whole_seconds.saturating_add(file.ctime_nsec() as u64)
 }
 
 /// Not every file system tells.
@@ -79,17 +78,12 @@ impl MappedFile {
         let in_process = |(pid, range): &(u32, Range<u64>)| {
             let home = procfs::home(*pid)?;
             let root = home.join("root");
-            let paths = [
-                under(&root, &self.path),
-                Map::link(&home, range),
-                home.join("exe"),
-            ];
+            let named = under(&root, &self.path);
+            let paths = [named, procfs::map_file(&home, range), home.join("exe")];
             paths.iter().find_map(|path| open(&root, path).ok())
         };
         let cached = || {
-            let id = Vec::from_iter(self.build_id.iter().map(|byte| format!("{byte:02x}")));
-            let (first, rest) = id.split_first()?;
-            let path = format!(".debug/.build-id/{first}/{}/elf", rest.concat());
+            let path = format!(".debug/{}/elf", build_id_path(&self.build_id)?);
             open(top, &Path::new(&std::env::var_os("HOME")?).join(path)).ok()
         };
         let found = evidence.users.iter().find_map(in_process).or_else(cached);

@@ -2,6 +2,7 @@
 
 //! A table of functions, and their names as people write them.
 
+use cpp_demangle::DemangleOptions;
 use pmu_notify_debuginfo::Symbol;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -43,14 +44,12 @@ impl SymbolTable {
 
     /// The same, with the name as the linker has it.
     pub fn find_mangled(&self, address: u64) -> Option<(Cow<'_, str>, u64)> {
-        let after = self
-            .symbols
-            .partition_point(|(range, _)| range.start <= address);
+        let after = self.symbols.partition_point(|it| it.0.start <= address);
         let (range, name) = &self.symbols[after.checked_sub(1)?];
-        let name = || String::from_utf8_lossy(&self.names[name.clone()]);
-        range
+        let name = range
             .contains(&address)
-            .then(|| (name(), address - range.start))
+            .then(|| &self.names[name.clone()])?;
+        Some((String::from_utf8_lossy(name), address - range.start))
     }
 }
 
@@ -61,25 +60,18 @@ pub fn demangle(name: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}");
     }
-    let options = cpp_demangle::DemangleOptions::new()
-        .no_params()
-        .no_return_type();
-    let cpp = || {
-        cpp_demangle::Symbol::new(name)
-            .ok()?
-            .demangle(&options)
-            .ok()
-    };
-    let demangled = name.starts_with("_Z").then(cpp).flatten();
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let cpp = name
+        .starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(name));
+    let demangled = cpp.and_then(|it| it.ok()?.demangle(&options).ok());
     demangled.unwrap_or_else(|| name.to_owned())
 }
 
 /// Among aliases, the name that a programmer would write sorts first.
 pub fn obscurity(name: &[u8], global: bool) -> (bool, usize) {
-    (
-        !global,
-        name.iter().take_while(|&&byte| byte == b'_').count(),
-    )
+    let underscores = name.iter().take_while(|&&byte| byte == b'_');
+    (!global, underscores.count())
 }
 
 #[cfg(test)]
