@@ -4,8 +4,8 @@
 //!
 //! linux-perf-data reads these only by seeking, and allocates whatever a damaged length asks for.
 
-use super::format::{Bytes, PERF_RECORD_MISC_BUILD_ID_SIZE};
-use super::record::Mode;
+use super::format::Bytes;
+use linux_perf_data::linux_perf_event_reader::{constants::*, CpuMode};
 use linux_perf_data::Feature;
 use rustc_hash::FxHashMap;
 
@@ -49,9 +49,10 @@ impl Features {
                 0 => [8, 16].into_iter().find(is_end).unwrap_or(20),
                 _ => id[20].into(),
             };
-            Some((Mode::of_record(misc), entry.string(), id.get(..size)?))
+            Some((CpuMode::from_misc(misc), entry.string(), id.get(..size)?))
         };
-        let hosts = std::iter::from_fn(next).filter(|it| matches!(it.0, Mode::Kernel | Mode::User));
+        let is_hosts = |mode| matches!(mode, CpuMode::Kernel | CpuMode::User);
+        let hosts = std::iter::from_fn(next).filter(|it| is_hosts(it.0));
         hosts.map(|(_, path, id)| (path, id)).collect()
     }
 

@@ -3,8 +3,6 @@
 //! The format's plainest parts, and those of its constants that linux-perf-data lacks or that
 //! our callers need.
 
-pub use linux_perf_data::linux_perf_event_reader::constants::*;
-
 pub const MAGIC: &[u8; 8] = b"PERFILE2";
 pub const HEADER_SIZE: usize = 104;
 pub const PIPE_HEADER_SIZE: u64 = 16;
@@ -37,8 +35,9 @@ pub mod ksymbol {
 
 /// `PERF_SAMPLE_*`.
 pub mod field {
-    use super::*;
-    pub use super::{PERF_SAMPLE_ADDR as ADDR, PERF_SAMPLE_CALLCHAIN as CALLCHAIN};
+    use linux_perf_data::linux_perf_event_reader::constants::*;
+    pub const ADDR: u64 = PERF_SAMPLE_ADDR;
+    pub const CALLCHAIN: u64 = PERF_SAMPLE_CALLCHAIN;
     /// What every record that we write carries.
     pub const BASIC: u64 = PERF_SAMPLE_IDENTIFIER
         | PERF_SAMPLE_IP

@@ -4,12 +4,13 @@
 
 use super::attr::{flag, Attr};
 use super::features::Features;
-use super::format::*;
+use super::format::{field, head, kind, Bytes, HEADER_SIZE, MAGIC, NOTE_MAGIC, PIPE_HEADER_SIZE};
 use super::note::Note;
 use super::record::{Decoder, Record};
 use super::stream::Stream;
 use crate::saved::{check_format, Doubt};
 use anyhow::{bail, ensure, Context, Result};
+use linux_perf_data::linux_perf_event_reader::constants::*;
 use linux_perf_data::{Feature, PerfFileReader, PerfFileRecord};
 use std::cell::Cell;
 use std::io::{BufReader, Read};

@@ -3,7 +3,9 @@
 //! Turns linux-perf-data's records into what a report needs. Nothing in a file is trusted.
 
 use super::attr::{flag, Attr};
-use super::format::*;
+use super::format::{ksymbol, Bytes, JITTED};
+use super::format::{PERF_CONTEXT_USER_DEFERRED, PERF_RECORD_MISC_LOST_SAMPLES_BPF};
+use linux_perf_data::linux_perf_event_reader::constants::*;
 use linux_perf_data::linux_perf_event_reader::{CommOrExecRecord, CpuMode, ForkOrExitRecord};
 use linux_perf_data::linux_perf_event_reader::{
     EventRecord, RawData, RawEventRecord, SampleFormat,
@@ -66,7 +68,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub(super) fn of_record(misc: u16) -> Self {
+    fn of_record(misc: u16) -> Self {
         match CpuMode::from_misc(misc) {
             CpuMode::Kernel => Mode::Kernel,
             CpuMode::User => Mode::User,

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 
-use super::format::{head, HEADER_SIZE, MAGIC, PERF_RECORD_SAMPLE, PERF_SAMPLE_IP};
+use super::format::{head, HEADER_SIZE, MAGIC};
 use super::record::Record;
 use super::*;
+use linux_perf_data::linux_perf_event_reader::constants::{PERF_RECORD_SAMPLE, PERF_SAMPLE_IP};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use std::fs;

@@ -2,11 +2,11 @@
 
 //! Streams a recording to disk. After every flush the file is a valid perf.data.
 
-use super::format::*;
+use super::format::{field, head, kind, ksymbol, HEADER_SIZE, JITTED, MAGIC, NOTE_MAGIC};
 use super::record::{Code, Maker, Mapping, Mode};
 use super::{attr::Attr, note::Note};
 use crate::saved::{json, Doubt};
-use linux_perf_data::Feature;
+use linux_perf_data::{linux_perf_event_reader::constants::*, Feature};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
