@@ -96,11 +96,13 @@ impl<'a> Bytes<'a> {
         self.array().map(u32::from_le_bytes)
     }
 
+    #[inline]
     pub fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
     }
 
     /// A field that only some records have. The outer `None` says that it is cut off.
+    #[inline]
     pub fn u64_if(&mut self, is_there: bool) -> Option<Option<u64>> {
         match is_there {
             true => self.u64().map(Some),

@@ -104,6 +104,7 @@ pub struct Sample<'a> {
 
 impl Sample<'_> {
     /// Replaces `bytes` with all that says who was sampled, and where.
+    #[inline]
     pub fn identify(&self, with_data: bool, bytes: &mut Vec<u8>) {
         let task = [self.event as u32, self.pid, self.tid, self.cpu.unwrap_or(0)];
         let data_address = if with_data { self.data_address } else { 0 };
@@ -118,6 +119,7 @@ impl Sample<'_> {
     /// Gives each frame's address, whose it is, and whether it is a link register that may be stale,
     /// innermost first. A return address is moved back into its call, which may be its function's
     /// last instruction.
+    #[inline]
     pub fn frames(&self, mut frame: impl FnMut(u64, Mode, bool)) {
         frame(self.ip, self.mode, false);
         let (mut mode, mut interrupted, mut first) = (self.mode, true, true);

@@ -48,7 +48,7 @@ impl Stream {
     }
 
     /// Takes in one record. Returns false at the end.
-    pub fn advance(&mut self, input: &mut impl BufRead) -> bool {
+    pub fn advance(&mut self, input: &mut BufReader<impl Read>) -> bool {
         if self.fault.is_some() || Some(self.position) == self.end {
             return false;
         }
@@ -75,7 +75,7 @@ impl Stream {
     }
 
     /// `NotFound` says that the input ends where a record would start.
-    fn record(&mut self, input: &mut impl BufRead) -> io::Result<()> {
+    fn record(&mut self, input: &mut BufReader<impl Read>) -> io::Result<()> {
         if input.fill_buf()?.is_empty() {
             return Err(ErrorKind::NotFound.into());
         }
@@ -137,7 +137,7 @@ impl Stream {
     /// The pipe, whose first records are `attrs`. `go_on` gets the position, and may end it.
     pub fn pipe<'a>(
         &'a mut self,
-        input: impl BufRead + 'a,
+        input: &'a mut BufReader<impl Read>,
         attrs: &[u8],
         go_on: impl FnMut(u64) -> bool + 'a,
     ) -> impl Read + 'a {
@@ -149,9 +149,9 @@ impl Stream {
     }
 }
 
-struct Pipe<'a, R, F>(&'a mut Stream, R, F);
+struct Pipe<'a, R, F>(&'a mut Stream, &'a mut BufReader<R>, F);
 
-impl<R: BufRead, F: FnMut(u64) -> bool> Read for Pipe<'_, R, F> {
+impl<R: Read, F: FnMut(u64) -> bool> Read for Pipe<'_, R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Pipe(stream, input, go_on) = self;
         if !go_on(stream.position) {

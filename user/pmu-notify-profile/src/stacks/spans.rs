@@ -49,6 +49,7 @@ impl Spans {
         Rc::make_mut(&mut self.0).remove(&start).is_some()
     }
 
+    #[inline]
     pub fn find(&self, address: u64) -> Option<Span> {
         let (_, span) = self.0.range(..=address).next_back()?;
         (address < span.end).then_some(*span)
