@@ -104,7 +104,7 @@ impl CpuCounters {
         };
         let event = event.as_ptr();
         // SAFETY: A cell's event lasts while interrupts are off, which `here` shows that they are.
-        let mut count = unsafe { ffi::pmn_count_even_if_paused(event) } as u64;
+        let mut count = unsafe { ffi::pmn_count_even_if_paused(event, here.level) } as u64;
         ffi::pmn_order_reads();
         let found = match count {
             // SAFETY: As above.

@@ -152,7 +152,7 @@ unsafe extern "C" {
     pub(crate) safe fn pmn_order_reads();
     pub(crate) fn pmn_pmu_paused(event: *mut perf_event, level: usize) -> bool;
     pub(crate) fn pmn_count_by_register(event: *mut perf_event, level: usize) -> i64;
-    pub(crate) fn pmn_count_even_if_paused(event: *mut perf_event) -> i64;
+    pub(crate) fn pmn_count_even_if_paused(event: *mut perf_event, level: usize) -> i64;
     pub(crate) static mut __this_module: module;
     pub(crate) static pmn_file_operations: file_operations;
     pub(crate) static mut pmn_device: miscdevice;

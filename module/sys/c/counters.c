@@ -8,6 +8,7 @@
  *                   look active all the while.
  * has_register()    Whether read_register() knows this event.
  * is_long()         Whether it must call the driver for that, which a quick read leaves out.
+ * OVERDUE           So many events in a register that is not long show that no interrupt folds it.
  * read_register()   The events since the driver last folded the register into the count. The driver
  *                   would do that again. From a probe in the driver itself, that could make it
  *                   loop for ever, or fold a register that it has not yet written.
@@ -53,6 +54,9 @@ static __always_inline bool has_register(struct perf_event *event)
 	return IS_ENABLED(CONFIG_ARM_PMU) &&
 	       event->pmu->capabilities & PERF_PMU_CAP_EXTENDED_HW_TYPE && event->hw.idx >= 0;
 }
+
+/* The driver sets it to interrupt after half of its 32 bits. */
+#define OVERDUE (3ULL << 30)
 
 /* A long count may take two registers. Apple's all have 47 bits or 63. */
 static __always_inline bool is_long(struct perf_event *event)
@@ -138,6 +142,7 @@ static __always_inline bool has_register(struct perf_event *event)
 	       (unsigned int)event->hw.idx < INTEL_PMC_IDX_FIXED_SLOTS;
 }
 
+#define OVERDUE U64_MAX
 #define is_long(event) false
 
 static __always_inline u64 read_register(struct perf_event *event, bool is_long)
@@ -154,6 +159,7 @@ static __always_inline u64 read_register(struct perf_event *event, bool is_long)
 #define has_register(event) \
 	(IS_ENABLED(CONFIG_RISCV_PMU) && (event)->pmu->type == PERF_TYPE_RAW && (event)->hw.idx >= 0)
 
+#define OVERDUE U64_MAX
 #define is_long(event) false
 
 static __always_inline u64 read_register(struct perf_event *event, bool is_long)
@@ -196,8 +202,12 @@ bool pmn_pmu_paused(struct perf_event *event, unsigned long level)
 #define READ_UNLESS_PAUSED	BIT(1)
 #define READ_EVEN_IF_LONG	BIT(2)
 
-/* The count, or -1 if it takes perf to read it, or if @how rules the event out. */
-static __always_inline s64 count_by_register(struct perf_event *event, long level, int how)
+/*
+ * The count, or -1 if it takes perf to read it, or if @how rules the event out. Some PMUs have no
+ * interrupt, so perf must also fold a register that holds over @most, or it would wrap unseen.
+ */
+static __always_inline s64 count_by_register(struct perf_event *event, long level, int how,
+					     u64 most)
 {
 	u64 since, count;
 
@@ -215,16 +225,21 @@ static __always_inline s64 count_by_register(struct perf_event *event, long leve
 	if (how & READ_IN_ORDER)
 		order_reads();
 	/* Unless an NMI has done the folding meanwhile. */
-	return likely(local64_read(&event->count) == count) ? count + since : -1;
+	return likely(since <= most && local64_read(&event->count) == count) ? count + since : -1;
 }
 
 /* Interrupts are off for both. */
 __flatten s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
 {
-	return count_by_register(event, level, READ_IN_ORDER | READ_UNLESS_PAUSED);
+	return count_by_register(event, level, READ_IN_ORDER | READ_UNLESS_PAUSED, OVERDUE);
 }
 
-s64 pmn_count_even_if_paused(struct perf_event *event)
+s64 pmn_count_even_if_paused(struct perf_event *event, unsigned long level)
 {
-	return count_by_register(event, 0, READ_IN_ORDER | READ_EVEN_IF_LONG);
+	/* A paused PMU's register may be half set, and is then not to be folded. */
+	bool may_fold = OVERDUE != U64_MAX && has_register(event) && !is_long(event) &&
+			!pmu_paused(event, level);
+
+	return count_by_register(event, level, READ_IN_ORDER | READ_EVEN_IF_LONG,
+				 may_fold ? OVERDUE : U64_MAX);
 }

@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
+#include <linux/sizes.h>
 
 void perf_event_enable(struct perf_event *event);
 void perf_event_disable(struct perf_event *event);
@@ -180,7 +181,7 @@ __flatten bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_va
 	/* Below ERROR, an exec has taken it away. */
 	if (event->hw.target != current || state < PERF_EVENT_STATE_ERROR)
 		return false;
-	count = count_by_register(event, 0, 0);
+	count = count_by_register(event, 0, 0, SZ_16M);
 	if (count < 0) {
 		if (state == PERF_EVENT_STATE_ACTIVE && !(event->hw.state & PERF_HES_STOPPED))
 			event->pmu->read(event);

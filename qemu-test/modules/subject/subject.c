@@ -266,6 +266,17 @@ static long interrupt_self(unsigned long times)
 }
 #endif
 
+static long skip_cycles(unsigned long cycles)
+{
+#ifdef CONFIG_ARM64
+	write_sysreg(BIT(31), pmintenclr_el1);
+	write_sysreg(read_sysreg(pmccntr_el0) + cycles, pmccntr_el0);
+	return 0;
+#else
+	return -EOPNOTSUPP;
+#endif
+}
+
 static noinline __used void subject_nap(void)
 {
 	RUN(10000);
@@ -296,6 +307,9 @@ static noinline long repeat_markers(unsigned long times)
 	return 0;
 }
 
+/* Kept until a call asks for no pair, so that later calls do nothing but read. */
+static struct perf_event *read_event;
+
 /* Returns in how many of the pairs the count rose. */
 static noinline long repeat_readings(unsigned long times)
 {
@@ -305,19 +319,27 @@ static noinline long repeat_readings(unsigned long times)
 		.config = PERF_COUNT_HW_INSTRUCTIONS,
 		.pinned = 1,
 	};
-	struct perf_event *event;
+	struct perf_event *event = read_event;
 	u64 enabled, running;
 	long rises = 0;
 
-	event = perf_event_create_kernel_counter(&attr, raw_smp_processor_id(), NULL, NULL, NULL);
+	if (!times) {
+		if (event)
+			perf_event_release_kernel(event);
+		read_event = NULL;
+		return 0;
+	}
+	if (!event)
+		event = perf_event_create_kernel_counter(&attr, raw_smp_processor_id(), NULL, NULL,
+							 NULL);
 	if (IS_ERR(event))
 		return PTR_ERR(event);
+	read_event = event;
 	while (again(&times)) {
 		u64 first = perf_event_read_value(event, &enabled, &running);
 
 		rises += perf_event_read_value(event, &enabled, &running) > first;
 	}
-	perf_event_release_kernel(event);
 	return rises;
 }
 
@@ -384,6 +406,8 @@ static long subject_ioctl(struct file *file, unsigned int call, unsigned long nu
 	case SUBJECT_NAP:
 		subject_nap();
 		return 0;
+	case SUBJECT_SKIP_CYCLES:
+		return skip_cycles(number);
 	default:
 		return -ENOTTY;
 	}
@@ -436,6 +460,7 @@ static void __exit subject_exit(void)
 		if (!IS_ERR_OR_NULL(loaders[i]))
 			kthread_stop(loaders[i]);
 	misc_deregister(&device);
+	repeat_readings(0);
 }
 
 module_init(subject_init);

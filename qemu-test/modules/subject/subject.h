@@ -48,6 +48,8 @@ enum subject_call {
 	SUBJECT_NMIS,
 	/* Calls subject_nap(), which runs 10000 instructions and sleeps for a millisecond. */
 	SUBJECT_NAP,
+	/* On arm64, masks the cycle counter's interrupt, as if it had none, and adds to its count. */
+	SUBJECT_SKIP_CYCLES,
 };
 
 #endif

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-/* Regions on machines with two kinds of core, or with many CPUs. */
+/* Regions on machines with two kinds of core, with many CPUs, or with no interrupt from the PMU. */
 #include <stdio.h>
+#include <string.h>
 
 #include "machine.h"
 #include "regions.h"
@@ -101,4 +102,42 @@ TEST_ALONE(a_kretprobes_pool_is_linear_in_the_cpus)
 
 	printf("%ld KiB with a kretprobe, and %ld without\n", with, without);
 	CHECK_NEAR((with - without) / 65, 64, 32);
+}
+
+/* An eighth of the range of a counter of 32 bits. */
+#define LEAP (1 << 29)
+#define LEAPS 20
+
+static void need_leaps(void)
+{
+	if (strcmp(test_machine(), "arm64") && strcmp(test_machine(), "arm64-6.12"))
+		SKIP("only arm64's counters are so short, and its watchdog may have the one of cycles");
+	need_icount();
+	subject_load();
+}
+
+TEST(a_threads_own_count_outlasts_a_wrap_with_no_interrupt)
+{
+	need_leaps();
+	struct monitor m = MONITOR(EVENTS(with_kernel(event_cycles(0))));
+
+	monitor_start(&m);
+	for (uint64_t leaps = 1; leaps <= LEAPS; leaps++) {
+		subject(SUBJECT_SKIP_CYCLES, LEAP);
+		CHECK_NEAR(monitor_count(&m), leaps * LEAP, LEAP / 100);
+	}
+}
+
+TEST(a_pass_outlasts_a_wrap_with_no_interrupt)
+{
+	need_leaps();
+	struct monitor m = regions_start(with_kernel(event_cycles(0)), ATTACH(REGIONS(marker("outer"))));
+
+	for (int leap = 0; leap < LEAPS; leap++) {
+		subject(SUBJECT_BEGIN, 0);
+		subject(SUBJECT_SKIP_CYCLES, LEAP);
+		subject(SUBJECT_END, 0);
+	}
+	CHECK_PASSES(region_result(&m, 0, 0), LEAPS, LEAP, LEAP / 100);
+	CHECK_NEAR(region_result(&m, 0, 0).total.sum / LEAPS, LEAP, LEAP / 100);
 }
