@@ -36,7 +36,7 @@ pub(crate) struct Counters<'a> {
 pub(super) type Stack = passes::Stack<Grid<DEPTH, FRAME_WORDS>>;
 
 /// Task, softirq, interrupt and NMI.
-const LEVELS: usize = 4;
+pub(super) const LEVELS: usize = 4;
 
 /// What happens in a region, besides passes with a value.
 #[derive(Clone, Copy)]

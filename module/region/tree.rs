@@ -18,7 +18,7 @@
 //! the task, and nests through interrupts.
 
 use super::{
-    cpu::CpuState,
+    cpu::{CpuState, LEVELS},
     points::{apart, Ended},
     sleepers::{Arrival, Luggage},
 };
@@ -114,8 +114,9 @@ pub(super) struct CallCost {
 #[repr(C, align(64))]
 struct Walk {
     cursor: AtomicU64,
-    /// How often `before_call` has come, and `call` not yet. An interrupt can land between them.
-    announced: AtomicU32,
+    /// How often `before_call` has come, and `call` not yet, by level: an interrupt can land
+    /// between them.
+    announced: [AtomicU32; LEVELS],
     /// The function of the last hook, if that was `call`. It comes once for each of its names.
     entered: AtomicU64,
     /// The counters whose `since` is of no use, as in a `Missing`.
@@ -139,12 +140,15 @@ impl Walk {
             since.store(reading.load(Relaxed), Relaxed);
         }
         self.unknown.store(missing.any().into(), Relaxed);
-        self.announced.store(0, Relaxed);
+        for announced in &self.announced {
+            announced.store(0, Relaxed);
+        }
         self.cursor.store(cursor, Relaxed);
     }
 
     fn stop(&self, cursor: Cursor) {
-        self.miss(cursor, self.announced.load(Relaxed));
+        let add = |sum: u32, announced: &AtomicU32| sum.wrapping_add(announced.load(Relaxed));
+        self.miss(cursor, self.announced.iter().fold(0, add));
         self.cursor.store(0, Relaxed);
     }
 
@@ -229,7 +233,7 @@ impl Tree {
             let nodes = if target.uses_lane(cpu) { NODES } else { 0 };
             Ok(Walk {
                 cursor: AtomicU64::new(0),
-                announced: AtomicU32::new(0),
+                announced: Default::default(),
                 entered: AtomicU64::new(0),
                 unknown: AtomicU32::new(0),
                 sums: Words::new(cell(nodes as u32, width, 0), Some(cpu))?,
@@ -309,8 +313,8 @@ impl Tree {
         }
         cpu.occupy(here, || {
             self.close::<LIMIT>(cpu, walk, cursor.node(), |cost| &cost.caller, here);
-            let announced = walk.announced.load(Relaxed);
-            walk.announced.store(announced.wrapping_add(1), Relaxed);
+            let announced = &walk.announced[here.level % LEVELS];
+            announced.store(announced.load(Relaxed).wrapping_add(1), Relaxed);
             walk.entered.store(0, Relaxed);
         });
     }
@@ -327,14 +331,15 @@ impl Tree {
             return 0;
         };
         cpu.occupy(here, || {
-            let announced = walk.announced.load(Relaxed);
+            let announced = &walk.announced[here.level % LEVELS];
+            let waiting = announced.load(Relaxed);
             let width = cpu.counters.width().min(LIMIT);
-            // With no announcement, the pass has begun with this call. In an interrupt, a second
-            // name must not take that of the call that was interrupted.
-            let is_new = announced != 0 && walk.entered.load(Relaxed) != ip;
+            // With no announcement, the pass has begun with this call. An interrupt's edges run at
+            // the level that it found, and a second name must not take that level's announcement.
+            let is_new = waiting != 0 && walk.entered.load(Relaxed) != ip;
             walk.entered.store(ip, Relaxed);
             if is_new {
-                walk.announced.store(announced.wrapping_sub(1), Relaxed);
+                announced.store(waiting.wrapping_sub(1), Relaxed);
                 walk.cursor
                     .store(self.descend(walk, cursor, ip, width, here).0, Relaxed);
             }

@@ -138,8 +138,11 @@ static noinline __noclone __used void shapes_long(long instructions)
 /* With icount, the timer rings half-way through shapes_long(). */
 static noinline __noclone __used void shapes_interrupted(long instructions)
 {
+	/* So that the timer finds this task, and no other. */
+	preempt_disable();
 	hrtimer_start(&bell, instructions / 2, HRTIMER_MODE_REL_PINNED_HARD);
 	shapes_long(instructions);
+	preempt_enable();
 	hrtimer_cancel(&bell);
 }
 
