@@ -144,9 +144,11 @@ static void compare(const struct function *function)
 
 	CHECK_GE(busy, 0);
 	/* At the lowest priority, it gives the CPU back as soon as the sleeper wakes. */
-	if (!busy)
-		for (CHECK_EQ(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 }), 0);;)
+	if (!busy) {
+		CHECK_EQ(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 }), 0);
+		for (;;)
 			;
+	}
 	if (isnan(truth))
 		truth = count_around(function->call) - count_around(SUBJECT_FUNCTION);
 	peer_row(function, truth, "perf", with_perf, perf_probe_kinds);

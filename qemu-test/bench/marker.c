@@ -29,8 +29,9 @@ static void run(void *arg)
 /* The difference from an idle call leaves out what is done once. */
 static double with_loop(enum subject_call call)
 {
-	return (bench_cost(run, &(struct loop){ call, PASSES }) -
-		bench_cost(run, &(struct loop){ call, 0 })) / PASSES;
+	double busy = bench_cost(run, &(struct loop){ call, PASSES });
+
+	return (busy - bench_cost(run, &(struct loop){ call, 0 })) / PASSES;
 }
 
 static double per_pass(enum subject_call call)

@@ -6,7 +6,8 @@
 counts() {
 	local meter expected
 	grep -qx "$1" <<<"$MACHINES" || skip "this goes with MACHINE=$1"
-	for expected in 'atomics 100 0 0' 'barriers 0 100 0' 'pmu-reads 0 0 0 1' 'lines 1 0 100'; do
+	# An atomic may be a call, which writes the stack too.
+	for expected in 'atomics 100 0 0' 'barriers 0 100 0' 'pmu-reads 0 0 0 1' 'lines [1-3] 0 100'; do
 		meter=${expected%% *}
 		EMULATE="-plugin $("$TOP/scripts/meter"),count=$meter" PARTS=module assert_status 0 \
 			"$TOP/scripts/vm" --machine "$1" --add "$TOP/qemu-test/host/metered.c" -- env "METER=$meter" ./metered

@@ -31,6 +31,15 @@ check_a_command_is_measured() {
 	assert_match "$(cat stderr)" 'may not trace'
 }
 
+# Some limits hold the samples' rings, but not that of the mappings too.
+test_record_fits_every_limit_on_locked_memory() {
+	prepare
+	for limit in 0 100 300 600 700 900; do
+		as_user 0 "ulimit -l $limit; pmu-notify record --json -e page-faults:u -c 1 -- fault-pages 100"
+		holds '.backend == "perf" and .events[0].samples > 100'
+	done
+}
+
 test_alone_without_the_module() {
 	prepare
 	rmmod pmu_notify
