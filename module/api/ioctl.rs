@@ -36,13 +36,18 @@ pub(super) fn dispatch(monitor: &Shared<Monitor>, command: u32, user: User) -> i
         abi::PMU_NOTIFY_IOC_READ => answer(monitor, user, read),
         abi::PMU_NOTIFY_IOC_START => answer(monitor, user, start),
         abi::PMU_NOTIFY_IOC_STOP => answer(monitor, user, stop),
-        _ => answer(monitor, user, |_, _| other(monitor, command, user)),
+        _ => answer_other(monitor, command, user),
     }
 }
 
 #[inline(never)]
 fn answer(monitor: &Monitor, user: User, call: impl FnOnce(&Monitor, User) -> Outcome) -> isize {
     call(monitor, user).map_or_else(|refusal| refuse(user, refusal), |()| 0)
+}
+
+#[inline(never)]
+fn answer_other(monitor: &Shared<Monitor>, command: u32, user: User) -> isize {
+    answer(monitor, user, |_, _| other(monitor, command, user))
 }
 
 fn other(monitor: &Shared<Monitor>, command: u32, user: User) -> Outcome {

@@ -68,11 +68,10 @@ static __always_inline bool is_long(struct perf_event *event)
 #endif
 }
 
-static __always_inline u64 read_register(struct perf_event *event, bool is_long)
+static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
 #ifdef CONFIG_ARM_PMU
 	u64 last = local64_read(&event->hw.prev_count);
-	unsigned int index = event->hw.idx;
 
 	if (is_long)
 		return (to_arm_pmu(event->pmu)->read_counter(event) - last) &
@@ -145,7 +144,7 @@ static __always_inline bool has_register(struct perf_event *event)
 #define OVERDUE U64_MAX
 #define is_long(event) false
 
-static __always_inline u64 read_register(struct perf_event *event, bool is_long)
+static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
 	u32 low, high;
 
@@ -162,13 +161,13 @@ static __always_inline u64 read_register(struct perf_event *event, bool is_long)
 #define OVERDUE U64_MAX
 #define is_long(event) false
 
-static __always_inline u64 read_register(struct perf_event *event, bool is_long)
+static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
 #ifdef CONFIG_RISCV_PMU
 	struct riscv_pmu *pmu = to_riscv_pmu(event->pmu);
 
 	return (pmu->ctr_read(event) - local64_read(&event->hw.prev_count)) &
-	       GENMASK_ULL(pmu->ctr_get_width(event->hw.idx), 0);
+	       GENMASK_ULL(pmu->ctr_get_width(index), 0);
 #else
 	return 0;
 #endif
@@ -209,18 +208,21 @@ bool pmn_pmu_paused(struct perf_event *event, unsigned long level)
 static __always_inline s64 count_by_register(struct perf_event *event, long level, int how,
 					     u64 most)
 {
+	unsigned int index;
 	u64 since, count;
 
 	if (unlikely(READ_ONCE(event->oncpu) != raw_smp_processor_id() ||
 		     event->hw.state & PERF_HES_STOPPED || !has_register(event) ||
-		     (!(how & READ_EVEN_IF_LONG) && is_long(event)) ||
-		     (how & READ_UNLESS_PAUSED && pmu_paused(event, level))))
+		     (!(how & READ_EVEN_IF_LONG) && is_long(event))))
+		return -1;
+	index = event->hw.idx;
+	if (how & READ_UNLESS_PAUSED && unlikely(pmu_paused(event, level)))
 		return -1;
 	count = local64_read(&event->count);
 	if (how & READ_IN_ORDER)
 		order_reads();
 	barrier();
-	since = read_register(event, how & READ_EVEN_IF_LONG && is_long(event));
+	since = read_register(event, index, how & READ_EVEN_IF_LONG && is_long(event));
 	barrier();
 	if (how & READ_IN_ORDER)
 		order_reads();
