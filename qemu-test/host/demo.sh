@@ -31,3 +31,16 @@ test_the_manuals_worked_case_runs_as_written() {
 	assert_match "$(<case.md)" "line $line,"
 	assert_eq "$(grep -om1 '[a-z]*\.[ch]:[0-9]*' stdout)" "ledger.c:$line"
 }
+
+# A comparison may find a rise, and the doctor something to say of a guest.
+test_every_command_of_the_manual_runs_as_written() {
+	grep -qx arm64 <<<"$MACHINES" || skip "they run on arm64"
+	sed -nE 's/^    ((pmu-notify|perf|insmod) .*)/\1/p' "$TOP"/{README.md,docs/*.md} >commands
+	assert [ "$(wc -l <commands)" -gt 30 ]
+	# shellcheck disable=SC2016
+	assert_status 0 "$TOP/scripts/vm" --tools --add commands -- sh -c 'while read -r line; do
+		sh -c "$line" >output 2>&1 </dev/null
+		case $?:$line in 0:* | "1:pmu-notify compare"* | "1:pmu-notify doctor"*) ;; *) echo "$line" && cat output ;; esac
+	done <commands'
+	assert_eq "$(<stdout)" ''
+}
