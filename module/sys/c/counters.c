@@ -142,7 +142,11 @@ static __always_inline bool has_register(struct perf_event *event)
 }
 
 #define OVERDUE U64_MAX
-#define is_long(event) false
+
+static __always_inline bool is_long(struct perf_event *event)
+{
+	return false;
+}
 
 static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
@@ -159,7 +163,11 @@ static __always_inline u64 read_register(struct perf_event *event, unsigned int 
 	(IS_ENABLED(CONFIG_RISCV_PMU) && (event)->pmu->type == PERF_TYPE_RAW && (event)->hw.idx >= 0)
 
 #define OVERDUE U64_MAX
-#define is_long(event) false
+
+static __always_inline bool is_long(struct perf_event *event)
+{
+	return false;
+}
 
 static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
@@ -239,7 +247,7 @@ __flatten s64 pmn_count_by_register(struct perf_event *event, unsigned long leve
 s64 pmn_count_even_if_paused(struct perf_event *event, unsigned long level)
 {
 	/* A paused PMU's register may be half set, and is then not to be folded. */
-	bool may_fold = OVERDUE != U64_MAX && has_register(event) && !is_long(event) &&
+	bool may_fold = IS_ENABLED(CONFIG_ARM64) && has_register(event) && !is_long(event) &&
 			!pmu_paused(event, level);
 
 	return count_by_register(event, level, READ_IN_ORDER | READ_EVEN_IF_LONG,

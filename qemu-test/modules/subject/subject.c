@@ -280,7 +280,7 @@ static long skip_cycles(unsigned long cycles)
 static noinline __used void subject_nap(void)
 {
 	RUN(10000);
-	usleep_range(1000, 1000);
+	usleep_range(1000, 1001);
 	barrier();
 }
 
