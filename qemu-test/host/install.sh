@@ -44,10 +44,13 @@ run_installed() {
 	inside sh -ec 'cd /tmp; cc -Wall -Werror -o program program.c $(pkg-config --cflags --libs pmu_notify)'
 	mkdir -p stage/{system,bin,lib}
 	inside /tmp/gather "$release" | tar -xC stage/system
-	cp "$here/guest.sh" "$TOP/qemu-test/lib/test.sh" stage/lib
+	cp "$here"/{guest,recipes}.sh "$TOP/qemu-test/lib/test.sh" stage/lib
 	cp "$SYSROOT/usr/bin/jq" stage/bin
-	TIMEOUT=300 "$SCRIPTS/boot" debian "$PWD/stage" sh /lib/guest.sh "$release"
+	TIMEOUT=600 "$SCRIPTS/boot" "$(guest)" "$PWD/stage" sh /lib/guest.sh "$release"
 }
+
+# The same kernel has a PMU on debian-pmu, but only those who ask for it wait for its emulator.
+guest() { grep -x debian-pmu <<<"$MACHINES" || echo debian; }
 
 test_debian_packages() {
 	start
@@ -127,6 +130,15 @@ test_cargo_takes_it_from_git() {
 	in_root cargo new --vcs none client
 	cd client || exit
 	in_root cargo add --git "$url" pmu-notify
-	echo 'fn main() { println!("{}", "page-faults:u".parse::<pmu_notify::Event>().unwrap()) }' >src/main.rs
-	assert_eq "$(in_root cargo run -q)" page-faults:u
+	cp "$TOP/qemu-test/host/install/program.rs" src/main.rs
+	in_root cargo install --debug --path . --root ../installed
+	cd .. || exit
+
+	PARTS=module "$SCRIPTS/modules" debian stage/modules
+	mkdir stage/{bin,lib}
+	in_root llvm-strip -o stage/bin/pmu-notify installed/bin/pmu-notify
+	cp installed/bin/client stage/bin/program
+	cp "$TOP"/qemu-test/{host/install/recipes.sh,lib/test.sh} stage/lib
+	TOOLS=1 TIMEOUT=600 "$SCRIPTS/boot" "$(guest)" "$PWD/stage" \
+		sh -euc '. /lib/test.sh; . /lib/recipes.sh; try_recipes env program'
 }

@@ -5,6 +5,8 @@
 set -eu
 # shellcheck source=../../lib/test.sh
 . /lib/test.sh
+# shellcheck source=recipes.sh
+. /lib/recipes.sh
 
 system() { chroot /system /usr/bin/env -i PATH=/usr/local/bin:/usr/bin "$@"; }
 
@@ -23,8 +25,8 @@ for _ in $(seq 100); do
 done
 assert_eq "$(stat -c '%g %a' /dev/pmu_notify)" "$group 660"
 
-assert_eq "$(system setpriv --reuid 1000 --regid 1000 --groups "$group" /tmp/program)" 100
-assert_status 1 system setpriv --reuid 1000 --regid 1000 --clear-groups /tmp/program
+assert_eq "$(system setpriv --reuid 1000 --regid 1000 --groups "$group" /tmp/program page-faults:u 100)" 100
+assert_status 1 system setpriv --reuid 1000 --regid 1000 --clear-groups /tmp/program page-faults:u 100
 assert_match "$(cat stderr)" 'may not open'
 
 # reads N: the passes through vfs_read of a dd that reads N times, beyond its start.
@@ -37,6 +39,8 @@ reads() {
 few=$(reads 100)
 many=$(reads 1100)
 assert_eq $((many - few)) 1000
+
+try_recipes system /tmp/program
 
 # The command finds its preload library.
 assert_match "$(system pmu-notify sigprof -e page-faults:u -c 1M -- env)" '^LD_PRELOAD=/usr/.*libpmu_notify_preload'

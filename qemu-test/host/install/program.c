@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-/* A user's program: prints the handler's calls for 10,000 page faults, at one in 100. */
+/* A user's program: prints the overflows of an event, at a period, over 10,000 page faults. */
 #include <err.h>
 #include <linux/pmu_notify.h>
 #include <pmu_notify.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 static volatile int calls;
@@ -14,10 +15,13 @@ static void handler(const struct pmu_notify_sample *sample, void *unused)
 	calls += sample->overflows;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-	struct pmu_notify *monitor = pmu_notify_register_event("page-faults:u", 100, handler, NULL);
+	struct pmu_notify *monitor;
 
+	if (argc != 3)
+		errx(2, "usage: program EVENT PERIOD");
+	monitor = pmu_notify_register_event(argv[1], atol(argv[2]), handler, NULL);
 	if (!monitor)
 		errx(1, "%s", pmu_notify_error());
 	for (int i = 0; i < 10000; i++) {
