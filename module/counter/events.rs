@@ -286,6 +286,11 @@ impl Events {
             group.parts.epoch.fetch_add(1, Relaxed);
             self.placed().for_each(|placed| placed.event.enable());
         }
+        Ok(())
+    }
+
+    /// Refuses an enabled event that has found no free counter.
+    pub(crate) fn check_room(&self) -> Outcome {
         match self.placed().find(|placed| placed.event.is_evicted()) {
             Some(placed) => Err(Refusal::NO_FREE_COUNTER.of(placed.counter)),
             None => Ok(()),

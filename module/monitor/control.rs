@@ -112,7 +112,7 @@ impl Control {
             events.restart_periods(None, group)?;
         }
         events.wait_for_exec(on_exec, group);
-        if let Err(refusal) = self.enable(&mut raw) {
+        if let Err(refusal) = self.enable_all(&mut raw) {
             self.events.disable(&mut raw, &self.session.group);
             self.settle();
             return Err(refusal);
@@ -134,6 +134,11 @@ impl Control {
         self.session.group.parts.evicted.clear();
         self.session.group.counters().for_each(Counter::open);
         self.events.enable(before, &self.session.group)
+    }
+
+    fn enable_all(&mut self, before: &mut Values) -> Outcome {
+        self.enable(before)?;
+        self.events.check_room()
     }
 
     #[inline]
@@ -206,13 +211,19 @@ impl Control {
         if let Some(regions) = &mut self.regions {
             regions.reset();
         }
-        if self.events.has_periods() {
-            return self.restart(None, true);
+        let outcome = if self.events.has_periods() {
+            self.restart(None, true)
+        } else {
+            let mut raw = Values::new();
+            self.events.read(&mut raw, &self.session.group);
+            IrqOff::with(|irq_off| self.session.group.totals.reset(&raw, irq_off));
+            Ok(())
+        };
+        // The marks have gone, and a CPU may still lack its events.
+        if self.session.group.totals.is_running() {
+            self.refresh();
         }
-        let mut raw = Values::new();
-        self.events.read(&mut raw, &self.session.group);
-        IrqOff::with(|irq_off| self.session.group.totals.reset(&raw, irq_off));
-        Ok(())
+        outcome
     }
 
     pub(crate) fn set_period(&mut self, counter: usize, period: u64) -> Outcome {
@@ -237,10 +248,10 @@ impl Control {
 
         let enabled = self.enable(&mut raw);
         IrqOff::with(|irq_off| self.session.group.totals.start(&raw, false, irq_off));
-        match enabled {
+        match enabled.inspect_err(|_| self.mark_incomplete()) {
             // The values say so.
             Err(refusal) if refusal.reason == Refusal::NO_FREE_COUNTER.reason => restarted,
-            _ => restarted.and(enabled.inspect_err(|_| self.mark_incomplete())),
+            enabled => restarted.and(enabled),
         }
     }
 
@@ -291,7 +302,7 @@ impl Control {
     fn calibrated_regions(&mut self, request: &Request, ledger: &Arc<Ledger>) -> Outcome<Regions> {
         let mut raw = Values::new();
         self.events.refresh(&self.session.group)?;
-        let regions = self.enable(&mut raw).and_then(|()| {
+        let regions = self.enable_all(&mut raw).and_then(|()| {
             let group = &self.session.group;
             let counters = Counters {
                 target: self.events.target(),

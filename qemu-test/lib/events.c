@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* The events that tests count. */
+#include <linux/hw_breakpoint.h>
+
 #include "machine.h"
 #include "monitor.h"
 
@@ -44,6 +46,16 @@ struct pmu_notify_event event_dtlb_misses(uint64_t period)
 			  PERF_COUNT_HW_CACHE_DTLB | PERF_COUNT_HW_CACHE_OP_READ << 8 |
 				  PERF_COUNT_HW_CACHE_RESULT_MISS << 16,
 			  period);
+}
+
+struct pmu_notify_event event_writes(const volatile long *watched, uint64_t period)
+{
+	struct pmu_notify_event event = event_user(PERF_TYPE_BREAKPOINT, 0, period);
+
+	event.bp_type = HW_BREAKPOINT_W;
+	event.config1 = (uintptr_t)watched;
+	event.config2 = sizeof(*watched);
+	return event;
 }
 
 struct pmu_notify_event with_kernel(struct pmu_notify_event event)

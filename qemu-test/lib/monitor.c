@@ -52,6 +52,12 @@ void monitor_map(struct monitor *m)
 	CHECK(m->rings != MAP_FAILED);
 }
 
+void need_breakpoints(void)
+{
+	if (!(device_info().features & PMU_NOTIFY_FEATURE_BREAKPOINTS))
+		SKIP("breakpoints are refused on this architecture");
+}
+
 struct monitor monitor_configure(int fd, struct pmu_notify_config config)
 {
 	struct monitor m = { .fd = fd, .config = config };

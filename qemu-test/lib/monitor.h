@@ -30,6 +30,7 @@ struct pmu_notify_event event_cycles(uint64_t period);
 struct pmu_notify_event event_instructions(uint64_t period);
 struct pmu_notify_event event_clock(uint64_t period);
 struct pmu_notify_event event_dtlb_misses(uint64_t period);
+struct pmu_notify_event event_writes(const volatile long *watched, uint64_t period);
 
 /* Cycles, or the clock on a machine without them. */
 struct pmu_notify_event event_time(uint64_t period);
@@ -70,6 +71,7 @@ struct monitor {
 extern const char *device_path;
 int device_open(void);
 struct pmu_notify_info device_info(void);
+void need_breakpoints(void);
 
 /* Configures an open file, and maps its rings if it has any. */
 struct monitor monitor_configure(int fd, struct pmu_notify_config config);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* What a sample says. */
-#include <linux/hw_breakpoint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "machine.h"
@@ -339,7 +339,7 @@ TEST(a_deep_stack_is_cut_and_marked)
 	}
 }
 
-static volatile uint64_t watched;
+static volatile long watched;
 
 static void write_watched(size_t times)
 {
@@ -349,12 +349,9 @@ static void write_watched(size_t times)
 
 TEST(a_watchpoint_fires_once_for_each_access_or_is_refused)
 {
-	struct pmu_notify_event event = event_user(PERF_TYPE_BREAKPOINT, 0, 1);
+	struct pmu_notify_event event = event_writes(&watched, 1);
 	struct monitor m;
 
-	event.bp_type = HW_BREAKPOINT_W;
-	event.config1 = (uintptr_t)&watched;
-	event.config2 = sizeof(watched);
 	if (!(device_info().features & PMU_NOTIFY_FEATURE_BREAKPOINTS)) {
 		CHECK_REFUSED(device_open(), CONFIGURE, &CONFIG(EVENTS(event)), EOPNOTSUPP, BREAKPOINT, 0);
 		return;

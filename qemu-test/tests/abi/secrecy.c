@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* No kernel address or stale byte reaches a caller without CAP_PERFMON. */
-#include <linux/hw_breakpoint.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
@@ -138,13 +137,9 @@ TEST(a_data_address_in_the_kernel_reads_as_zero)
 
 TEST(a_user_cannot_watch_a_kernel_address)
 {
-	struct pmu_notify_event event = event_user(PERF_TYPE_BREAKPOINT, 0, 1);
+	need_breakpoints();
+	struct pmu_notify_event event = event_writes((long *)kernel_symbol("init_task"), 1);
 
-	if (!(device_info().features & PMU_NOTIFY_FEATURE_BREAKPOINTS))
-		SKIP("breakpoints are refused on this architecture");
-	event.bp_type = HW_BREAKPOINT_W;
-	event.config1 = kernel_symbol("init_task");
-	event.config2 = 8;
 	become_plain_user();
 	CHECK_EQ(ioctl(device_open(), PMU_NOTIFY_IOC_CONFIGURE, &CONFIG(EVENTS(event))), -1);
 }
