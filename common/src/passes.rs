@@ -9,7 +9,8 @@ use super::abi::{PMU_NOTIFY_MAX_COUNTERS, PMU_NOTIFY_MAX_DEPTH};
 use super::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use core::ops::{BitOr, Deref};
 
-const MAX_COUNTERS: usize = PMU_NOTIFY_MAX_COUNTERS as usize;
+/// The most counters that a monitor has.
+pub const MAX_COUNTERS: usize = PMU_NOTIFY_MAX_COUNTERS as usize;
 
 /// The most passes that a stack holds.
 pub const DEPTH: usize = PMU_NOTIFY_MAX_DEPTH as usize;

@@ -20,7 +20,7 @@ use crate::{
 use core::mem::size_of;
 use kernel::prelude::*;
 
-pub(crate) const MAX_COUNTERS: usize = abi::PMU_NOTIFY_MAX_COUNTERS as usize;
+pub(crate) use crate::common::passes::MAX_COUNTERS;
 
 /// The flags of `PMU_NOTIFY_IOC_CONFIGURE`.
 pub(crate) const FLAGS: u32 = abi::PMU_NOTIFY_CONFIG_CHILDREN

@@ -49,7 +49,7 @@ impl Alarm {
         let window = self.windows.get(lane)?;
         let count = |counter: usize| {
             let cell = lane.wrapping_mul(self.counters).wrapping_add(counter);
-            self.peeks.peek(cell, irq_off).count()
+            self.peeks.peek(cell, irq_off)
         };
         window.close(
             count(self.watched),

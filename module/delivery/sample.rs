@@ -147,7 +147,7 @@ impl Sampler {
         if wanted(abi::PMU_NOTIFY_FIELD_VALUES) {
             let first = ring.lane().wrapping_mul(self.counters);
             for cell in first..first.wrapping_add(self.counters) {
-                let count = self.peeks.peek(cell, irq_off).count();
+                let count = self.peeks.peek(cell, irq_off);
                 values.push(count.unwrap_or(abi::PMU_NOTIFY_NO_VALUE));
             }
         }

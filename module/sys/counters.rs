@@ -3,17 +3,12 @@
 //! Reading all of a monitor's counters on one CPU, in any context.
 
 use super::{event::Cell, ffi, Here, Peeks};
-use crate::{
-    abi::PMU_NOTIFY_MAX_COUNTERS,
-    common::passes::{Counts, Missing},
-};
+use crate::common::passes::{Counts, Missing, MAX_COUNTERS};
 use core::{
     ptr::NonNull,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 use kernel::{prelude::*, sync::Arc};
-
-const MAX_COUNTERS: usize = PMU_NOTIFY_MAX_COUNTERS as usize;
 
 /// To take nothing from a reading.
 pub(crate) static NO_COUNTS: Counts = [const { AtomicU64::new(0) }; MAX_COUNTERS];
@@ -102,22 +97,15 @@ impl CpuCounters {
         let Some(event) = self.cells().get(counter).and_then(Cell::load) else {
             return (0, Missing::ABSENT);
         };
-        let event = event.as_ptr();
+        let (event, mut count) = (event.as_ptr(), 0);
         // SAFETY: A cell's event lasts while interrupts are off, which `here` shows that they are.
-        let mut count = unsafe { ffi::pmn_count_even_if_paused(event, here.level) } as u64;
-        ffi::pmn_order_reads();
-        let found = match count {
-            // SAFETY: As above.
-            u64::MAX => unsafe { ffi::pmn_event_peek(event, &mut count) },
-            _ => ffi::pmn_peek::Live,
-        };
-        ffi::pmn_order_reads();
+        let found = unsafe { ffi::pmn_event_peek(event, here.level, &mut count) };
         // SAFETY: As above, and it is asked only of an event that is active on this CPU.
         let is_paused = || unsafe { ffi::pmn_pmu_paused(event, here.level) };
         match found {
             ffi::pmn_peek::Live if !is_paused() => (count, Missing::NONE),
-            ffi::pmn_peek::Live | ffi::pmn_peek::Paused => (count, Missing::PAUSED),
             ffi::pmn_peek::Absent => (0, Missing::ABSENT),
+            _ => (count, Missing::PAUSED),
         }
     }
 }

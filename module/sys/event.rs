@@ -14,7 +14,7 @@ use super::{
     ffi::{self, perf_event},
     table,
     upcalls::Overflows,
-    Instance, IrqOff, Rcu, Shared, Task,
+    Here, Instance, IrqOff, Rcu, Shared, Task,
 };
 use crate::{
     abi,
@@ -211,26 +211,6 @@ impl Drop for Event {
     }
 }
 
-/// What a look at a counter found.
-#[derive(Clone, Copy)]
-pub(crate) enum Peek {
-    /// It is counting on this CPU. In the PMU's own interrupt, it only looks so.
-    Live(u64),
-    /// It is throttled, or waits for a CPU with its kind of PMU.
-    Paused(u64),
-    /// It is disabled, evicted, gone, or on another CPU.
-    Absent,
-}
-
-impl Peek {
-    pub(crate) fn count(self) -> Option<u64> {
-        match self {
-            Self::Live(count) | Self::Paused(count) => Some(count),
-            Self::Absent => None,
-        }
-    }
-}
-
 /// A place in [`Peeks`]. Only an [`Event`] can fill it, with itself.
 ///
 /// # Invariants
@@ -267,19 +247,14 @@ impl Peeks {
         self.0.get(index)?.load().map(NonNull::as_ptr)
     }
 
-    /// The count since the event was made. Safe in NMI.
+    /// The count since the event was made. `None` if it is disabled, evicted, gone or on another
+    /// CPU, or if its driver is in the middle of a change. Safe in NMI.
     #[inline]
-    pub(crate) fn peek(&self, index: usize, _irq_off: &IrqOff) -> Peek {
-        let Some(event) = self.event(index) else {
-            return Peek::Absent;
-        };
-        let mut count = 0;
+    pub(crate) fn peek(&self, index: usize, irq_off: &IrqOff) -> Option<u64> {
+        let (event, level, mut count) = (self.event(index)?, Here::new(irq_off).level, 0);
         // SAFETY: A cell's event lasts while interrupts are off.
-        match unsafe { ffi::pmn_event_peek(event, &mut count) } {
-            ffi::pmn_peek::Live => Peek::Live(count),
-            ffi::pmn_peek::Paused => Peek::Paused(count),
-            ffi::pmn_peek::Absent => Peek::Absent,
-        }
+        let found = unsafe { ffi::pmn_event_peek(event, level, &mut count) };
+        matches!(found, ffi::pmn_peek::Live | ffi::pmn_peek::Paused).then_some(count)
     }
 
     /// What [`Event::read`] would give, if the event follows the current task. For task context.

@@ -31,7 +31,7 @@ pub(super) unsafe extern "C" fn pmn_on_parting(
     // SAFETY: An event holds its handler until it has left its task. Each is freed a grace period
     // after that, and none ends while interrupts are off.
     let (handler, instance) = unsafe {
-        ffi::pmn_event_peek(event, &mut 0);
+        ffi::pmn_event_fold(event);
         (
             Shared::<Overflows>::borrow_raw(handler),
             Instance::new(event),
@@ -76,7 +76,7 @@ impl<'a> Instance<'a> {
         // SAFETY: Only our events have a handler as their context, and no grace period ends while
         // interrupts are off.
         unsafe {
-            ffi::pmn_event_peek(raw, &mut 0);
+            ffi::pmn_event_fold(raw);
             Some(Self::new(raw))
         }
     }

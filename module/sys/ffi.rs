@@ -34,7 +34,8 @@ pub(crate) const PMN_DESCRIPTION_SIZE: u32 = 1024;
 pub(crate) enum pmn_peek {
     Live = 0,
     Paused = 1,
-    Absent = 2,
+    Changing = 2,
+    Absent = 3,
 }
 #[repr(u32)]
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -149,10 +150,11 @@ unsafe extern "C" {
     pub(crate) safe fn pmn_cpu_ids() -> u32;
     pub(crate) safe fn pmn_cond_resched();
     pub(crate) safe fn pmn_pmu_identify();
-    pub(crate) safe fn pmn_order_reads();
     pub(crate) fn pmn_pmu_paused(event: *mut perf_event, level: usize) -> bool;
     pub(crate) fn pmn_count_by_register(event: *mut perf_event, level: usize) -> i64;
-    pub(crate) fn pmn_count_even_if_paused(event: *mut perf_event, level: usize) -> i64;
+    pub(crate) fn pmn_event_fold(event: *mut perf_event) -> bool;
+    pub(crate) fn pmn_event_peek(event: *mut perf_event, level: usize, count: *mut u64)
+        -> pmn_peek;
     pub(crate) static mut __this_module: module;
     pub(crate) static pmn_file_operations: file_operations;
     pub(crate) static mut pmn_device: miscdevice;
@@ -195,7 +197,6 @@ unsafe extern "C" {
     pub(crate) fn pmn_events_part(execs: bool);
     pub(crate) fn pmn_event_running_time(event: *mut perf_event) -> u64;
     pub(crate) fn pmn_event_read_own(event: *mut perf_event, value: *mut pmu_notify_value) -> bool;
-    pub(crate) fn pmn_event_peek(event: *mut perf_event, count: *mut u64) -> pmn_peek;
     pub(crate) safe fn pmn_fprobes_new() -> *mut pmn_fprobes;
     pub(crate) fn pmn_fprobes_arm_members(
         all: *mut pmn_fprobes,

@@ -8,7 +8,8 @@
  *                   look active all the while.
  * has_register()    Whether read_register() knows this event.
  * is_long()         Whether it must call the driver for that, which a quick read leaves out.
- * OVERDUE           So many events in a register that is not long show that no interrupt folds it.
+ * overdue()         So many events in a register that is not long show that no interrupt folds it.
+ * may_be_stale()    Whether the driver may have folded the register, and not yet written it.
  * read_register()   The events since the driver last folded the register into the count. The driver
  *                   would do that again. From a probe in the driver itself, that could make it
  *                   loop for ever, or fold a register that it has not yet written.
@@ -56,7 +57,9 @@ static __always_inline bool has_register(struct perf_event *event)
 }
 
 /* The driver sets it to interrupt after half of its 32 bits. */
-#define OVERDUE (3ULL << 30)
+#define overdue(event) (3ULL << 30)
+
+#define may_be_stale(event, level) false
 
 /* A long count may take two registers. Apple's all have 47 bits or 63. */
 static __always_inline bool is_long(struct perf_event *event)
@@ -141,12 +144,9 @@ static __always_inline bool has_register(struct perf_event *event)
 	       (unsigned int)event->hw.idx < INTEL_PMC_IDX_FIXED_SLOTS;
 }
 
-#define OVERDUE U64_MAX
-
-static __always_inline bool is_long(struct perf_event *event)
-{
-	return false;
-}
+#define overdue(event) U64_MAX
+#define is_long(event) false
+#define may_be_stale(event, level) false
 
 static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
@@ -162,12 +162,22 @@ static __always_inline u64 read_register(struct perf_event *event, unsigned int 
 #define has_register(event) \
 	(IS_ENABLED(CONFIG_RISCV_PMU) && (event)->pmu->type == PERF_TYPE_RAW && (event)->hw.idx >= 0)
 
-#define OVERDUE U64_MAX
+#define is_long(event) false
 
-static __always_inline bool is_long(struct perf_event *event)
+/* The number of a register's top bit. The event may be on its way off another CPU. */
+static inline int top_bit(struct perf_event *event)
 {
-	return false;
+#ifdef CONFIG_RISCV_PMU
+	int index = READ_ONCE(event->hw.idx);
+
+	if (has_register(event) && index >= 0)
+		return to_riscv_pmu(event->pmu)->ctr_get_width(index);
+#endif
+	return 63;
 }
+
+/* Without Sscofpmf there is no interrupt. */
+#define overdue(event) (3ULL << (top_bit(event) - 1))
 
 static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
@@ -193,12 +203,19 @@ static __always_inline bool pmu_paused(struct perf_event *event, unsigned long l
 	       pmu_disabled(event);
 }
 
-#endif
-
-__rust_safe void pmn_order_reads(void)
+/* The interrupt writes the registers that have overflowed only after the last callback. */
+static inline bool may_be_stale(struct perf_event *event, unsigned long level)
 {
-	order_reads();
+#ifdef CONFIG_RISCV_PMU
+	/* It counts up from below zero. */
+	return is_sampling_event(event) && pmu_paused(event, level) &&
+	       !(to_riscv_pmu(event->pmu)->ctr_read(event) & BIT_ULL(top_bit(event)));
+#else
+	return false;
+#endif
 }
+
+#endif
 
 bool pmn_pmu_paused(struct perf_event *event, unsigned long level)
 {
@@ -238,18 +255,80 @@ static __always_inline s64 count_by_register(struct perf_event *event, long leve
 	return likely(since <= most && local64_read(&event->count) == count) ? count + since : -1;
 }
 
-/* Interrupts are off for both. */
+/* Interrupts are off. */
 __flatten s64 pmn_count_by_register(struct perf_event *event, unsigned long level)
 {
-	return count_by_register(event, level, READ_IN_ORDER | READ_UNLESS_PAUSED, OVERDUE);
+	return count_by_register(event, level, READ_IN_ORDER | READ_UNLESS_PAUSED, overdue(event));
 }
 
-s64 pmn_count_even_if_paused(struct perf_event *event, unsigned long level)
+static inline bool is_counting(struct perf_event *event)
 {
-	/* A paused PMU's register may be half set, and is then not to be folded. */
-	bool may_fold = IS_ENABLED(CONFIG_ARM64) && has_register(event) && !is_long(event) &&
-			!pmu_paused(event, level);
+	return !(event->hw.state & PERF_HES_STOPPED) &&
+	       (is_software_event(event) || event->hw.idx >= 0);
+}
 
-	return count_by_register(event, level, READ_IN_ORDER | READ_EVEN_IF_LONG,
-				 may_fold ? OVERDUE : U64_MAX);
+/*
+ * Perf calls a clock active before it has noted the starting time, and a read in
+ * between would add the whole time since the last stop, or since boot, for good.
+ * It starts, stops and reads events only under the context's lock.
+ */
+static inline bool clock_is_changing(struct perf_event *event)
+{
+	return event->orig_type == PERF_TYPE_SOFTWARE &&
+	       event->attr.config <= PERF_COUNT_SW_TASK_CLOCK &&
+	       raw_spin_is_locked(&event->ctx->lock);
+}
+
+/*
+ * Has the driver bring the count up to date, if the event counts on this CPU. Returns false if that
+ * could meet the driver itself. Interrupts are off.
+ */
+noinline bool pmn_event_fold(struct perf_event *event)
+{
+	/* No callback folds the others, unless they are overdue. */
+	bool exclusive = !is_software_event(event) && !has_register(event);
+
+	if (READ_ONCE(event->oncpu) != raw_smp_processor_id() || !is_counting(event))
+		return true;
+	if (clock_is_changing(event) || (exclusive && !raw_spin_trylock(&event->ctx->lock)))
+		return false;
+	event->pmu->read(event);
+	if (exclusive)
+		raw_spin_unlock(&event->ctx->lock);
+	return true;
+}
+
+/* While perf reprograms a PMU its events are changing, and their counts are not to be trusted. */
+enum pmn_peek { PMN_PEEK_LIVE, PMN_PEEK_PAUSED, PMN_PEEK_CHANGING, PMN_PEEK_ABSENT };
+
+/* The count alone, in any context with interrupts off: a callback can come in the middle of perf. */
+enum pmn_peek pmn_event_peek(struct perf_event *event, unsigned long level, u64 *count)
+{
+	int state = READ_ONCE(event->state);
+	bool may_fold;
+
+	*count = local64_read(&event->count);
+	if (state != PERF_EVENT_STATE_ACTIVE)
+		return state == PERF_EVENT_STATE_INACTIVE ? PMN_PEEK_PAUSED : PMN_PEEK_ABSENT;
+	if (READ_ONCE(event->oncpu) != raw_smp_processor_id())
+		return PMN_PEEK_ABSENT;
+	if (is_counting(event)) {
+		if (has_register(event) && may_be_stale(event, level))
+			return PMN_PEEK_ABSENT;
+		/* A paused PMU's register may be half set, and is then not to be folded. */
+		may_fold = !IS_ENABLED(CONFIG_X86) && has_register(event) && !is_long(event) &&
+			   !pmu_paused(event, level);
+		*count = count_by_register(event, level, READ_IN_ORDER | READ_EVEN_IF_LONG,
+					   may_fold ? overdue(event) : U64_MAX);
+	}
+	if (*count == U64_MAX) {
+		order_reads();
+		if (!pmn_event_fold(event))
+			return PMN_PEEK_ABSENT;
+		order_reads();
+		*count = local64_read(&event->count);
+	}
+	if (!is_software_event(event) && pmu_disabled(event))
+		return PMN_PEEK_CHANGING;
+	return is_counting(event) ? PMN_PEEK_LIVE : PMN_PEEK_PAUSED;
 }

@@ -183,8 +183,8 @@ __flatten bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_va
 		return false;
 	count = count_by_register(event, 0, 0, SZ_16M);
 	if (count < 0) {
-		if (state == PERF_EVENT_STATE_ACTIVE && !(event->hw.state & PERF_HES_STOPPED))
-			event->pmu->read(event);
+		if (!pmn_event_fold(event))
+			return false;
 		count = local64_read(&event->count);
 	}
 	delta = state >= PERF_EVENT_STATE_INACTIVE ? time_since_update(event) : 0;
@@ -197,39 +197,4 @@ __flatten bool pmn_event_read_own(struct perf_event *event, struct pmu_notify_va
 	if (state == PERF_EVENT_STATE_ACTIVE)
 		value->time_running += delta;
 	return true;
-}
-
-enum pmn_peek { PMN_PEEK_LIVE, PMN_PEEK_PAUSED, PMN_PEEK_ABSENT };
-
-/*
- * Perf calls a clock active before it has noted the starting time, and a read in
- * between would add the whole time since the last stop, or since boot, for good.
- * It starts and stops events only under the context's lock.
- */
-static inline bool clock_is_changing(struct perf_event *event)
-{
-	return event->orig_type == PERF_TYPE_SOFTWARE &&
-	       event->attr.config <= PERF_COUNT_SW_TASK_CLOCK &&
-	       raw_spin_is_locked(&event->ctx->lock);
-}
-
-/* The count alone, in any context with interrupts off: an NMI can land in the middle of perf. */
-enum pmn_peek pmn_event_peek(struct perf_event *event, u64 *count)
-{
-	int state = READ_ONCE(event->state);
-	enum pmn_peek result = PMN_PEEK_PAUSED;
-
-	if (state < PERF_EVENT_STATE_INACTIVE)
-		return PMN_PEEK_ABSENT;
-	if (state == PERF_EVENT_STATE_ACTIVE) {
-		if (READ_ONCE(event->oncpu) != raw_smp_processor_id() || clock_is_changing(event))
-			return PMN_PEEK_ABSENT;
-		if (!(event->hw.state & PERF_HES_STOPPED) &&
-		    (is_software_event(event) || event->hw.idx >= 0)) {
-			event->pmu->read(event);
-			result = PMN_PEEK_LIVE;
-		}
-	}
-	*count = local64_read(&event->count);
-	return result;
 }

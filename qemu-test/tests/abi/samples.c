@@ -236,6 +236,73 @@ TEST(hardware_values_in_a_hardware_overflow)
 	}
 }
 
+/* The driver reads a counter until nobody else has, and each of its reads is a sample here. */
+TEST(values_taken_inside_the_drivers_read_leave_it_alone)
+{
+	need_cycles();
+	if (access("/sys/kernel/tracing/events/msr/rdpmc", F_OK))
+		SKIP("only x86 has a tracepoint in its driver's read");
+	struct monitor m = MONITOR(EVENTS(event_tracepoint("msr/rdpmc", 1), with_kernel(event_cycles(0))),
+				   ON_CPUS(1), .ring_size = RING, .fields = PMU_NOTIFY_FIELD_VALUES);
+	uint64_t count, last = 0;
+
+	monitor_start(&m);
+	for (int reads = 0; reads < 10; reads++)
+		monitor_read(&m);
+	count = monitor_stop(&m).values[1].count;
+	struct samples samples = monitor_samples(&m);
+
+	CHECK_GE(samples.length, 10);
+	FOR_EACH_SAMPLE(s, samples) {
+		if (s->values.at[1] == PMU_NOTIFY_NO_VALUE)
+			continue;
+		CHECK_GE(s->values.at[1], last);
+		last = s->values.at[1];
+	}
+	CHECK(last > 0 && last <= count);
+}
+
+/* Each time a load and a store miss the dTLB, with no room for an interrupt between them. */
+static void miss_twice(size_t times)
+{
+	size_t page = getpagesize();
+	volatile char *pages = fresh_pages(2);
+
+	touch_pages((char *)pages, 2);
+	while (times--) {
+		CHECK(!mprotect((char *)pages, 2 * page, PROT_READ));
+		CHECK(!mprotect((char *)pages, 2 * page, PROT_READ | PROT_WRITE));
+		usleep(20000);
+		pages[page] = pages[0];
+	}
+}
+
+/* That driver notes a counter's next period, calls back for the others, and only then writes it. */
+TEST(two_overflows_in_one_interrupt_leave_each_other_alone)
+{
+	struct pmu_notify_event loads = event_dtlb_misses(1), stores = loads;
+	uint64_t seen[2] = { 0 }, own[2] = { 0 };
+	struct samples samples;
+
+	if (strcmp(test_machine(), "riscv64"))
+		SKIP("only there can a counter overflow at each miss");
+	write_text("100000", "/proc/sys/kernel/perf_event_max_sample_rate");
+	stores.config |= PERF_COUNT_HW_CACHE_OP_WRITE << 8;
+	samples = sample(MONITOR(EVENTS(loads, stores), .ring_size = RING,
+				 .fields = PMU_NOTIFY_FIELD_VALUES), miss_twice, 20);
+	FOR_EACH_SAMPLE(s, samples) {
+		unsigned int counter = s->head.record.index % 2;
+		uint64_t other = s->values.at[!counter];
+
+		seen[counter]++;
+		own[counter] = s->values.at[counter];
+		if (other != PMU_NOTIFY_NO_VALUE)
+			CHECK_EQ(other, own[!counter]);
+	}
+	CHECK_GE(seen[0], 20);
+	CHECK_GE(seen[1], 20);
+}
+
 /* Where overflows are NMIs, one of these periods ends while perf is starting the clock. */
 TEST(an_overflow_that_reads_a_clock_as_it_starts_does_not_spoil_it)
 {
