@@ -15,8 +15,8 @@ pub const MAX_COUNTERS: usize = PMU_NOTIFY_MAX_COUNTERS as usize;
 /// The most passes that a stack holds.
 pub const DEPTH: usize = PMU_NOTIFY_MAX_DEPTH as usize;
 
-/// What a pass can note at its begin: a function's arguments.
-pub const NOTES: usize = 6;
+/// What a pass can note at its begin: a function's six arguments, and a program's stack pointer.
+pub const NOTES: usize = 7;
 
 /// The words that a pass takes.
 pub const FRAME_WORDS: usize = NOTES + MAX_COUNTERS + 1;
@@ -116,13 +116,23 @@ impl<'a> Frame<'a> {
 
     /// What to take from a reading for the events of the pass.
     pub fn start(self) -> &'a Counts {
-        let [_, _, _, _, _, _, start @ .., _] = self.0;
+        let [_, _, _, _, _, _, _, start @ .., _] = self.0;
         start
     }
 
     /// What was noted at its begin, if anything was.
     pub fn notes(self) -> &'a [AtomicU64] {
         &self.0[..NOTES]
+    }
+
+    /// The notes but for the last.
+    pub fn arguments(self) -> &'a [AtomicU64] {
+        &self.0[..NOTES - 1]
+    }
+
+    /// The last.
+    pub fn stack_pointer(self) -> &'a AtomicU64 {
+        &self.0[NOTES - 1]
     }
 }
 

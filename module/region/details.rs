@@ -6,7 +6,7 @@
 use super::{
     cpu::CpuState,
     points::{apart, aside, Ended},
-    tracker::{Tracker, CALLEE, GROUPS, RECORDS, SYSCALL, TRIAL},
+    tracker::{Tracker, CALLEE, GROUPS, RECORDS, SYSCALL, TRIAL, USER},
     worst::Worst,
 };
 use crate::{
@@ -19,9 +19,19 @@ use core::sync::atomic::Ordering::Relaxed;
 #[inline]
 fn note(frame: Frame<'_>, arguments: Option<&Arguments>) {
     if let Some(arguments) = arguments {
-        for (note, argument) in frame.notes().iter().zip(arguments) {
+        for (note, argument) in frame.arguments().iter().zip(arguments) {
             note.store(*argument, Relaxed);
         }
+    }
+}
+
+fn note_from_user(mode: u32, frame: Frame<'_>, arguments: Option<&Arguments>, here: Here<'_>) {
+    frame
+        .stack_pointer()
+        .store(here.user_stack_pointer(), Relaxed);
+    match mode & SYSCALL {
+        0 => note(frame, arguments),
+        _ => note(frame, Some(&here.syscall_arguments())),
     }
 }
 
@@ -33,9 +43,9 @@ impl Tracker {
         arguments: Option<&Arguments>,
         here: Here<'_>,
     ) -> bool {
-        let note = move |mode: u32, frame: Frame<'_>| match mode & SYSCALL {
+        let note = move |mode: u32, frame: Frame<'_>| match mode & (SYSCALL | USER) {
             0 => note(frame, arguments),
-            _ => apart(move || note(frame, Some(&here.syscall_arguments()))),
+            _ => apart(move || note_from_user(mode, frame, arguments, here)),
         };
         if self.has_one_counter {
             return self.begin_pass::<1>(index, here, note, |_, _, _| {});

@@ -53,7 +53,7 @@ impl By {
             argument => {
                 let index = argument.wrapping_sub(abi::PMU_NOTIFY_BY_ARG1) as usize;
                 pass.frame
-                    .notes()
+                    .arguments()
                     .get(index)
                     .map_or(0, |note| note.load(Relaxed))
             }

@@ -83,9 +83,8 @@ impl Tracker {
         }
         cpu.occupy(here, || {
             let stack = cpu.stack(here);
-            if mode & RESTARTS != 0 && self.extract(cpu, stack, index).is_some() {
-                cpu.count(index, Tally::NoEnd);
-                discount_point(cpu, region);
+            if mode & RESTARTS != 0 {
+                self.abandon(index, region, cpu, stack);
             }
             let frame = stack.push(|oldest| cpu.count(oldest, Tally::Buried));
             before(mode, frame);
@@ -176,6 +175,17 @@ impl Tracker {
             cpu.count(index, tally);
         }
         discount_point(cpu, region);
+    }
+
+    /// Counts the innermost pass of a region as missed. Returns whether there was one.
+    #[inline(never)]
+    fn abandon(&self, index: usize, region: &Region, cpu: &CpuState, stack: &Stack) -> bool {
+        let found = self.extract(cpu, stack, index).is_some();
+        if found {
+            cpu.count(index, Tally::NoEnd);
+            discount_point(cpu, region);
+        }
+        found
     }
 
     /// Takes out the innermost pass of a region, from under any others.
@@ -320,6 +330,21 @@ impl PointHandler for Tracker {
             for (discount, cost) in costs.take(cpu.counters.width()) {
                 bump(discount, cost.mark.load(Relaxed));
             }
+        });
+    }
+
+    fn unwind(&self, index: usize, stack_pointer: u64, here: Here<'_>) {
+        let Some((region, cpu)) = self.find(index, here) else {
+            return;
+        };
+        if region.mode.load(Relaxed) & OPEN == 0 || cpu.is_busy() {
+            return;
+        }
+        cpu.occupy(here, || {
+            let stack = cpu.stack(here);
+            let innermost = || stack.frames().find(|frame| frame.region() == index);
+            let is_deeper = |frame: Frame<'_>| frame.stack_pointer().load(Relaxed) < stack_pointer;
+            while innermost().is_some_and(is_deeper) && self.abandon(index, region, cpu, stack) {}
         });
     }
 

@@ -8,7 +8,7 @@ use super::{
     kinds::CoreKinds,
     pool::Pool,
     processes::Processes,
-    request::Request,
+    request::{Point, Request, Wanted},
     sleepers::{Luggage, Sleepers},
     tree::Tree,
     worst::Worst,
@@ -39,10 +39,10 @@ pub(super) const RESTARTS: u32 = 1 << 5;
 pub(super) const TREE: u32 = 1 << 6;
 /// It is a function, with arguments and a result.
 pub(super) const CALL: u32 = 1 << 7;
-/// That function is in a program.
-pub(super) const USER: u32 = 1 << 8;
 /// A tree's probe sees that function too.
-pub(super) const CALLEE: u32 = 1 << 9;
+pub(super) const CALLEE: u32 = 1 << 8;
+/// That function is in a program.
+pub(super) const USER: u32 = 1 << 9;
 /// Its arguments are those of the task's system call.
 pub(super) const SYSCALL: u32 = 1 << 10;
 
@@ -123,7 +123,10 @@ impl Tracker {
                 0
             }
         };
-        let has_notes = request.groups.is_some() || request.worst != 0;
+        let in_a_program = |wanted: &Wanted| matches!(wanted.begin, Point::UserFunction(_));
+        let has_notes = request.groups.is_some()
+            || request.worst != 0
+            || request.regions.iter().any(in_a_program);
         let luggage = Luggage {
             width,
             notes: if has_notes { NOTES } else { 0 },

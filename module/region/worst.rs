@@ -145,7 +145,11 @@ fn describe(item: &[AtomicU64], tracker: &Tracker, pass: Ended<'_>, exit: &Exit)
     let has_value = |counter| counter < cpu.counters.width() && !missing.has(counter);
     let load_if = |wanted: bool, word: &AtomicU64| if wanted { word.load(Relaxed) } else { 0 };
     let values = (0..MAX_COUNTERS).map(|counter| load_if(has_value(counter), &cpu.now[counter]));
-    let arguments = pass.frame.notes().iter().map(|note| load_if(is_call, note));
+    let arguments = pass
+        .frame
+        .arguments()
+        .iter()
+        .map(|note| load_if(is_call, note));
     let [comm, comm_end] = here.task().comm();
     let fixed = [
         if is_call { exit.retval() } else { 0 },

@@ -271,6 +271,7 @@ unsafe extern "C" {
         user_size: usize,
     ) -> i32;
     pub(crate) safe fn pmn_syscall_arguments() -> pmn_entry;
+    pub(crate) safe fn pmn_user_stack_pointer() -> u64;
     pub(crate) fn pmn_address_below(frame: u64) -> u64;
     pub(crate) safe fn pmn_is_probing(ip: u64) -> bool;
     pub(crate) fn pmn_here() -> pmn_here;
@@ -406,3 +407,4 @@ const _: unsafe extern "C" fn(pmn_hook, pmn_here, *const pmn_exit) = super::poin
 const _: unsafe extern "C" fn(pmn_hook, pmn_here, u64) = super::point::pmn_on_mark;
 const _: unsafe extern "C" fn(pmn_hook, pmn_here) = super::point::pmn_on_detour;
 const _: unsafe extern "C" fn(*mut c_void) -> bool = super::uprobe::pmn_on_filter;
+const _: unsafe extern "C" fn(pmn_hook, pmn_here, u64) = super::uprobe::pmn_on_unwind;

@@ -23,6 +23,9 @@ pub(crate) trait PointHandler: Send + Sync + 'static {
     fn mark(&self, region: usize, ip: u64, here: Here<'_>);
     /// A function is entered whose return is the region's end.
     fn detour(&self, region: usize, here: Here<'_>);
+    /// A program's function is about to end a call that began with this stack pointer. A `longjmp`
+    /// has left any deeper ones, and they will have no end.
+    fn unwind(&self, region: usize, stack_pointer: u64, here: Here<'_>);
     /// Whether the current process can make passes, now or later. Interrupts may be on.
     fn follows(&self, task: &Task) -> bool;
     /// For [`super::Callees`]: some function is about to be called.
@@ -130,6 +133,11 @@ impl<'a> Here<'a> {
     /// Those of the system call that the current task is in. Otherwise they mean nothing.
     pub(crate) fn syscall_arguments(self) -> Arguments {
         ffi::pmn_syscall_arguments().arguments
+    }
+
+    /// As of the current task's entry to the kernel.
+    pub(crate) fn user_stack_pointer(self) -> u64 {
+        ffi::pmn_user_stack_pointer()
     }
 
     #[inline]

@@ -2,7 +2,9 @@
 
 //! Functions of programs and libraries as regions.
 
-use super::{checked, ffi, place::with_nul, upcalls::Points, Hook, PointHandler, Shared, Task};
+use super::{
+    checked, ffi, place::with_nul, point::called, upcalls::Points, Hook, PointHandler, Shared, Task,
+};
 use core::{ffi::c_void, ptr::NonNull};
 use kernel::prelude::*;
 
@@ -70,4 +72,18 @@ pub(super) unsafe extern "C" fn pmn_on_filter(handler: *mut c_void) -> bool {
         (Shared::<Points>::borrow_raw(handler), task)
     };
     handler.follows(task)
+}
+
+/// # Safety
+///
+/// As for [`called`].
+#[no_mangle]
+pub(super) unsafe extern "C" fn pmn_on_unwind(
+    hook: ffi::pmn_hook,
+    here: ffi::pmn_here,
+    stack_pointer: u64,
+) {
+    // SAFETY: The shim passes a probe's hook, with interrupts off.
+    let (handler, here) = unsafe { called(hook.handler, here) };
+    handler.unwind(hook.region, stack_pointer, here);
 }

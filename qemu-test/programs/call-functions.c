@@ -4,6 +4,7 @@
  * different sorts of instruction, and the number in a name is how many instructions a call runs.
  * With a second argument, descend() goes so deep.
  */
+#include <setjmp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -44,6 +45,20 @@ __attribute__((noipa)) long descend(long depth)
 	return below + 1;
 }
 
+/* The outer call runs over 10,000 instructions. The inner one sleeps, and jumps back to it. */
+__attribute__((noipa)) void escape(jmp_buf *outer)
+{
+	jmp_buf here;
+
+	if (outer) {
+		usleep(1000);
+		longjmp(*outer, 1);
+	}
+	__asm__ volatile(".rept 10000\nnop\n.endr");
+	if (!setjmp(here))
+		escape(&here);
+}
+
 int main(int argc, char **argv)
 {
 	long depth = argc > 2 ? atol(argv[2]) : 3;
@@ -56,6 +71,7 @@ int main(int argc, char **argv)
 		nop_200();
 		jump_300();
 		frame_400();
+		escape(NULL);
 		if (descend(depth) != depth)
 			return 1;
 	}

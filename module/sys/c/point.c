@@ -73,6 +73,11 @@ __rust_safe struct pmn_entry pmn_syscall_arguments(void)
 	return (struct pmn_entry){ { all[0], all[1], all[2], all[3], all[4], all[5] } };
 }
 
+__rust_safe u64 pmn_user_stack_pointer(void)
+{
+	return user_stack_pointer(task_pt_regs(current));
+}
+
 /* The return address in the record that links to @frame, which lies further up this stack. */
 u64 pmn_address_below(u64 frame)
 {

@@ -6,6 +6,7 @@
 #ifdef CONFIG_UPROBES
 
 bool pmn_on_filter(void *handler);
+void pmn_on_unwind(struct pmn_hook hook, struct pmn_here here, u64 stack_pointer);
 
 struct pmn_uprobe {
 	struct uprobe_consumer consumer;
@@ -49,6 +50,11 @@ UPROBE_HANDLER(uprobe_entered, struct uprobe_consumer *consumer, struct pt_regs 
 UPROBE_HANDLER(uprobe_returned, struct uprobe_consumer *consumer, unsigned long function,
 	       struct pt_regs *regs)
 {
+	/* x86 has popped the return address. */
+	u64 at_entry = user_stack_pointer(regs) - (IS_ENABLED(CONFIG_X86) ? sizeof(long) : 0);
+
+	scoped_guard(irqsave)
+		pmn_on_unwind(uprobe_hook(consumer), here(0), at_entry);
 	fire_end(uprobe_hook(consumer), 0, instruction_pointer(regs), regs_return_value(regs), 0);
 	return 0;
 }

@@ -123,6 +123,13 @@ test_a_librarys_function_and_recursion() {
 	refused 'mallco' between "$libc:mallco" -e page-faults -- true
 }
 
+test_a_call_that_a_longjmp_leaves_is_missed() {
+	need_uprobes
+	need_icount
+	between "$(command -v call-functions):escape" -e instructions:u --json -- call-functions 9
+	holds '.regions[0] | .passes == 9 and .missed_by_cause.no_end == 9 and .events[].min > 10000'
+}
+
 test_calls_too_deep_for_a_uprobe_are_missed() {
 	need_uprobes
 	between "$(command -v call-functions):descend" -e page-faults --worst 100 --json -- call-functions 1 70
