@@ -35,7 +35,7 @@ pub(super) struct Attached {
 }
 
 impl Attached {
-    /// A function joins the bundle if there is one, and it can.
+    /// With its begin alone. A function joins the bundle if there is one, and it can.
     pub(super) fn new(
         feed: Feed<'_>,
         wanted: &Wanted,
@@ -43,19 +43,14 @@ impl Attached {
         bundle: Option<&mut Bundle>,
     ) -> Outcome<Self> {
         let has = |flag| wanted.flags & flag != 0;
-        let (begin, end) = match sources(feed, wanted, bundle) {
-            Err(refusal) if has(abi::PMU_NOTIFY_REGION_OPTIONAL) && refusal.is_about_a_point() => {
-                (Source::Refused(refusal), None)
-            }
-            found => found?,
-        };
+        let begin = begin(feed, wanted, bundle).or_else(|refusal| excuse(wanted, refusal))?;
         let is_traced = begin
             .kind()
             .is_some_and(|kind| matches!(kind.role, Role::Function | Role::Member));
         let is_call = wanted.begin.is_function();
         let mode = common_mode
             | bit(
-                end.is_some() && !has(abi::PMU_NOTIFY_REGION_RECURSIVE),
+                wanted.end.is_some() && !has(abi::PMU_NOTIFY_REGION_RECURSIVE),
                 RESTARTS,
             )
             | bit(has(abi::PMU_NOTIFY_REGION_RECORD), RECORDS)
@@ -65,11 +60,32 @@ impl Attached {
             | bit(is_call && is_traced && common_mode & TREE != 0, CALLEE);
         Ok(Self {
             begin,
-            end,
+            end: None,
             mode,
             withheld: [0; 3],
             calibration: None,
         })
+    }
+
+    /// Perf and kprobes call the newest first. So if this comes after every region's begin, a point
+    /// ends its passes before it begins any.
+    pub(super) fn add_end(&mut self, feed: Feed<'_>, wanted: &Wanted) -> Outcome {
+        let (Some(point), false) = (&wanted.end, matches!(self.begin, Source::Refused(_))) else {
+            return Ok(());
+        };
+        let end = source(feed, wanted, point, Role::End).and_then(|end| {
+            // Two probes on one return run in an order that makes every pass empty.
+            let is_apart = end.return_of().is_none() || end.return_of() != self.begin.return_of();
+            Refusal::POINT
+                .of_point(feed.region, true)
+                .unless(is_apart)?;
+            Ok(end)
+        });
+        match end {
+            Ok(end) => self.end = Some(end),
+            Err(refusal) => self.begin = excuse(wanted, refusal)?,
+        }
+        Ok(())
     }
 
     /// `None` if no empty region is like it.
@@ -91,29 +107,25 @@ impl Attached {
     }
 }
 
-fn sources(
-    feed: Feed<'_>,
-    wanted: &Wanted,
-    bundle: Option<&mut Bundle>,
-) -> Outcome<(Source, Option<Source>)> {
-    let blame = |end| move |refusal: Refusal| refusal.of_point(feed.region, end);
+fn source(feed: Feed<'_>, wanted: &Wanted, point: &Point, role: Role) -> Outcome<Source> {
+    let wait = wanted.flags & abi::PMU_NOTIFY_REGION_WAIT != 0;
+    Source::new(feed, point, role, wait)
+        .map_err(|refusal| refusal.of_point(feed.region, role == Role::End))
+}
+
+fn begin(feed: Feed<'_>, wanted: &Wanted, bundle: Option<&mut Bundle>) -> Outcome<Source> {
     if let (Point::Function(symbol), Some(bundle)) = (&wanted.begin, bundle) {
-        if let Some(member) = Source::member(bundle, feed.region, symbol).map_err(blame(false))? {
-            return Ok((member, None));
+        let member = Source::member(bundle, feed.region, symbol);
+        if let Some(member) = member.map_err(|refusal| refusal.of_point(feed.region, false))? {
+            return Ok(member);
         }
     }
-    let wait = wanted.flags & abi::PMU_NOTIFY_REGION_WAIT != 0;
-    let source =
-        |point, role| Source::new(feed, point, role, wait).map_err(blame(role == Role::End));
-    // Perf calls the newer event first, so a tracepoint that is both ends before it begins.
-    let begin = source(&wanted.begin, Role::Begin)?;
-    let end = wanted
-        .end
-        .as_ref()
-        .map(|end| source(end, Role::End))
-        .transpose()?;
-    // Two probes on one return run in an order that makes every pass empty.
-    let returns = [Some(&begin), end.as_ref()].map(|source| source?.return_of());
-    blame(true)(Refusal::POINT).unless(returns[0].is_none() || returns[0] != returns[1])?;
-    Ok((begin, end))
+    source(feed, wanted, &wanted.begin, Role::Begin)
+}
+
+/// An optional region keeps the refusal of a point in place of its sources.
+fn excuse(wanted: &Wanted, refusal: Refusal) -> Outcome<Source> {
+    let is_optional = wanted.flags & abi::PMU_NOTIFY_REGION_OPTIONAL != 0;
+    refusal.unless(is_optional && refusal.is_about_a_point())?;
+    Ok(Source::Refused(refusal))
 }

@@ -149,18 +149,23 @@ impl Regions {
         let mode = bit(request.filter.is_some(), FILTERED)
             | bit(request.groups.is_some(), GROUPS)
             | bit(request.tree.is_some(), TREE);
+        let feed_for = |region| {
+            // Each probe takes a while.
+            Refusal::from(EINTR).unless(!sys::caller_is_killed())?;
+            Outcome::Ok(feed(&self.tracker, region, self.calls))
+        };
         let mut dear = 0u32;
         for (wanted, region) in request.regions.iter().zip(self.tracker.regions.iter()) {
-            // Each probe takes a while.
-            if sys::caller_is_killed() {
-                return Err(EINTR.into());
-            }
-            let feed = feed(&self.tracker, self.attached.len(), self.calls);
+            let feed = feed_for(self.attached.len())?;
             let attached = Attached::new(feed, wanted, mode, self.bundle.as_deref_mut())?;
             dear = dear.wrapping_add(attached.begin.is_dear().into());
             Refusal::REGIONS.unless(dear <= abi::PMU_NOTIFY_MAX_REGIONS)?;
             region.mode.store(attached.mode, Relaxed);
             self.attached.push(attached, GFP)?;
+        }
+        let regions = self.attached.iter_mut().zip(request.regions.iter());
+        for (region, (attached, wanted)) in regions.enumerate() {
+            attached.add_end(feed_for(region)?, wanted)?;
         }
         Ok(self.bundle.as_deref_mut().map_or(Ok(()), Bundle::arm)?)
     }

@@ -35,6 +35,8 @@ impl Feed<'_> {
 pub(super) struct Kind {
     pub(super) site: Site,
     pub(super) role: Role,
+    /// As `Probe::detour` has it.
+    pub(super) detour: Option<Site>,
 }
 
 /// A tracepoint, on each CPU that is online.
@@ -157,15 +159,15 @@ impl Source {
 
     /// `None` if it can have no twin.
     pub(super) fn kind(&self) -> Option<Kind> {
-        let (site, role) = match self {
-            Self::Marker(_) => (Site::Marker, Role::Function),
-            Self::Probe(probe) => (probe.site(), probe.role()),
+        let (site, role, detour) = match self {
+            Self::Marker(_) => (Site::Marker, Role::Function, None),
+            Self::Probe(probe) => (probe.site(), probe.role(), probe.detour()),
             Self::Traces(traces) if traces.is_dynamic => return None,
-            Self::Traces(traces) => (Site::Tracepoint, traces.role),
-            Self::Member(_) | Self::Bundle { .. } => (Site::Traced, Role::Member),
+            Self::Traces(traces) => (Site::Tracepoint, traces.role, None),
+            Self::Member(_) | Self::Bundle { .. } => (Site::Traced, Role::Member, None),
             Self::Uprobe(_) | Self::Refused(_) => return None,
         };
-        Some(Kind { site, role })
+        Some(Kind { site, role, detour })
     }
 
     /// Whether it takes memory that no quota covers, and a grace period to remove.

@@ -187,15 +187,12 @@ pub(super) fn of_marks(
 ) -> Outcome<Option<KVVec<Option<u64>>>> {
     shape.mode |= TRIAL;
     let (first, last) = (shape.begin.site, shape.end.map(|end| end.site));
-    let with = match (first, last) {
+    let with = match (first, shape.end.and_then(|end| end.detour)) {
         (Site::Marker, _) => Sites {
             first: Site::Mark,
             last,
         },
-        (_, Some(Site::Around)) => Sites {
-            first,
-            last: Some(Site::Traced),
-        },
+        (_, last @ Some(_)) => Sites { first, last },
         _ => return Ok(None),
     };
     let passes = |sites| run(feed, shape, sites, width);

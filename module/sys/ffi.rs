@@ -278,7 +278,6 @@ unsafe extern "C" {
     pub(crate) fn unregister_kprobe(p: *mut kprobe);
     pub(crate) fn unregister_kprobes(kps: *mut *mut kprobe, num: i32);
     pub(crate) fn unregister_kretprobe(rp: *mut kretprobe);
-    pub(crate) fn unregister_fprobe(fp: *mut fprobe) -> i32;
     pub(crate) fn pmn_probe_new(
         hook: pmn_hook,
         symbol: *const u8,
@@ -294,6 +293,7 @@ unsafe extern "C" {
         ends: bool,
     ) -> i32;
     pub(crate) fn pmn_probe_arm_fprobe(probe: *mut pmn_probe, details: bool) -> i32;
+    pub(crate) fn pmn_fprobe_unregister(fprobe: *mut fprobe) -> bool;
     pub(crate) fn pmn_probe_facts(probe: *mut pmn_probe) -> pmn_facts;
     pub(crate) fn stack_trace_save(store: *mut usize, size: u32, skipnr: u32) -> u32;
     pub(crate) fn copy_from_kernel_nofault(
@@ -339,6 +339,8 @@ unsafe extern "C" {
     pub(crate) fn pmn_site_tracepoint_first();
     pub(crate) fn pmn_site_tracepoint_last();
     pub(crate) safe fn pmn_site_tracepoint_id(last: bool) -> u64;
+    pub(crate) fn pmn_site_stepped_entry();
+    pub(crate) fn pmn_site_emulated_entry();
     pub(crate) fn pmn_site_ss();
     pub(crate) fn pmn_site_se();
     pub(crate) fn pmn_site_es();

@@ -48,7 +48,7 @@ pub(super) fn with_nul(text: &[u8]) -> Result<KVVec<u8>> {
 /// # Invariants
 ///
 /// `raw` came from `pmn_probe_new`, with `_hook` and `_symbol`, and is not freed. Its place is
-/// registered if `is_registered`.
+/// not registered unless `is_registered`.
 pub(super) struct Spot {
     raw: NonNull<ffi::pmn_probe>,
     is_registered: bool,

@@ -2,7 +2,7 @@
 
 //! Points that need no recompile: instructions and functions.
 
-use super::{ffi, place::Spot, Hook, Location, NoProbe, Site, HAS_FPROBES, HAS_PROBES};
+use super::{ffi, place::Spot, text::Text, Hook, Location, NoProbe, Site, HAS_FPROBES, HAS_PROBES};
 use kernel::{error::to_result, prelude::*};
 
 pub(crate) fn probes_are_locked_down() -> bool {
@@ -31,6 +31,8 @@ pub(crate) enum Role {
 pub(crate) struct Probe {
     spot: Spot,
     role: Role,
+    /// Ftrace knows its function, which therefore starts as all those do.
+    is_traced: bool,
 }
 
 impl Probe {
@@ -45,9 +47,16 @@ impl Probe {
             return Err(NoProbe::Untraced);
         }
         let spot = Spot::new(&hook, role, location)?;
-        let (_held, raw) = (spot.vet(role)?, spot.as_raw());
+        if let (Location::Calibration(sites), Some(facts)) = (location, spot.facts()) {
+            // The compiler may have put a prologue at a function's entry.
+            if sites.is_emulated(role) && !facts.emulated {
+                return Err(NoProbe::Misplaced);
+            }
+        }
+        let (held, raw) = (spot.vet(role)?, spot.as_raw());
+        let is_traced = held.as_ref().map_or(Ok(false), Text::is_traced)?;
         // SAFETY: The probe is not armed, and its place is a site that is made for probes or code
-        // that `vet` has found safe. `_held` keeps other code from that address.
+        // that `vet` has found safe. `held` keeps other code from that address.
         let arm = |role| unsafe {
             to_result(match role {
                 Role::Begin | Role::End => ffi::pmn_probe_arm_kprobe(raw, role == Role::Begin),
@@ -67,7 +76,11 @@ impl Probe {
             armed => armed?,
         }
         // INVARIANT: The last call of `arm` has succeeded, and was for `role`.
-        Ok(Self { spot, role })
+        Ok(Self {
+            spot,
+            role,
+            is_traced,
+        })
     }
 
     pub(crate) fn role(&self) -> Role {
@@ -83,10 +96,21 @@ impl Probe {
         match (self.role, self.spot.facts()) {
             (Role::EndAtReturn, _) => Site::Around,
             (Role::Function | Role::BeginAtReturn, _) => Site::Traced,
+            (Role::Kretprobe, _) if self.is_traced => Site::Traced,
             (_, Some(facts)) if facts.by_ftrace => Site::Traced,
             (_, Some(facts)) if facts.emulated => Site::Emulated,
             _ => Site::Stepped,
         }
+    }
+
+    /// For an end at a return, the kind of site where the way into the function costs the same.
+    pub(crate) fn detour(&self) -> Option<Site> {
+        let site = match (self.is_traced, self.spot.facts()?.emulated) {
+            (true, _) => Site::Traced,
+            (_, true) => Site::EmulatedEntry,
+            _ => Site::SteppedEntry,
+        };
+        (self.role == Role::EndAtReturn).then_some(site)
     }
 
     /// Whether its module has been unloaded.
@@ -116,7 +140,7 @@ impl Drop for Probe {
         unsafe {
             match self.role {
                 Role::Begin | Role::End => ffi::unregister_kprobe(raw.cast()),
-                Role::Function if HAS_FPROBES => _ = ffi::unregister_fprobe(raw.cast()),
+                Role::Function if HAS_FPROBES => _ = ffi::pmn_fprobe_unregister(raw.cast()),
                 Role::Function | Role::Member => {}
                 Role::Kretprobe | Role::BeginAtReturn | Role::EndAtReturn => {
                     ffi::unregister_kretprobe(raw.cast())

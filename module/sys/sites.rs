@@ -18,6 +18,9 @@ pub(crate) enum Site {
     Stepped,
     /// An instruction that they emulate.
     Emulated,
+    /// The entries of functions that start with those two. They are never the first.
+    SteppedEntry,
+    EmulatedEntry,
     Tracepoint,
     /// The return of a function that was entered before the pass began. It is never the first.
     Around,
@@ -47,6 +50,8 @@ impl Sites {
                 ffi::pmn_site_traced_first as Function,
                 ffi::pmn_site_traced_last as Function,
             ),
+            Site::SteppedEntry => (ffi::pmn_site_stepped_entry, 0),
+            Site::EmulatedEntry => (ffi::pmn_site_emulated_entry, 0),
             Site::Around => return None,
             Site::Tracepoint => whole(
                 ffi::pmn_site_tracepoint_first,
@@ -67,10 +72,23 @@ impl Sites {
         })
     }
 
+    /// Whether the point that has this role is the last, and its site.
+    fn of(self, role: Role) -> Option<(bool, Site)> {
+        let last = matches!(role, Role::End | Role::EndAtReturn);
+        Some((last, if last { self.last? } else { self.first }))
+    }
+
+    /// Whether the point that has this role is meant to be on an instruction that is emulated.
+    pub(super) fn is_emulated(self, role: Role) -> bool {
+        matches!(
+            self.of(role),
+            Some((_, Site::Emulated | Site::EmulatedEntry))
+        )
+    }
+
     /// The address of the point that has this role, if its site is made for probes.
     pub(super) fn address(self, role: Role) -> Option<u64> {
-        let last = matches!(role, Role::End | Role::EndAtReturn);
-        let site = if last { self.last? } else { self.first };
+        let (last, site) = self.of(role)?;
         if site == Site::Around {
             return Some(ffi::pmn_site_around as *const () as u64);
         }
@@ -81,7 +99,7 @@ impl Sites {
             0
         };
         let address = (function as usize as u64).wrapping_add(offset.into());
-        matches!(site, Site::Traced | Site::Stepped | Site::Emulated).then_some(address)
+        (!matches!(site, Site::Marker | Site::Mark | Site::Tracepoint)).then_some(address)
     }
 
     /// The id of the tracepoint that has this role.

@@ -19,6 +19,11 @@ struct pmu_notify_point instruction(const char *symbol, uint64_t offset)
 	return named(PMU_NOTIFY_POINT_INSTRUCTION, symbol, offset);
 }
 
+struct pmu_notify_point return_of(const char *symbol)
+{
+	return named(PMU_NOTIFY_POINT_RETURN, symbol, 0);
+}
+
 struct pmu_notify_point tracepoint(const char *name)
 {
 	return named(PMU_NOTIFY_POINT_TRACEPOINT, NULL, event_tracepoint(name, 0).config);

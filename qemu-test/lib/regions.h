@@ -24,6 +24,7 @@
 
 /* A tracepoint's name is like "sched/sched_switch". */
 struct pmu_notify_point instruction(const char *symbol, uint64_t offset);
+struct pmu_notify_point return_of(const char *symbol);
 struct pmu_notify_point tracepoint(const char *name);
 
 struct pmu_notify_region marker(const char *name);

@@ -123,8 +123,8 @@ void pmn_fprobes_free(struct pmn_fprobes *all)
 {
 	if (all->herald.flags & FTRACE_OPS_FL_ENABLED)
 		unregister_ftrace_function(&all->herald);
-	/* It refuses one that is not registered. Only later kernels wait for the handlers. */
-	if (!unregister_fprobe(&all->fprobe))
+	/* Only later kernels wait for the handlers. */
+	if (pmn_fprobe_unregister(&all->fprobe))
 		synchronize_rcu();
 	kfree(all);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/delay.h>
 #include <linux/fprobe.h>
 #include <linux/kprobes.h>
 
@@ -8,7 +9,6 @@
 void unregister_kprobe(struct kprobe *p);
 void unregister_kprobes(struct kprobe **kps, int num);
 void unregister_kretprobe(struct kretprobe *rp);
-int unregister_fprobe(struct fprobe *fp);
 
 void pmn_on_detour(struct pmn_hook hook, struct pmn_here here);
 
@@ -29,11 +29,6 @@ struct pmn_probe {
 
 #define probe_hook(pointer, kind) (container_of(pointer, struct pmn_probe, kind)->hook)
 
-/* A post handler keeps x86's kprobes from taking short cuts, whose costs differ. */
-static void stay_a_trap(struct kprobe *kprobe, struct pt_regs *regs, unsigned long flags)
-{
-}
-
 /* It takes either a symbol and an offset, or an address. */
 struct pmn_probe *pmn_probe_new(struct pmn_hook hook, const char *symbol, u32 offset, u64 address)
 {
@@ -46,7 +41,6 @@ struct pmn_probe *pmn_probe_new(struct pmn_hook hook, const char *symbol, u32 of
 	probe->place = (struct kprobe){
 		.symbol_name = symbol, .offset = offset, .addr = (void *)address,
 		.flags = KPROBE_FLAG_DISABLED,
-		.post_handler = IS_ENABLED(CONFIG_X86) ? stay_a_trap : NULL,
 	};
 	err = register_kprobe(&probe->place);
 	return err ? ERR_PTR(err) : no_free_ptr(probe);
@@ -56,6 +50,30 @@ struct pmn_probe *pmn_probe_new(struct pmn_hook hook, const char *symbol, u32 of
 struct kprobe *pmn_probe_place(struct pmn_probe *probe)
 {
 	return &probe->place;
+}
+
+static void do_nothing(struct kprobe *kprobe, struct pt_regs *regs, unsigned long flags)
+{
+}
+
+/*
+ * A post handler on the first kprobe of a place keeps x86 from taking short cuts, whose costs
+ * differ. A site of ftrace must never get one. That changes how everybody's kprobes there are
+ * called, and older kernels then fail to disarm the last of them, and call it after it is freed.
+ *
+ * If this fails the place is not registered, and unregistering it again does nothing.
+ */
+static int keep_trap(struct pmn_probe *probe)
+{
+	kprobe_opcode_t *address = probe->place.addr;
+
+	if (!IS_ENABLED(CONFIG_X86) || kprobe_ftrace(&probe->place))
+		return 0;
+	unregister_kprobe(&probe->place);
+	probe->place = (struct kprobe){
+		.addr = address, .flags = KPROBE_FLAG_DISABLED, .post_handler = do_nothing,
+	};
+	return register_kprobe(&probe->place);
 }
 
 /* The preempt count of the code under a kprobe, whose trap may have counted as an NMI. */
@@ -74,6 +92,13 @@ static void after_first(struct kprobe *kprobe, struct pt_regs *regs, unsigned lo
 	fire_begin(probe_hook(kprobe, kprobe), probed_count(kprobe), NULL);
 }
 
+/* A site of ftrace has no instruction to step over. */
+static int at_first(struct kprobe *kprobe, struct pt_regs *regs)
+{
+	after_first(kprobe, regs, 0);
+	return 0;
+}
+
 static int before_last(struct kprobe *kprobe, struct pt_regs *regs)
 {
 	fire_end(probe_hook(kprobe, kprobe), probed_count(kprobe), (u64)kprobe->addr, 0, 0);
@@ -82,12 +107,14 @@ static int before_last(struct kprobe *kprobe, struct pt_regs *regs)
 
 int pmn_probe_arm_kprobe(struct pmn_probe *probe, bool begins)
 {
-	probe->kprobe = (struct kprobe){
-		.addr = probe->place.addr,
-		.pre_handler = begins ? NULL : before_last,
-		.post_handler = begins ? after_first : NULL,
-	};
-	return register_kprobe(&probe->kprobe);
+	probe->kprobe = (struct kprobe){ .addr = probe->place.addr };
+	if (!begins)
+		probe->kprobe.pre_handler = before_last;
+	else if (kprobe_ftrace(&probe->place))
+		probe->kprobe.pre_handler = at_first;
+	else
+		probe->kprobe.post_handler = after_first;
+	return keep_trap(probe) ?: register_kprobe(&probe->kprobe);
 }
 
 static int kretprobe_entered(struct kretprobe_instance *instance, struct pt_regs *regs)
@@ -136,7 +163,7 @@ int pmn_probe_arm_kretprobe(struct pmn_probe *probe, u32 calls, bool begins, boo
 		.entry_handler = !begins ? kretprobe_detours : ends ? kretprobe_entered : NULL,
 		.handler = ends ? kretprobe_returned : kretprobe_begins,
 	};
-	return register_kretprobe(&probe->kretprobe);
+	return keep_trap(probe) ?: register_kretprobe(&probe->kretprobe);
 }
 
 #if defined(CONFIG_FPROBE) && defined(CONFIG_HAVE_FTRACE_GRAPH_FUNC)
@@ -184,6 +211,16 @@ int pmn_probe_arm_fprobe(struct pmn_probe *probe, bool details)
 	probe->fprobe.entry_handler = details ? fprobe_entered_with : fprobe_entered;
 	probe->fprobe.exit_handler = details ? fprobe_returned_with : fprobe_returned;
 	return register_fprobe_ips(&probe->fprobe, &address, 1);
+}
+
+/* Returns whether it was registered. Older kernels allocate here, and if they cannot, it stays. */
+bool pmn_fprobe_unregister(struct fprobe *fprobe)
+{
+	int err;
+
+	while ((err = unregister_fprobe(fprobe)) == -ENOMEM)
+		msleep(100);
+	return !err;
 }
 #endif
 

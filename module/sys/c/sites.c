@@ -79,6 +79,16 @@ __rust_safe u64 pmn_site_tracepoint_id(bool last)
 #endif
 }
 
+notrace noinline void pmn_site_stepped_entry(void)
+{
+	asm volatile(STEPPED);
+}
+
+notrace noinline void pmn_site_emulated_entry(void)
+{
+	asm volatile(EMULATED);
+}
+
 /* A function of two instructions, and their offsets in it. */
 #define INSTRUCTIONS(name, first, last)							\
 	notrace noinline void name(void)						\

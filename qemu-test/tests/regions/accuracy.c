@@ -106,6 +106,18 @@ TEST(functions_in_rust)
 	}
 }
 
+/* The way into the second function is inside the pass, and is a trap where ftrace has no site. */
+TEST(from_return_to_return_in_rust)
+{
+	module_load("rusty", "");
+	struct monitor m = regions_start(exact_instructions(), ATTACH(REGIONS(
+		between(return_of("rusty_run_0"), return_of("rusty_run_100")))));
+
+	module_unload("rusty");
+	CHECK_PASSES(region_result(&m, 0, 0), PASSES, 100, 10);
+	CHECK_EQ(region_result(&m, 0, 0).total.state, PMU_NOTIFY_RESULT_DETACHED);
+}
+
 static void check_pair(struct pmu_notify_point begin, struct pmu_notify_point end, long length)
 {
 	struct monitor m = regions_start(measure(), ATTACH(REGIONS(between(begin, end))));
@@ -135,6 +147,38 @@ TEST(an_instruction_costs_the_same_anywhere)
 	for (size_t i = 0; i < LENGTH(ends); i++)
 		check_pair(instruction(line, subject(SUBJECT_LINE_OFFSET, 0)),
 			   instruction(line, subject(SUBJECT_LINE_OFFSET, ends[i] + 1)), ends[i]);
+}
+
+static struct monitor pass_three_entries(struct pmu_notify_attach attach)
+{
+	struct monitor m = regions_start(exact_instructions(), attach);
+
+	for (int pass = 0; pass < PASSES; pass++) {
+		for (size_t i = 0; i < LENGTH(lengths); i++)
+			subject(SUBJECT_FUNCTION, lengths[i]);
+	}
+	return m;
+}
+
+TEST(regions_that_meet_at_a_point_do_not_overlap)
+{
+	struct pmu_notify_point middle = instruction("subject_run_100", 0);
+	struct pmu_notify_region halves[] = {
+		between(instruction("subject_run_0", 0), middle),
+		between(middle, instruction("subject_run_10000", 0)),
+	};
+	struct monitor m;
+	int64_t alone[2];
+
+	subject_load();
+	for (int i = 0; i < 2; i++) {
+		m = pass_three_entries(ATTACH(REGIONS(halves[i])));
+		alone[i] = region_result(&m, 0, 0).median;
+		monitor_close(&m);
+	}
+	m = pass_three_entries(ATTACH(REGIONS(halves[0], halves[1])));
+	for (int i = 0; i < 2; i++)
+		CHECK_PASSES(region_result(&m, i, 0), PASSES, alone[i], 30);
 }
 
 TEST(from_tracepoint_to_tracepoint)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* Modules that come and go. The harness fails a test that leaves an error in the kernel's log. */
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "machine.h"
 #include "regions.h"
+#include "stock.h"
 
 static void wait_for_passes(const struct monitor *m, uint32_t region)
 {
@@ -151,4 +153,49 @@ TEST(markers_are_listed)
 	CHECK_EQ(count_markers(""), !access("/sys/module/builtin_marker", F_OK));
 	subject_unload();
 	CHECK_EQ(count_markers("subject"), 0);
+}
+
+/* Whether a callback of ftrace at that function may change the IP. */
+static bool may_redirect(const char *function)
+{
+	FILE *list = fopen("/sys/kernel/tracing/enabled_functions", "re");
+	char line[512], name[512];
+
+	CHECK(list);
+	while (fgets(line, sizeof(line), list)) {
+		if (sscanf(line, "%511s", name) == 1 && !strcmp(name, function)) {
+			fclose(list);
+			return strstr(line, " I ");
+		}
+	}
+	fclose(list);
+	return false;
+}
+
+/*
+ * A kprobe with a post handler would move the other to ftrace's callback that may change the IP.
+ * Older kernels forget that move, and go on calling the last of the kprobes after it is freed.
+ */
+TEST(anothers_kprobe_is_left_as_it_was)
+{
+	const char *name = "subject_run_100";
+	struct pmu_notify_region kinds[] = {
+		function(name), between(instruction(name, 0), return_of(name)),
+	};
+
+	subject_load();
+	tracing_append("kprobe_events", "p:other/probe subject_run_100\n");
+	int other = stock_open(stock_attr(event_tracepoint("other/probe", 0)), 0, -1);
+
+	for (size_t i = 0; i < LENGTH(kinds); i++) {
+		struct monitor m = regions_start(all_faults(), ATTACH(REGIONS(kinds[i])));
+
+		subject(SUBJECT_FUNCTION, 100);
+		CHECK(!may_redirect(name));
+		CHECK_PASSES(region_result(&m, 0, 0), 1, 0, 0);
+		CHECK_EQ(stock_read(other).count, i + 1);
+		monitor_close(&m);
+	}
+	close(other);
+	tracing_append("kprobe_events", "-:other/probe\n");
 }
