@@ -91,6 +91,6 @@ drifted() {
 
 test_the_lint_sees_a_changed_function() { drifted context.c 's/^unsigned long pmn_irq_save/u32 pmn_irq_save/'; }
 
-test_the_lint_sees_a_changed_struct() { drifted event.c 's/^\tu32 tid;/\tu64 tid;/'; }
+test_the_lint_sees_a_changed_struct() { drifted event.c 's/^\tu32 cpu;/\tu64 cpu;/'; }
 
 test_the_lint_sees_a_changed_callback() { drifted event.c '/^void pmn_on_parting/s/bool execs/int execs/'; }
