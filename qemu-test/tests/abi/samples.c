@@ -286,10 +286,13 @@ TEST(two_overflows_in_one_interrupt_leave_each_other_alone)
 
 	if (strcmp(test_machine(), "riscv64"))
 		SKIP("only there can a counter overflow at each miss");
+	/* A slow host must not make the kernel lower this rate. */
 	write_text("100000", "/proc/sys/kernel/perf_event_max_sample_rate");
+	write_text("0", "/proc/sys/kernel/perf_cpu_time_max_percent");
 	stores.config |= PERF_COUNT_HW_CACHE_OP_WRITE << 8;
 	samples = sample(MONITOR(EVENTS(loads, stores), .ring_size = RING,
 				 .fields = PMU_NOTIFY_FIELD_VALUES), miss_twice, 20);
+	write_text("25", "/proc/sys/kernel/perf_cpu_time_max_percent");
 	FOR_EACH_SAMPLE(s, samples) {
 		unsigned int counter = s->head.record.index % 2;
 		uint64_t other = s->values.at[!counter];
