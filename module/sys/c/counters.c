@@ -57,9 +57,15 @@ static __always_inline bool has_register(struct perf_event *event)
 }
 
 /* The driver sets it to interrupt after half of its 32 bits. */
-#define overdue(event) (3ULL << 30)
+static __always_inline u64 overdue(struct perf_event *event)
+{
+	return 3ULL << 30;
+}
 
-#define may_be_stale(event, level) false
+static __always_inline bool may_be_stale(struct perf_event *event, unsigned long level)
+{
+	return false;
+}
 
 /* A long count may take two registers. Apple's all have 47 bits or 63. */
 static __always_inline bool is_long(struct perf_event *event)
@@ -144,9 +150,20 @@ static __always_inline bool has_register(struct perf_event *event)
 	       (unsigned int)event->hw.idx < INTEL_PMC_IDX_FIXED_SLOTS;
 }
 
-#define overdue(event) U64_MAX
-#define is_long(event) false
-#define may_be_stale(event, level) false
+static __always_inline u64 overdue(struct perf_event *event)
+{
+	return U64_MAX;
+}
+
+static __always_inline bool is_long(struct perf_event *event)
+{
+	return false;
+}
+
+static __always_inline bool may_be_stale(struct perf_event *event, unsigned long level)
+{
+	return false;
+}
 
 static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
@@ -162,7 +179,10 @@ static __always_inline u64 read_register(struct perf_event *event, unsigned int 
 #define has_register(event) \
 	(IS_ENABLED(CONFIG_RISCV_PMU) && (event)->pmu->type == PERF_TYPE_RAW && (event)->hw.idx >= 0)
 
-#define is_long(event) false
+static __always_inline bool is_long(struct perf_event *event)
+{
+	return false;
+}
 
 /* The number of a register's top bit. The event may be on its way off another CPU. */
 static inline int top_bit(struct perf_event *event)
@@ -177,7 +197,10 @@ static inline int top_bit(struct perf_event *event)
 }
 
 /* Without Sscofpmf there is no interrupt. */
-#define overdue(event) (3ULL << (top_bit(event) - 1))
+static __always_inline u64 overdue(struct perf_event *event)
+{
+	return 3ULL << (top_bit(event) - 1);
+}
 
 static __always_inline u64 read_register(struct perf_event *event, unsigned int index, bool is_long)
 {
