@@ -21,7 +21,7 @@
 static inline bool pmu_disabled(struct perf_event *event)
 {
 #ifdef HAVE_CPC_DISABLE_COUNT
-	return container_of(event->pmu_ctx, struct perf_cpu_pmu_context, epc)->pmu_disable_count;
+	return (*this_cpu_ptr(event->pmu->cpu_pmu_context))->pmu_disable_count;
 #else
 	return *this_cpu_ptr(event->pmu->pmu_disable_count);
 #endif
