@@ -182,7 +182,9 @@ void module_load(const char *name, const char *parameters)
 
 void module_unload(const char *name)
 {
-	CHECK_EQ(syscall(SYS_delete_module, name, 0), 0);
+	if (syscall(SYS_delete_module, name, 0))
+		FAIL("%s cannot be unloaded, and has %ld users", name,
+		     read_number("/sys/module/%s/refcnt", name));
 }
 
 void subject_load(void)
