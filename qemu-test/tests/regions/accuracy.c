@@ -109,6 +109,7 @@ TEST(functions_in_rust)
 /* The way into the second function is inside the pass, and is a trap where ftrace has no site. */
 TEST(from_return_to_return_in_rust)
 {
+	need_icount();
 	module_load("rusty", "");
 	struct monitor m = regions_start(exact_instructions(), ATTACH(REGIONS(
 		between(return_of("rusty_run_0"), return_of("rusty_run_100")))));
@@ -170,6 +171,7 @@ TEST(regions_that_meet_at_a_point_do_not_overlap)
 	struct monitor m;
 	int64_t alone[2];
 
+	need_icount();
 	subject_load();
 	for (int i = 0; i < 2; i++) {
 		m = pass_three_entries(ATTACH(REGIONS(halves[i])));
