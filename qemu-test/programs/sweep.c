@@ -83,7 +83,22 @@ static struct monitor open_monitor(void)
 	return MONITOR(EVENTS(sweep_event()), ON_ALL_CPUS);
 }
 
-/* A refusal undoes the whole call, so what came before it is attached again. */
+/*
+ * A refusal undoes the whole call, so what came before it is attached again. Every begin is
+ * tried before any end, so an end among those may be refused in its turn. Returns how many stay.
+ */
+static size_t attach_again(const struct monitor *m, const struct symbol *symbols, size_t count,
+			   enum way way, uint32_t *nr_regions)
+{
+	size_t culprit = attach(m, symbols, count, way, nr_regions);
+
+	if (culprit < count) {
+		CHECK(way == AS_INSTRUCTIONS && culprit % 2);
+		CHECK_EQ(attach(m, symbols, culprit, way, nr_regions), culprit);
+	}
+	return culprit;
+}
+
 static void sweep(const struct symbol *next, const struct symbol *end, enum way way)
 {
 	struct monitor m = open_monitor();
@@ -98,7 +113,7 @@ static void sweep(const struct symbol *next, const struct symbol *end, enum way 
 		count = attach(&m, next, most, way, &nr_regions);
 		refused = count < most;
 		if (refused && count)
-			CHECK_EQ(attach(&m, next, count, way, &nr_regions), count);
+			count = attach_again(&m, next, count, way, &nr_regions);
 		if (count) {
 			if (getenv("V") && *getenv("V"))
 				printf("%s to %s\n", next->name, next[count - 1].name);
