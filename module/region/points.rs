@@ -370,7 +370,7 @@ impl PointHandler for Tracker {
     #[inline]
     fn returned(&self, word: u64, here: Here<'_>) {
         if let Some((tree, cpu)) = self.tree.as_ref().zip(self.cpus.get(here.cpu)) {
-            tree.returned(cpu, word, here);
+            tree.returned(cpu, &self.sleepers, word, here);
         }
     }
 

@@ -195,6 +195,16 @@ impl Sleepers {
         self.find(key(task, 0)).is_some()
     }
 
+    #[inline]
+    fn passes<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = Slot<'a>> {
+        (0..DEPTH).map_while(|depth| self.find(key(task, depth)))
+    }
+
+    /// Each copy of a task's place in the tree. It may change them until it has left its CPU.
+    pub(super) fn cursors<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a AtomicU64> {
+        self.passes(task).map(|slot| slot.cursor)
+    }
+
     /// Moves a task's passes to an empty stack, where they go on from what `read` then gives.
     pub(super) fn take<'a>(
         &self,
@@ -204,7 +214,7 @@ impl Sleepers {
         read: impl FnOnce() -> (&'a Counts, Missing),
     ) -> Arrival {
         let (mut cursor, mut left_at) = (0, 0);
-        for slot in (0..DEPTH).map_while(|depth| self.find(key(task, depth))) {
+        for slot in self.passes(task) {
             let frame = stack.push(|_| {});
             frame.head().store(slot.head.load(Relaxed), Relaxed);
             copy(slot.counts, frame.start());

@@ -20,7 +20,7 @@
 use super::{
     cpu::{CpuState, LEVELS},
     points::{apart, Ended},
-    sleepers::{Arrival, Luggage},
+    sleepers::{Arrival, Luggage, Sleepers},
 };
 use crate::{
     abi::{self, PMU_NOTIFY_NODE_INTERRUPTS as INTERRUPTS, PMU_NOTIFY_NODE_ROOT as ROOT},
@@ -91,6 +91,10 @@ impl Cursor {
 
     fn has(self, bits: u64) -> bool {
         self.0 & bits != 0
+    }
+
+    fn is_same_pass(self, word: u64) -> bool {
+        (word ^ self.0) >> 32 == 0
     }
 
     fn at(self, node: u32) -> Self {
@@ -391,23 +395,36 @@ impl Tree {
     }
 
     #[inline]
-    pub(super) fn returned(&self, cpu: &CpuState, word: u64, here: Here<'_>) {
-        by_width!(self.ascend(cpu, word, here));
+    pub(super) fn returned(&self, cpu: &CpuState, sleepers: &Sleepers, word: u64, here: Here<'_>) {
+        if by_width!(self.ascend(cpu, word, here)) {
+            return;
+        }
+        // What calls the probes of `sched_switch` returns after the task has saved its cursor.
+        apart(move || {
+            for saved in sleepers.cursors(here.task()) {
+                if Cursor(saved.load(Relaxed)).is_same_pass(word) {
+                    saved.store(word, Relaxed);
+                }
+            }
+        });
     }
 
+    /// Whether the call was one of this CPU's walk.
     #[inline(always)]
-    fn ascend<const LIMIT: usize>(&self, cpu: &CpuState, word: u64, here: Here<'_>) {
+    fn ascend<const LIMIT: usize>(&self, cpu: &CpuState, word: u64, here: Here<'_>) -> bool {
         let Some((walk, cursor)) = self.under_way(here).filter(|_| !cpu.is_busy()) else {
-            return;
+            return false;
         };
         cpu.occupy(here, || {
             self.close::<LIMIT>(cpu, walk, cursor.node(), |cost| &cost.callee, here);
             walk.entered.store(0, Relaxed);
             // The call may have outlasted its pass.
-            if (word ^ cursor.0) >> 32 == 0 {
+            let is_ours = cursor.is_same_pass(word);
+            if is_ours {
                 walk.cursor.store(word, Relaxed);
             }
-        });
+            is_ours
+        })
     }
 
     fn start(&self, walk: &Walk, readings: &Counts, missing: Missing, trial: bool, here: Here<'_>) {

@@ -82,6 +82,19 @@ test_sleep_is_charged_to_the_callee_that_sleeps() {
 	holds '.regions[0].tree | .events.off_cpu_time.total >= 6e7 and
 		(.children[] | select(.name == "shapes_sleep").events.off_cpu_time.total) >= 6e7'
 	assert_eq "$(grep -c 'left\|right' nodes)" 0
+	holds '[.regions[0].tree | recurse(.children[]) | select(.events.off_cpu_time.self >= 6e7).name] == ["schedule"]'
+}
+
+# Some preemptions come inside the probe, where no traced function surrounds the switch.
+test_a_preempted_task_goes_on_where_it_was() {
+	need_trees
+	load_shapes
+	while :; do usleep 300; done &
+	tree shapes_recurse -e "$(events),off_cpu_time" -- sh -c "$(shape recurse 3 5000)"
+	kill $!
+	holds '.regions[0].tree.events.off_cpu_time.total > 0'
+	assert_eq "$(awk '$1 ~ /recurse$/ && $1 !~ /\[interrupts/ { print $1 }' nodes | sort | xargs)" \
+		"recurse recurse/recurse recurse/recurse/recurse"
 }
 
 test_smp_a_path_moves_with_its_task() {
