@@ -72,7 +72,9 @@ static void expect_overflow_in_loop(const struct monitor *m, uint64_t period)
 
 TEST(cycles_and_the_clock_start_a_whole_period_too)
 {
-	const struct pmu_notify_event events[] = { event_cycles(2000000), event_clock(2000000) };
+	/* A clock of user mode alone would skip a tick that lands in an interrupt. */
+	const struct pmu_notify_event events[] = { event_cycles(2000000),
+						   with_kernel(event_clock(2000000)) };
 
 	need_icount();
 	for (size_t i = 0; i < LENGTH(events); i++) {
