@@ -15,7 +15,8 @@
 
 #include "test.h"
 
-#define TURNS 2345677
+/* Without icount its tests sample ten times less often. */
+#define TURNS (test_icount() ? 2345677L : 23456770L)
 #define LOOP(turns) for (long left = (turns); left; left--) __asm__ volatile("" : "+r"(left))
 #define APART __attribute__((noipa, aligned(64))) static
 #define INLINED __attribute__((always_inline)) static inline

@@ -4,8 +4,11 @@
 
 . "$TESTS/command/helpers.sh"
 
-# The clock, since every machine has it. Its shares are exact only with icount.
-record() { assert_status 0 pmu-notify record -e cpu-clock:u -c 50021 "$@"; }
+# The clock, since every machine has it. Its shares are exact only with icount. Without, a sample
+# can take 50 microseconds, and so short a period would pile them up on one instruction.
+if [ "${ICOUNT-}" = 1 ]; then PERIOD=50021; else PERIOD=500009; fi
+export PERIOD
+record() { assert_status 0 pmu-notify record -e cpu-clock:u -c "$PERIOD" "$@"; }
 record_kernel() { assert_status 0 pmu-notify record -e cpu-clock:k -c 100003 "$@"; }
 
 report() { assert_status 0 pmu-notify report --json "$@"; }
@@ -42,7 +45,7 @@ test_a_leaf_has_its_caller() {
 
 test_a_leaf_has_its_caller_in_perfs_file() {
 	[ "$(uname -m)" = aarch64 ] || skip "only on arm64 does perf record the link register"
-	perf record -q -g -e cpu-clock:u -c 50021 places callers
+	perf record -q -g -e cpu-clock:u -c "$PERIOD" places callers
 	callers_are_whole
 }
 
@@ -96,7 +99,7 @@ test_a_jits_new_code_replaces_its_old() {
 }
 
 test_a_jits_undated_code_has_both_names() {
-	perf record -q -e cpu-clock:u -c 50021 places jit shared
+	perf record -q -e cpu-clock:u -c "$PERIOD" places jit shared
 	report
 	has 'new or old' 100
 }
@@ -172,7 +175,7 @@ test_a_process_whose_first_thread_has_left() {
 test_a_namespace_with_its_parents_proc() {
 	assert_status 0 unshare -pf sh -c 'places await &
 		until [ -e ready ]; do sleep 0.01; done
-		pmu-notify record -e cpu-clock:u -c 50021 -p $! -- sh -c "$0"' "$GO"
+		pmu-notify record -e cpu-clock:u -c "$PERIOD" -p $! -- sh -c "$0"' "$GO"
 	report
 	holds '.events[0] | (.functions | any(.name == "leaf")) and [.threads[].name] == ["places"]'
 }
