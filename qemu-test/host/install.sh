@@ -88,6 +88,24 @@ test_make_install() {
 	assert_status 1 grep pmu_notify "$root/usr/lib/modules/$release/modules.dep"
 }
 
+# Some need the module's exports, and some the Rust metadata that Debian's headers lack.
+test_the_manual_builds_each_example_module() {
+	local kbuild name
+	start
+	copy_clean_root
+	as_root mkdir "$root/tmp/source"
+	tar -cC "$TOP" --exclude=target Makefile Kbuild pmu_notify.rs module common include examples scripts packaging |
+		as_root tar -xC "$root/tmp/source"
+	in_source() { inside "KDIR=/lib/modules/$release/build" PMU_NOTIFY_METADATA=/var/cache/pmu_notify env -C /tmp/source "$@"; }
+	in_source make
+	sed -n '/^## Examples/,$ s/^    //p' "$TOP/docs/kernel.md" >commands
+	for kbuild in "$TOP"/examples/*/Kbuild; do
+		name=$(basename "${kbuild%/*}")
+		in_source sh -ec "$(sed "s|/marked\b|/$name|" commands)"
+		assert test -s "$root/tmp/$name/$name.ko"
+	done
+}
+
 test_prefix_and_destdir() {
 	start
 	prefix='/opt/R&D tools'
