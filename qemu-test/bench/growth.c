@@ -33,17 +33,23 @@ static void faults(void *unused)
 	bench_faults(FAULTS);
 }
 
+/* The kernel frees closed monitors in the background, which would count as time and memory. */
+static void settle(void)
+{
+	sleep(2);
+}
+
 /* What a monitor of this thread's faults adds to each. */
 static double per_event(struct monitor m)
 {
-	double alone = bench_cost(faults, NULL), cost;
+	double alone, cost;
 
+	settle();
+	alone = bench_cost(faults, NULL);
 	prefault();
 	monitor_start(&m);
-	cost = bench_cost(faults, NULL);
+	cost = bench_cost(faults, NULL) - alone;
 	monitor_stop(&m);
-	/* The kernel may still have been tidying up after the set-up. */
-	cost -= fmin(alone, bench_cost(faults, NULL));
 	CHECK_EQ(monitor_check_identity(&m).delivered, BENCH_RUNS * FAULTS);
 	return cost / FAULTS;
 }
@@ -62,8 +68,7 @@ static void set_up(struct pmu_notify_config config, size_t monitors, size_t unit
 	/* The first monitor also pays for turning the kernel's hooks on. */
 	m = monitor_configure(device_open(), config);
 	monitor_start(&m);
-	/* Let what earlier sizes held be freed. */
-	sleep(2);
+	settle();
 	memory = kernel_kilobytes();
 	start = bench_now();
 	for (size_t i = 0; i < copies * monitors; i++) {
