@@ -99,7 +99,9 @@ static void run_read(const struct step *step, const struct file *file)
 		set_blocking(file->fd, false);
 
 	coverage_of_answer(OP_READ, size > 0 ? 256 : error);
-	CHECK(error != EFAULT || !rooms_are_sound() || step->fail_nth);
+	/* The VFS refuses a kernel address itself, even for no bytes. */
+	CHECK(error != EFAULT || !rooms_are_sound() || step->fail_nth ||
+	      step->pointer == POINTER_KERNEL);
 	CHECK(error != EIO || file->scribbled);
 	if (size <= 0)
 		return;
