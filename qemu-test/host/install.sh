@@ -31,6 +31,12 @@ copy_clean_root() {
 	inside depmod "$release"
 }
 
+copy_source() {
+	mkdir source
+	tar -cC "$TOP" --exclude=target Makefile Kbuild pmu_notify.rs module common include user examples scripts packaging |
+		tar -xC source
+}
+
 inside() { in_root --root --other "$root" DEBIAN_FRONTEND=noninteractive "$@"; }
 
 # What is named after the project in the root, but for the metadata and logs.
@@ -74,9 +80,7 @@ test_debian_packages() {
 test_make_install() {
 	start
 	copy_clean_root
-	mkdir source
-	tar -cC "$TOP" --exclude=target Makefile Kbuild pmu_notify.rs module common include user scripts packaging |
-		tar -xC source
+	copy_source
 	PARTS=module "$SCRIPTS/modules" debian source
 	mv build source
 	as_root mv source "$root/tmp"
@@ -93,9 +97,8 @@ test_the_manual_builds_each_example_module() {
 	local kbuild name
 	start
 	copy_clean_root
-	as_root mkdir "$root/tmp/source"
-	tar -cC "$TOP" --exclude=target Makefile Kbuild pmu_notify.rs module common include examples scripts packaging |
-		as_root tar -xC "$root/tmp/source"
+	copy_source
+	as_root mv source "$root/tmp"
 	in_source() { inside "KDIR=/lib/modules/$release/build" PMU_NOTIFY_METADATA=/var/cache/pmu_notify env -C /tmp/source "$@"; }
 	in_source make
 	sed -n '/^## Examples/,$ s/^    //p' "$TOP/docs/kernel.md" >commands
